@@ -1,0 +1,29 @@
+#pragma once
+
+#include <memory>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "transports/ports.h"
+
+namespace fabperf {
+
+struct LaneJob;
+
+/// A backend's endpoint together with the loops that were compiled for its lanes.
+struct Backend {
+  std::string_view name;
+  std::string_view needs;  ///< The package without which it is left out of the build.
+  std::unique_ptr<Endpoint> (*open)(const Request&, Pulse&) = nullptr;
+  void (*run_lane)(Endpoint&, LaneJob&) = nullptr;
+  Json (*inventory)() = nullptr;
+  std::vector<Port> (*ports)() = nullptr;  ///< Only where it drives RDMA ports itself.
+
+  [[nodiscard]] bool built() const { return open != nullptr; }
+};
+
+/// Every backend, whether or not it is in this build.
+[[nodiscard]] const std::vector<Backend>& backends();
+
+}  // namespace fabperf

@@ -1,0 +1,55 @@
+#include "bench/board.h"
+
+namespace fabperf {
+
+// A new file is all zeroes, which is the header's starting state. A lane's flow is set before each use.
+Fd Board::create_file(unsigned lanes) { return shared_memory_file(bytes_for(lanes)); }
+
+Board::Board(const Fd& file, unsigned lanes) : memory_(file, bytes_for(lanes)), lanes_(lanes) {}
+
+LaneBoard& Board::lane(std::size_t index) const {
+  return reinterpret_cast<LaneBoard*>(memory_.data() + sizeof(Header))[index];
+}
+
+std::uint64_t Board::progress() const {
+  std::uint64_t total = header().steps;
+  for (unsigned index = 0; index < lanes_; ++index) {
+    total += lane(index).progress.load(std::memory_order_relaxed);
+  }
+  return total;
+}
+
+void Board::begin_step(std::string_view doing) const {
+  auto& text = header().step;
+  for (std::size_t index = 0; index < text.size(); ++index) {
+    text.at(index).store(index < doing.size() ? doing[index] : '\0', std::memory_order_relaxed);
+  }
+  ++header().steps;
+}
+
+std::string Board::step() const {
+  std::string text;
+  for (const std::atomic<char>& letter : header().step) {
+    text += letter.load(std::memory_order_relaxed);
+  }
+  return text.front() == '\0' ? "starting" : text.substr(0, text.find('\0'));
+}
+
+std::optional<std::size_t> Board::open_case() const {
+  const std::size_t stored = header().open_case_plus_one;
+  return stored == 0 ? std::nullopt : std::optional(stored - 1);
+}
+
+void Board::set_open_case(std::optional<std::size_t> index) const {
+  header().open_case_plus_one = index ? *index + 1 : 0;
+}
+
+Flow Board::flow() const {
+  Flow total = lane(0).flow;
+  for (unsigned index = 1; index < lanes_; ++index) {
+    total.merge(lane(index).flow);
+  }
+  return total;
+}
+
+}  // namespace fabperf

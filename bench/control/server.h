@@ -1,0 +1,23 @@
+#pragma once
+
+#include <functional>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "bench/control/token.h"
+#include "common/error.h"
+
+namespace fabperf {
+
+struct ServerSettings {
+  std::optional<Token> token;  ///< Empty: admit anyone.
+  bool once = false;
+};
+
+/// Admits clients and serves them one at a time, each in a process of its own, until a stop is requested. With `once`
+/// it returns after the first admitted client, with that run's exit code. `log` is told of each client turned away.
+[[nodiscard]] Exit serve(const std::vector<Fd>& listeners, const ServerSettings& settings,
+                         const std::function<void(const std::string&)>& log);
+
+}  // namespace fabperf

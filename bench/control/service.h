@@ -1,0 +1,20 @@
+#pragma once
+
+#include <functional>
+#include <optional>
+
+#include "bench/plan.h"
+#include "common/channel.h"
+#include "common/error.h"
+
+namespace fabperf {
+
+// The words on the command line that make this program one client's server end.
+inline constexpr const char* local_service_command = "internal-local-end";
+inline constexpr const char* admitted_service_command = "internal-client-end";
+
+/// Runs the server's end of each repetition that an admitted client asks for, and returns what went wrong, if anything.
+[[nodiscard]] std::optional<Problem> serve_client(Channel& client,
+                                                  const std::function<void(const Plan&)>& on_first_plan);
+
+}  // namespace fabperf

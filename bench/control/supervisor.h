@@ -1,0 +1,31 @@
+#pragma once
+
+#include <optional>
+
+#include "bench/board.h"
+#include "bench/worker/assignment.h"
+#include "common/channel.h"
+#include "common/error.h"
+
+namespace fabperf {
+
+/// Hears what the two workers report. Anything that it throws fails the run.
+class Listener {
+ public:
+  virtual ~Listener() = default;
+  virtual void on_news(Side from, const Json& news) = 0;
+  /// Called a few times a second.
+  virtual void on_tick(const Board& /*board*/) {}
+};
+
+/// Runs one end of one repetition in a fresh worker, and returns what went wrong at either end, if anything.
+///
+/// A provider can crash, or spin for ever inside a call, where no deadline in the loop can reach it. So this process
+/// opens no device: it holds the signals and the deadlines, relays the workers' talk, and kills a worker that will not
+/// leave. It returns within two seconds of a stop request or a failure.
+[[nodiscard]] std::optional<Problem> supervise(const Assignment& assignment, Channel& peer, Listener& listener);
+
+/// Of two problems in one run, whether `candidate` is nearer the cause. Both ends reach the same verdict.
+[[nodiscard]] bool explains_better(const Problem& candidate, const Problem& known);
+
+}  // namespace fabperf

@@ -1,0 +1,74 @@
+#pragma once
+
+#include <sched.h>
+
+#include <exception>
+#include <limits>
+
+#include "bench/board.h"
+#include "bench/loops/script.h"
+
+namespace fabperf {
+
+/// Unwinds a worker that has been told to leave. The reason is the supervisor's to tell.
+struct Abandoned : std::exception {};
+
+/// A lane's line to its supervisor.
+class Lifeline {
+ public:
+  Lifeline(const std::atomic<Stop>& stop, std::atomic<std::uint64_t>& progress) : stop_(&stop), progress_(&progress) {}
+
+  /// Reports progress, and returns whether to stop posting. Throws if the run has been abandoned.
+  [[nodiscard]] bool check_in(std::uint64_t progress) const {
+    progress_->store(progress, std::memory_order_relaxed);
+    const Stop stop = stop_->load(std::memory_order_relaxed);
+    if (stop == Stop::abandon) [[unlikely]] {
+      throw Abandoned();
+    }
+    return stop != Stop::no;
+  }
+
+ private:
+  const std::atomic<Stop>* stop_;
+  std::atomic<std::uint64_t>* progress_;
+};
+
+/// Turns a loop's counts and timestamps into a Flow, as it runs.
+class Meter {
+ public:
+  /// `flow` must be fresh. `start` is in ticks, and is the same moment for every thread.
+  Meter(Flow& flow, const Clock& clock, std::uint64_t start, const Extent& extent)
+      : flow_(&flow),
+        clock_(clock),
+        start_(start),
+        end_(extent.messages ? std::numeric_limits<std::uint64_t>::max() : start + clock.to_ticks(extent.duration)) {}
+
+  [[nodiscard]] std::uint64_t now() const { return clock_.ticks(); }
+  [[nodiscard]] bool time_is_up(std::uint64_t now) const { return now >= end_; }
+
+  /// `messages` is the total so far.
+  void count(std::uint64_t now, std::uint64_t messages) {
+    flow_->elapsed_ns = clock_.to_ns(now - start_);
+    flow_->series.at(flow_->elapsed_ns).count += messages - flow_->messages;
+    flow_->messages = messages;
+  }
+
+  void sample(std::uint64_t sent, std::uint64_t answered) {
+    const std::uint64_t round_trip_ns = clock_.to_ns(answered - sent);
+    flow_->round_trips.record(round_trip_ns);
+    flow_->elapsed_ns = clock_.to_ns(answered - start_);
+    flow_->series.at(flow_->elapsed_ns).record(round_trip_ns);
+    ++flow_->messages;
+  }
+
+  [[nodiscard]] Flow& flow() const { return *flow_; }
+  [[nodiscard]] const Clock& clock() const { return clock_; }
+
+ private:
+  Flow* flow_;
+  Clock clock_;
+  std::uint64_t start_;
+  std::uint64_t end_;
+};
+
+}  // namespace fabperf

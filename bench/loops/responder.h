@@ -1,0 +1,104 @@
+#pragma once
+
+#include "bench/loops/lane_state.h"
+#include "bench/loops/script.h"
+#include "common/error.h"
+
+namespace fabperf {
+
+/// The target's side of a lane: it keeps receives posted, checks what is verified, and publishes its counts.
+/// `Guarded` is false where nothing is verified, which takes those tests out of the code.
+template <Lane L, bool Guarded>
+class Responder {
+ public:
+  Responder(L& lane, const Script& script, LaneState& state, Verifier& verifier)
+      : lane_(lane), script_(script), state_(state), verifier_(verifier) {}
+
+  /// Gets ready for a case. The receives are posted by the next `service`.
+  void open() {
+    for (std::uint32_t link = 0; script_.responds && link < script_.links; ++link) {
+      const std::uint64_t next = state_.inbound[link].arrived;
+      for (std::uint32_t slot = 0; verified() && script_.work.op == Op::read && slot < script_.layout.slots; ++slot) {
+        verifier_.stock(link, next + slot);
+      }
+      state_.to_refill.add(link);
+    }
+  }
+
+  void on_arrived(std::uint32_t link, std::uint64_t bytes) {
+    if (verified()) {
+      verifier_.check_length(link, state_.inbound[link].arrived, bytes);
+      verifier_.check_arrived(link, state_.inbound[link].arrived);
+    }
+    ++state_.inbound[link].arrived;
+    ++state_.arrived;
+    state_.to_refill.add(link);
+  }
+
+  /// Returns false if the lane was too busy to take every receive.
+  bool service() {
+    if (Guarded && script_.rules.announces && script_.responds) {
+      for (std::uint32_t link = 0; link < script_.links; ++link) {
+        follow_announcement(link);
+      }
+    }
+    bool served = true;
+    state_.to_refill.work_through([&](std::uint32_t link) {
+      const bool refilled = script_.receive_slots == 0 || refill(link);
+      const Inbound& in = state_.inbound[link];
+      const std::uint64_t allowance =
+          script_.receive_slots != 0 ? in.receives_posted : in.arrived + script_.layout.slots;
+      state_.memory.mailboxes[link].published.write({in.arrived, allowance});
+      served = served && refilled;
+      return !refilled;
+    });
+    return served;
+  }
+
+ private:
+  [[nodiscard]] bool verified() const { return Guarded && script_.work.verified; }
+
+  bool refill(std::uint32_t link) {
+    Inbound& in = state_.inbound[link];
+    const std::uint32_t batch = script_.work.receive_batch;
+    while (in.receives_posted + batch <= in.arrived + script_.receive_slots) {
+      const std::uint32_t taken = verified() ? lane_.refill_at(link, script_.layout.offset_of(link, in.receives_posted))
+                                             : lane_.refill(link, batch);
+      in.receives_posted += taken;
+      if (taken != batch) {
+        return false;
+      }
+    }
+    return true;
+  }
+
+  void follow_announcement(std::uint32_t link) {
+    Inbound& in = state_.inbound[link];
+    const std::uint64_t announced = state_.memory.mailboxes[link].announced.read().value_or(Counts{}).done;
+    if (announced <= in.arrived) {
+      return;
+    }
+    if (is_atomic(script_.work.op)) {
+      verifier_.check_final_values(link, announced);
+    } else if (announced - in.arrived > script_.layout.slots) {
+      throw protocol_error("it announced more messages than it was allowed");
+    }
+    for (std::uint64_t message = in.arrived; !is_atomic(script_.work.op) && message < announced; ++message) {
+      if (script_.work.op == Op::write) {
+        verifier_.check_arrived(link, message);
+      } else {
+        verifier_.stock(link, message + script_.layout.slots);
+      }
+    }
+    state_.arrived += announced - in.arrived;
+    in.arrived = announced;
+    state_.to_refill.add(link);
+  }
+
+  L& lane_;
+  const Script& script_;
+  LaneState& state_;
+  Verifier& verifier_;
+};
+
+}  // namespace fabperf

@@ -1,0 +1,257 @@
+#pragma once
+
+#include <atomic>
+#include <limits>
+
+#include "bench/loops/ledger.h"
+#include "bench/loops/meter.h"
+#include "bench/loops/responder.h"
+
+namespace fabperf {
+
+/// How an end sees that a message has come.
+enum class Arrival : std::uint8_t {
+  completion,  ///< Reads and atomics: the request's own completion brings the answer.
+  receive,     ///< Sends and writes with an immediate.
+  last_byte,   ///< Plain writes: the message's last byte changes.
+};
+
+/// The round-trip loop: one message in flight, on each link in turn. One reading of the clock ends a sample and starts
+/// the next, so no time goes uncounted, and the bookkeeping is done while the next message is on its way.
+template <Lane L, Arrival Seen, bool Verified>
+class RoundTrip {
+ public:
+  RoundTrip(L& lane, const Script& script, LaneState& state, Lifeline lifeline)
+      : lane_(lane),
+        script_(script),
+        state_(state),
+        lifeline_(lifeline),
+        verifier_(script.side, script.work, script.layout, state.memory),
+        ledger_(lane, script_, state, verifier_),
+        responder_(lane, script_, state, verifier_) {}
+
+  /// Gets ready to be the peer's target.
+  void open() {
+    lane_.prepare(script_.work);
+    for (std::uint32_t link = 0; link < script_.links; ++link) {
+      state_.outbound[link].limit = std::numeric_limits<std::uint64_t>::max();
+      if constexpr (Seen == Arrival::last_byte) {
+        // A new size puts the last byte where an earlier case left data.
+        last_byte(state_.memory.exposed, link) = 0;
+        state_.inbound[link].mark = 0;
+        state_.outbound[link].mark = 0;
+      }
+    }
+    responder_.open();
+    while (!responder_.service()) {
+      serve();
+    }
+  }
+
+  /// One turn of echoing. Returns whether anything happened.
+  bool serve() {
+    bool busy = poll();
+    busy = echo() || busy;
+    responder_.service();
+    static_cast<void>(check_in());
+    return busy;
+  }
+
+  [[nodiscard]] Ledger<L>& ledger() { return ledger_; }
+
+  void run(const Extent& extent, Meter& meter) {
+    std::uint64_t left =
+        extent.messages ? *extent.messages * script_.leads.count : std::numeric_limits<std::uint64_t>::max();
+    meter.flow().confirmed = true;
+    std::uint32_t link = next_lead();
+    std::uint64_t sent = meter.now();
+    launch(link, sent, meter);
+    for (bool more = true; more;) {
+      await([&] { return has_answer(link); });
+      const std::uint64_t answered = meter.now();
+      const std::uint64_t began = sent;
+      const bool done = --left == 0 || meter.time_is_up(answered);
+      more = !done && !stopping_;
+      if (more) [[likely]] {
+        link = next_lead();
+        sent = answered;
+        launch(link, sent, meter);
+      }
+      meter.sample(began, answered);
+      meter.flow().complete = done;
+      responder_.service();
+      stopping_ = check_in();
+    }
+    settle();
+  }
+
+  void on_retired(std::uint32_t link, std::uint32_t count) {
+    if constexpr (Verified) {
+      ledger_.check_retiring(link, count);
+    }
+    state_.outbound[link].retired += count;
+    state_.retired += count;
+    state_.awaited -= count;
+  }
+
+  void on_arrived(std::uint32_t link, std::uint64_t bytes) { responder_.on_arrived(link, bytes); }
+  void on_control_done(std::uint32_t link) { ledger_.on_control_done(link); }
+
+ private:
+  [[nodiscard]] bool check_in() const { return lifeline_.check_in(state_.retired + state_.arrived); }
+
+  static std::uint32_t advance(std::uint32_t& position, LinkRange range) {
+    const std::uint32_t link = range.first + position;
+    position = position + 1 == range.count ? 0 : position + 1;
+    return link;
+  }
+
+  std::uint32_t next_lead() { return advance(state_.next_lead, script_.leads); }
+
+  std::uint8_t& last_byte(std::byte* buffer, std::uint32_t link) const {
+    return *reinterpret_cast<std::uint8_t*>(buffer + script_.layout.offset_of(link, 0) + script_.work.size - 1);
+  }
+
+  bool poll() {
+    if constexpr (Seen == Arrival::last_byte) {
+      // Polling an empty queue would only delay the sight of the byte. An occasional look still finds errors.
+      if (!script_.needs_progress && state_.awaited == 0 && ++skipped_polls_ != 0) {
+        return false;
+      }
+    }
+    return lane_.poll(*this) != 0;
+  }
+
+  /// Spins until `ready`, serving the peer meanwhile.
+  template <class Ready>
+  void await(Ready ready) {
+    for (poll(); !ready(); poll()) {
+      echo();
+      responder_.service();
+      stopping_ = check_in();
+      if (script_.crowded) [[unlikely]] {
+        sched_yield();
+      }
+    }
+  }
+
+  template <class Ready>
+  void tend_until(std::uint32_t link, bool drained, Ready ready) {
+    await([&] {
+      if (ready()) {
+        return true;
+      }
+      // If the lane is busy, the next spin tries again.
+      static_cast<void>(ledger_.tend(link, drained));
+      return false;
+    });
+  }
+
+  void watch_last_byte(std::uint32_t link) {
+    Inbound& in = state_.inbound[link];
+    const std::uint8_t mark = std::atomic_ref(last_byte(state_.memory.exposed, link)).load(std::memory_order_acquire);
+    if (mark != in.mark && (!Verified || has_landed(link, in.arrived))) {
+      in.mark = mark;
+      ++in.arrived;
+      ++state_.arrived;
+    }
+  }
+
+  /// Few devices promise that the last byte lands last, so the rest gets a moment before it is called corrupt.
+  bool has_landed(std::uint32_t link, std::uint64_t message) {
+    if (verifier_.has_arrived(link, message)) {
+      patience_ends_.reset();
+      return true;
+    }
+    if (!patience_ends_) {
+      patience_ends_ = Steady::now() + std::chrono::milliseconds(100);
+    } else if (Steady::now() > *patience_ends_) {
+      verifier_.check_arrived(link, message);
+    }
+    return false;
+  }
+
+  bool has_answer(std::uint32_t link) {
+    if constexpr (Seen == Arrival::last_byte) {
+      watch_last_byte(link);
+    }
+    const Outbound& out = state_.outbound[link];
+    return (Seen == Arrival::completion ? out.retired : state_.inbound[link].arrived) == out.posted;
+  }
+
+  bool echo() {
+    if (Seen == Arrival::completion || script_.follows.count == 0) {
+      return false;
+    }
+    const std::uint32_t link = script_.follows.first + state_.next_follow;
+    if (has_answer(link) || !try_post(link)) {
+      return false;
+    }
+    advance(state_.next_follow, script_.follows);
+    return true;
+  }
+
+  /// Posts the message that starts a sample.
+  void launch(std::uint32_t link, std::uint64_t& sent, const Meter& meter) {
+    if constexpr (Verified && Seen == Arrival::completion) {
+      // Waiting for the target to restock is no part of a read's latency.
+      if (ledger_.credit(link) == 0) {
+        tend_until(link, false, [&] { return ledger_.credit(link) != 0; });
+        sent = meter.now();
+      }
+    }
+    if (!try_post(link)) [[unlikely]] {
+      await([&] { return try_post(link); });
+    }
+  }
+
+  bool try_post(std::uint32_t link) {
+    Outbound& out = state_.outbound[link];
+    if (out.posted - out.retired == script_.send_slots) [[unlikely]] {
+      return false;
+    }
+    // The answer to the last message shows that the transport has finished with its buffer.
+    if constexpr (Verified) {
+      ledger_.load(link, out.posted, 1);
+    } else if constexpr (Seen == Arrival::last_byte) {
+      last_byte(state_.memory.local, link) = static_cast<std::uint8_t>(out.mark + 1);
+      lane_.aim(1, 0, {script_.layout.offset_of(link, 0), script_.layout.offset_of(link, 0)});
+    }
+    const std::uint32_t every = script_.work.signal_every;
+    const bool signalled = out.unsignalled + 1 == every;
+    if (lane_.post(link, signalled ? Burst{1, 0, every, out.unsignalled} : Burst::quiet(1)) == 0) [[unlikely]] {
+      return false;
+    }
+    ++out.posted;
+    ++out.mark;
+    if (every == 0) {
+      ++out.retired;
+    } else if (signalled) {
+      state_.awaited += every;
+      out.unsignalled = 0;
+    } else {
+      ++out.unsignalled;
+    }
+    return true;
+  }
+
+  /// Lets the target check what it still has to.
+  void settle() {
+    for (std::uint32_t link = 0; Verified && Seen == Arrival::completion && link < script_.links; ++link) {
+      tend_until(link, true, [&] { return ledger_.settled(link); });
+    }
+  }
+
+  L& lane_;
+  const Script script_;
+  LaneState& state_;
+  Lifeline lifeline_;
+  bool stopping_ = false;
+  std::uint8_t skipped_polls_ = 0;
+  std::optional<Deadline> patience_ends_;
+  Verifier verifier_;
+  Ledger<L> ledger_;
+  Responder<L, Verified> responder_;
+};
+
+}  // namespace fabperf

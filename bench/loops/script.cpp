@@ -1,0 +1,47 @@
+#include "bench/loops/script.h"
+
+namespace fabperf {
+
+Rules::Rules(const Plan& plan, const Traits& traits) {
+  // In a ping-pong the answer is proof and credit in one.
+  if (plan.echoes()) {
+    return;
+  }
+  if (plan.verify) {
+    proof = Proof::count;
+    credits = !is_atomic(plan.op);
+    announces = !notifies(plan.op);
+    return;
+  }
+  if (!fetches(plan.op) && !traits.proves_arrival) {
+    proof = notifies(plan.op) ? Proof::count : Proof::probe;
+  }
+  credits = traits.needs_credits && notifies(plan.op);
+}
+
+Script::Script(const Plan& plan, const Tuning& tuning, const Traits& traits, Side own_side, std::uint32_t lane_links,
+               const Work& case_work, std::uint32_t case_depth)
+    : side(own_side),
+      work(case_work),
+      layout(plan, tuning),
+      rules(plan, traits),
+      links(lane_links),
+      depth(case_depth),
+      send_slots(tuning.send_slots),
+      receive_slots(plan.posts(other(own_side)) ? tuning.receive_slots : 0),
+      streams(plan.streams()),
+      responds(plan.posts(other(own_side))),
+      needs_progress(traits.needs_progress) {
+  const auto led_by = [&](Side leader) -> LinkRange {
+    if (plan.echoes() && plan.bidirectional) {
+      return {leader == Side::client ? 0 : links / 2, links / 2};
+    }
+    return {0, plan.measures(leader) ? links : 0};
+  };
+  leads = led_by(side);
+  if (plan.echoes()) {
+    follows = led_by(other(side));
+  }
+}
+
+}  // namespace fabperf

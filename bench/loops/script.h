@@ -1,0 +1,65 @@
+#pragma once
+
+#include <optional>
+
+#include "bench/tuning.h"
+#include "common/clock.h"
+
+namespace fabperf {
+
+/// What convinces the initiator that its messages have arrived.
+enum class Proof : std::uint8_t {
+  completion,  ///< Its own completions.
+  probe,       ///< A read that follows them on the same link.
+  count,       ///< The target's count, fetched with such a read.
+};
+
+/// What the two ends tell each other through their mailboxes.
+struct Rules {
+  Rules(const Plan& plan, const Traits& traits);
+
+  Proof proof = Proof::completion;
+  bool credits = false;    ///< The initiator may not run ahead of the target's allowance.
+  bool announces = false;  ///< The target sees no completions, and must be told what to check or restock.
+
+  [[nodiscard]] bool probes() const { return proof != Proof::completion || credits; }
+};
+
+struct LinkRange {
+  std::uint32_t first = 0;
+  std::uint32_t count = 0;
+};
+
+/// One lane's part in one case.
+struct Script {
+  Script(const Plan& plan, const Tuning& tuning, const Traits& traits, Side own_side, std::uint32_t lane_links,
+         const Work& case_work, std::uint32_t case_depth);
+
+  Side side;
+  Work work;
+  Layout layout;
+  Rules rules;
+  std::uint32_t links;
+  std::uint32_t depth;
+  std::uint32_t send_slots;
+  std::uint32_t receive_slots;
+  LinkRange leads;    ///< The links on which this end measures.
+  LinkRange follows;  ///< The links on which it echoes.
+  bool streams;
+  bool responds;  ///< The peer posts towards this end.
+  bool needs_progress;
+  bool crowded = false;  ///< Another poller shares this CPU, and gets it whenever this one is idle.
+
+  /// Whether this end needs a polling thread at all. The target of plain one-sided verbs does not.
+  [[nodiscard]] bool polls() const {
+    return leads.count != 0 || follows.count != 0 || needs_progress || notifies(work.op) || work.verified;
+  }
+};
+
+/// How long to go on: for `messages` on each link, or else for `duration`.
+struct Extent {
+  std::optional<std::uint64_t> messages;
+  Duration duration{};
+};
+
+}  // namespace fabperf

@@ -1,0 +1,227 @@
+#pragma once
+
+#include <algorithm>
+#include <limits>
+
+#include "bench/loops/ledger.h"
+#include "bench/loops/meter.h"
+#include "bench/loops/responder.h"
+
+namespace fabperf {
+
+/// The streaming loop: a sliding window on each link, topped up as completions free it. `Guarded` adds credits and
+/// verification; the plain variant has neither in its code.
+template <Lane L, bool Guarded>
+class Stream {
+ public:
+  Stream(L& lane, const Script& script, LaneState& state, Lifeline lifeline)
+      : lane_(lane),
+        script_(script),
+        state_(state),
+        lifeline_(lifeline),
+        verifier_(script.side, script.work, script.layout, state.memory),
+        ledger_(lane, script_, state, verifier_),
+        responder_(lane, script_, state, verifier_) {}
+
+  /// Gets ready to be the peer's target.
+  void open() {
+    lane_.prepare(script_.work);
+    responder_.open();
+    while (!responder_.service()) {
+      serve();
+    }
+  }
+
+  /// One turn as a target only. Returns whether anything completed.
+  bool serve() {
+    const bool busy = turn();
+    static_cast<void>(check_in());
+    return busy;
+  }
+
+  [[nodiscard]] Ledger<L>& ledger() { return ledger_; }
+
+  /// Sends for the extent, drains, and returns once every message is known to have arrived.
+  void run(const Extent& extent, Meter& meter) {
+    const std::uint64_t before = state_.retired;
+    bool posting = true;
+    meter.flow().confirmed = script_.rules.proof == Proof::completion;
+    begin(extent);
+    // Reading the clock costs as much as posting several messages, so quick turns share one reading.
+    constexpr std::uint32_t most_turns = 16;
+    const std::uint64_t quick = meter.clock().to_ticks(std::chrono::microseconds(4));
+    std::uint64_t last_reading = 0;
+    bool cut_short = false;
+    for (std::uint32_t turns = 1; !stream_for(turns);) {
+      const std::uint64_t now = meter.now();
+      turns = now - last_reading < quick ? std::min(2 * turns, most_turns) : std::max(turns / 4, 1U);
+      last_reading = now;
+      if (state_.retired - before != meter.flow().messages) {
+        meter.count(now, state_.retired - before);
+      }
+      const bool stop = check_in();
+      if (posting && (stop || meter.time_is_up(now))) {
+        posting = false;
+        cut_short = !meter.time_is_up(now);
+        wind_down();
+      }
+    }
+    meter.count(meter.now(), state_.retired - before);
+    meter.flow().confirmed = true;
+    meter.flow().complete = !cut_short;
+  }
+
+  void on_retired(std::uint32_t link, std::uint32_t count) {
+    if (Guarded && script_.work.verified) {
+      ledger_.check_retiring(link, count);
+    }
+    state_.outbound[link].retired += count;
+    state_.retired += count;
+    state_.to_post.add(link);
+  }
+
+  void on_arrived(std::uint32_t link, std::uint64_t bytes) { responder_.on_arrived(link, bytes); }
+
+  void on_control_done(std::uint32_t link) {
+    ledger_.on_control_done(link);
+    state_.to_post.add(link);
+  }
+
+ private:
+  [[nodiscard]] bool check_in() const { return lifeline_.check_in(state_.retired + state_.arrived); }
+
+  bool turn() {
+    const bool busy = lane_.poll(*this) != 0;
+    responder_.service();
+    return busy;
+  }
+
+  /// The hot loop. Returns true once every link has finished.
+  bool stream_for(std::uint32_t turns) {
+    for (; turns != 0; --turns) {
+      state_.to_post.work_through([this](std::uint32_t link) { return !attend(link); });
+      if (unfinished_ == 0) {
+        return true;
+      }
+      const bool busy = turn();
+      // A guarded link is forever probing, which is no reason to keep the CPU from the peer that it waits for.
+      if ((Guarded || !busy) && script_.crowded) [[unlikely]] {
+        sched_yield();
+      }
+    }
+    return false;
+  }
+
+  void begin(const Extent& extent) {
+    for (std::uint32_t link = 0; link < script_.links; ++link) {
+      Outbound& out = state_.outbound[link];
+      out.limit = extent.messages ? out.posted + *extent.messages : std::numeric_limits<std::uint64_t>::max();
+      out.finished = false;
+      state_.to_post.add(link);
+    }
+    unfinished_ = script_.links;
+  }
+
+  void wind_down() {
+    for (std::uint32_t link = 0; link < script_.links; ++link) {
+      Outbound& out = state_.outbound[link];
+      if (!out.finished) {
+        // Requests that asked for no completion need one more behind them that does.
+        out.limit = out.posted + (out.unsignalled != 0 ? 1 : 0);
+        state_.to_post.add(link);
+      }
+    }
+  }
+
+  /// Does all that can be done for a link until its next completion. Returns false if the lane was too busy.
+  bool attend(std::uint32_t link) {
+    Outbound& out = state_.outbound[link];
+    if (out.retired != out.limit) [[likely]] {
+      const bool posted = top_up(link, out);
+      return Guarded ? ledger_.tend(link, false) && posted : posted;
+    }
+    if (!ledger_.settled(link)) {
+      return ledger_.tend(link, true);
+    }
+    unfinished_ -= out.finished ? 0 : 1;
+    out.finished = true;
+    return true;
+  }
+
+  bool top_up(std::uint32_t link, Outbound& out) {
+    const std::uint32_t batch = script_.work.batch;
+    const std::uint32_t every = script_.work.signal_every;
+    const std::uint64_t left = out.limit - out.posted;
+    std::uint64_t room = script_.depth - (out.posted - out.retired);
+    if constexpr (Guarded) {
+      room = std::min(room, ledger_.credit(link));
+    }
+    // The very last message is held back for the closing burst, which signals it.
+    const bool closes = left <= room && left != 0;
+    auto to_go = static_cast<std::uint32_t>(closes ? left - 1 : std::min(room, left));
+    while (to_go >= batch) {
+      // Whole batches that ask for no completion: the common case, with nothing to decide.
+      const std::uint32_t quiet = std::min(to_go, every - 1 - out.unsignalled);
+      if (!Guarded && quiet >= batch) {
+        const Run run = post_quietly(link, quiet, batch);
+        out.posted += run.taken;
+        out.unsignalled += run.taken;
+        to_go -= run.taken;
+        if (run.refused) {
+          return false;
+        }
+      } else if (post(link, out, batch, false)) {
+        to_go -= batch;
+      } else {
+        return false;
+      }
+    }
+    if (closes) {
+      return post(link, out, to_go + 1, true);
+    }
+    // Less than a batch fits. Wait for more room, unless no completion is coming to make any.
+    return to_go == 0 || out.posted - out.retired != out.unsignalled || post(link, out, to_go, false);
+  }
+
+  struct Run {
+    std::uint32_t taken;
+    bool refused;
+  };
+
+  Run post_quietly(std::uint32_t link, std::uint32_t most, std::uint32_t batch) {
+    std::uint32_t left = most;
+    for (; left >= batch; left -= batch) {
+      if (const std::uint32_t taken = lane_.post(link, Burst::quiet(batch)); taken != batch) {
+        return {most - left + taken, true};
+      }
+    }
+    return {most - left, false};
+  }
+
+  /// Posts one burst, and returns whether the lane took all of it.
+  bool post(std::uint32_t link, Outbound& out, std::uint32_t count, bool closes) {
+    if (Guarded && script_.work.verified) {
+      ledger_.load(link, out.posted, count);
+    }
+    const std::uint32_t every = script_.work.signal_every;
+    const std::uint32_t taken = lane_.post(link, {count, every - 1 - out.unsignalled, every, out.unsignalled, closes});
+    out.posted += taken;
+    std::uint32_t unsignalled = out.unsignalled + taken;
+    while (unsignalled >= every) {
+      unsignalled -= every;
+    }
+    out.unsignalled = closes && taken == count ? 0 : unsignalled;
+    return taken == count;
+  }
+
+  L& lane_;
+  const Script script_;
+  LaneState& state_;
+  Lifeline lifeline_;
+  std::uint32_t unfinished_ = 0;
+  Verifier verifier_;
+  Ledger<L> ledger_;
+  Responder<L, Guarded> responder_;
+};
+
+}  // namespace fabperf

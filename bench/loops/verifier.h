@@ -1,0 +1,59 @@
+#pragma once
+
+#include <optional>
+#include <span>
+
+#include "bench/loops/pattern.h"
+#include "bench/tuning.h"
+
+namespace fabperf {
+
+/// One lane's part of the buffers.
+struct LaneMemory {
+  std::byte* local = nullptr;
+  std::byte* exposed = nullptr;
+  Mailbox* mailboxes = nullptr;
+  std::uint32_t first_link = 0;  ///< In the run's numbering.
+};
+
+/// Writes and checks the slots of one lane. Messages are numbered per link, from the start of the connection. A
+/// failed check throws an error that names the first bad byte.
+class Verifier {
+ public:
+  Verifier(Side side, const Work& work, const Layout& layout, const LaneMemory& memory);
+
+  // At the initiator:
+  void fill(std::uint32_t link, std::uint64_t message) const;
+  [[nodiscard]] Aim aim(std::uint32_t link, std::uint64_t message) const;
+  /// What a read or an atomic brought back.
+  void check_fetched(std::uint32_t link, std::uint64_t message);
+
+  // At the target:
+  [[nodiscard]] bool has_arrived(std::uint32_t link, std::uint64_t message) const;
+  void check_arrived(std::uint32_t link, std::uint64_t message) const;
+  void check_length(std::uint32_t link, std::uint64_t message, std::uint64_t bytes) const;
+  /// Puts out the data for a read.
+  void stock(std::uint32_t link, std::uint64_t message) const;
+  /// What `messages` atomics have left behind.
+  void check_final_values(std::uint32_t link, std::uint64_t messages);
+
+ private:
+  [[nodiscard]] std::span<std::byte> slot(std::byte* base, std::uint32_t link, std::uint64_t message) const;
+  [[nodiscard]] Pattern pattern(Side initiator, std::uint32_t link, std::uint64_t message) const;
+  [[nodiscard]] std::uint64_t value_before(std::uint32_t link, std::uint64_t message) const;
+  void check_bytes(std::span<const std::byte> data, Side initiator, std::uint32_t link, std::uint64_t message) const;
+  void check_value(const std::byte* place, std::uint64_t expected, std::optional<bool>& swapped, const char* what,
+                   std::uint32_t link, std::uint64_t message) const;
+  [[noreturn]] void fail(std::uint32_t link, std::uint64_t message, const std::string& detail) const;
+
+  Side side_;
+  Op op_;
+  std::uint64_t size_;
+  Layout layout_;
+  LaneMemory memory_;
+  // Some NICs keep or return atomics big-endian. The first value settles which, and the rest must agree.
+  std::optional<bool> results_swapped_;
+  std::optional<bool> targets_swapped_;
+};
+
+}  // namespace fabperf

@@ -1,0 +1,265 @@
+#include "bench/options.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+
+#include "bench/backends.h"
+#include "common/json.h"
+#include "common/text.h"
+
+namespace fabperf {
+namespace {
+
+using namespace std::chrono_literals;
+
+constexpr unsigned most_slots = 32768;
+
+/// How one kind of value is read into a plan and back out of it.
+struct Binding {
+  std::function<void(Plan&, std::string_view)> set;
+  std::function<Json(const Plan&)> get;
+};
+
+std::string one_of(std::string_view text, const std::vector<std::string>& choices) {
+  std::string word = lower(trim(text));
+  std::ranges::replace(word, '_', '-');
+  if (std::ranges::count(choices, word) == 0) {
+    throw usage_error(fmt::format("'{}' is not supported", text),
+                      (choices.size() == 1 ? "the only choice is " : "choose from ") + join(choices));
+  }
+  return word;
+}
+
+std::string a_name(std::string_view text) {
+  if (trim(text).empty() || text.size() > 128) {
+    throw usage_error(fmt::format("'{}' is not a name", text), "`fabperf devices` lists the names");
+  }
+  return std::string(trim(text));
+}
+
+Binding word(std::string Plan::*field, const std::vector<std::string>& choices) {
+  return {[=](Plan& plan, std::string_view text) {
+            plan.*field = choices.empty() ? lower(a_name(text)) : one_of(text, choices);
+          },
+          [=](const Plan& plan) { return or_null(plan.*field); }};
+}
+
+/// An option that scripts may spell out although it has only one value so far.
+Binding only(const std::string& choice) {
+  return {[=](Plan& /*plan*/, std::string_view text) { one_of(text, {choice}); },
+          [](const Plan& /*plan*/) { return Json(); }};
+}
+
+Binding toggle(bool Plan::*field) {
+  return {[=](Plan& plan, std::string_view text) {
+            plan.*field = one_of(text, {"true", "false"}) == "true";
+          },
+          [=](const Plan& plan) { return plan.*field ? Json(true) : Json(); }};
+}
+
+template <class Field>
+Binding count(Field Plan::*field, unsigned least, unsigned most) {
+  return {
+      [=](Plan& plan, std::string_view text) { plan.*field = static_cast<unsigned>(parse_count(text, least, most)); },
+      [=](const Plan& plan) { return or_null(std::optional<unsigned>(plan.*field)); }};
+}
+
+template <class Field>
+Binding span(Field Plan::*field, Duration least) {
+  return {[=](Plan& plan, std::string_view text) {
+            if (parse_duration(text) < least) {
+              throw usage_error(fmt::format("'{}' is too short", text), "give at least " + format_duration(least));
+            }
+            plan.*field = parse_duration(text);
+          },
+          [=](const Plan& plan) {
+            const std::optional<Duration> value = plan.*field;
+            return value ? Json(format_duration(*value)) : Json();
+          }};
+}
+
+Binding device(EndPlan Plan::*end) {
+  return {[=](Plan& plan, std::string_view text) {
+            const std::size_t colon = text.rfind(':');
+            (plan.*end).device = a_name(text.substr(0, colon));
+            (plan.*end).port =
+                colon == std::string::npos ? 0 : static_cast<unsigned>(parse_count(text.substr(colon + 1), 1, 255));
+          },
+          [=](const Plan& plan) {
+            const EndPlan& own = plan.*end;
+            return or_null(own.port == 0 ? own.device : fmt::format("{}:{}", own.device, own.port));
+          }};
+}
+
+Binding gid_index(EndPlan Plan::*end) {
+  return {[=](Plan& plan, std::string_view text) {
+            (plan.*end).gid_index = static_cast<unsigned>(parse_count(text, 0, 255));
+          },
+          [=](const Plan& plan) { return or_null((plan.*end).gid_index); }};
+}
+
+Binding cpus(EndPlan Plan::*end) {
+  return {[=](Plan& plan, std::string_view text) { (plan.*end).cpus = parse_cpu_list(text); },
+          [=](const Plan& plan) { return (plan.*end).cpus.empty() ? Json() : Json((plan.*end).cpus); }};
+}
+
+Binding mtu() {
+  return {[](Plan& plan, std::string_view text) {
+            const std::string bytes = one_of(std::to_string(parse_bytes(text)), {"256", "512", "1024", "2048", "4096"});
+            plan.mtu = static_cast<unsigned>(std::stoul(bytes));
+          },
+          [](const Plan& plan) { return or_null(plan.mtu); }};
+}
+
+Binding operation() {
+  std::vector<std::string> names;
+  names.reserve(all_ops.size());
+  for (const Op op : all_ops) {
+    names.emplace_back(name_of(op));
+  }
+  return {[=](Plan& plan, std::string_view text) {
+            plan.op =
+                all_ops.at(static_cast<std::size_t>(std::ranges::find(names, one_of(text, names)) - names.begin()));
+          },
+          [](const Plan& plan) { return Json(name_of(plan.op)); }};
+}
+
+Binding sizes() {
+  return {[](Plan& plan, std::string_view text) { plan.sizes = parse_sizes(text); },
+          [](const Plan& plan) { return Json(plan.sizes); }};
+}
+
+Binding iterations() {
+  return {[](Plan& plan, std::string_view text) { plan.iterations = parse_count(text, 1, 1'000'000'000'000); },
+          [](const Plan& plan) { return or_null(plan.iterations); }};
+}
+
+Binding inline_bytes() {
+  return {[](Plan& plan, std::string_view text) {
+            plan.inline_bytes = static_cast<unsigned>(parse_count(std::to_string(parse_bytes(text)), 0, 65536));
+          },
+          [](const Plan& plan) { return or_null(plan.inline_bytes); }};
+}
+
+Binding queue_pairs() {
+  return {count(&Plan::queue_pairs, 1, 32768).set,
+          [](const Plan& plan) { return Json(plan.queue_pairs.value_or(plan.threads)); }};
+}
+
+std::vector<Option> declare_options() {
+  constexpr bool names_case = true;
+  std::vector<Option> table;
+  std::string group;
+  const auto add = [&](const char* name, const std::string& value, const char* help, Binding binding,
+                       bool named = false) {
+    table.push_back({name, value, group, help, std::move(binding.set), std::move(binding.get), named});
+  };
+  std::vector<std::string> transports{"auto"};
+  for (const Backend& backend : backends()) {
+    transports.emplace_back(backend.name);
+  }
+
+  group = "Path";
+  add("transport", join(transports, "|"), "Default: the RDMA hardware that is there, else shm or tcp",
+      word(&Plan::transport, transports));
+  add("provider", "NAME", "libfabric provider, such as shm, tcp, verbs, efa or cxi", word(&Plan::provider, {}));
+  add("endpoint", "msg|rdm", "libfabric endpoint type. Default: msg where the provider has it",
+      word(&Plan::endpoint_type, {"msg", "rdm"}));
+  add("device", "NAME[:PORT]", "Default: the one with the control connection's address, else the fastest",
+      device(&Plan::client));
+  add("gid-index", "N", "Default: the best match with the other end's GIDs", gid_index(&Plan::client));
+  add("mtu", "BYTES", "Path MTU, 256 to 4096. Default: the lower of the two ports'", mtu());
+  add("sl", "N", "Service level, 0 to 15", count(&Plan::service_level, 0, 15));
+  add("tclass", "N", "Traffic class, 0 to 255: DSCP times 4, plus ECN", count(&Plan::traffic_class, 0, 255));
+  add("qp-type", "rc", "Queue pair type", only("rc"));
+
+  group = "Work";
+  add("op", "OP", "send, write, write-imm, read, fetch-add or cmp-swap. Default: write for bw, send for lat",
+      operation());
+  add("size", "SIZES", "64K, a list 8,4K,1M, a sweep 2..8M, or all. Default: 64K for bw, 8 for lat", sizes());
+  add("bidir", "", "Run in both directions at once", toggle(&Plan::bidirectional), names_case);
+  add("verify", "", "Check every byte of every message. Slower, and marked in the result", toggle(&Plan::verify),
+      names_case);
+  add("no-relaxed-ordering", "", "Register bandwidth buffers without PCIe relaxed ordering",
+      toggle(&Plan::no_relaxed_ordering));
+
+  group = "Length";
+  add("duration", "TIME", "Measure each size for this long. Default: 1s", span(&Plan::duration, 1us));
+  add("iters", "N", "Measure exactly N messages on each queue pair, in each direction", iterations());
+  add("warmup", "TIME", "Unmeasured traffic before each size; 0 for none. Default: 100ms", span(&Plan::warmup, 0s));
+  add("repeat", "N", "Repetitions, each with fresh processes and a fresh connection", count(&Plan::repeat, 1, 100'000));
+  add("interval", "TIME", "Show figures for each interval of this length", span(&Plan::interval, 100us));
+  add("timeout", "TIME", "Give up after this long with no server or no progress. Default: 10s",
+      span(&Plan::timeout, 100ms));
+
+  group = "Queues";
+  add("qps", "N", "Queue pairs, in total over all threads. Default: one for each thread", queue_pairs(), names_case);
+  add("threads", "N", "Polling threads, each with its own completion queue", count(&Plan::threads, 1, 256), names_case);
+  add("depth", "N", "Messages in flight on each queue pair. Default: by size", count(&Plan::depth, 1, most_slots),
+      names_case);
+  add("batch", "N", "Requests in each post. Default: by size", count(&Plan::batch, 1, 1024), names_case);
+  add("signal-every", "N", "Requests for each completion. Default: by size", count(&Plan::signal_every, 1, most_slots),
+      names_case);
+  add("inline", "BYTES", "Send messages up to this size inline; 0 for never", inline_bytes(), names_case);
+  add("cpus", "LIST", "CPUs for the threads, such as 2,4-7. Default: free cores near the NIC", cpus(&Plan::client));
+
+  group = "Other end";
+  add("remote-device", "NAME[:PORT]", "The server's --device", device(&Plan::server));
+  add("remote-gid-index", "N", "The server's --gid-index", gid_index(&Plan::server));
+  add("remote-cpus", "LIST", "The server's --cpus", cpus(&Plan::server));
+  add("remote-memory", "host", "The kind of memory at the server", only("host"));
+  return table;
+}
+
+std::string as_typed(const Json& value) {
+  const auto scalar = [](const Json& item) { return item.is_string() ? item.get<std::string>() : to_text(item); };
+  if (!value.is_array()) {
+    return scalar(value);
+  }
+  std::vector<std::string> items;
+  std::transform(value.begin(), value.end(), std::back_inserter(items), scalar);
+  return join(items, ",");
+}
+
+}  // namespace
+
+const std::vector<Option>& options() {
+  static const std::vector<Option> table = declare_options();
+  return table;
+}
+
+void apply(const Option& option, Plan& plan, std::string_view text) {
+  try {
+    option.set(plan, text);
+  } catch (const Error& error) {
+    throw usage_error(fmt::format("--{}: {}", option.name, error.problem().message), error.problem().hint);
+  }
+}
+
+Json plan_to_json(const Plan& plan) {
+  Json json = {{"test", name_of(plan.test)}};
+  for (const Option& option : options()) {
+    if (Json value = option.get(plan); !value.is_null()) {
+      json[option.name] = std::move(value);
+    }
+  }
+  return json;
+}
+
+Plan plan_from_json(const Json& json) {
+  Plan plan(one_of(as_typed(json.at("test")), {"bw", "lat"}) == "bw" ? Test::bandwidth : Test::latency);
+  for (const auto& item : json.items()) {
+    const auto option = std::ranges::find(options(), item.key(), &Option::name);
+    if (option != options().end()) {
+      apply(*option, plan, as_typed(item.value()));
+    } else if (item.key() != "test") {
+      throw usage_error(fmt::format("this version of fabperf has no option --{}", item.key()),
+                        "upgrade it, or leave the option out");
+    }
+  }
+  settle(plan);
+  return plan;
+}
+
+}  // namespace fabperf

@@ -1,0 +1,36 @@
+#pragma once
+
+#include <functional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "bench/plan.h"
+#include "common/json_fwd.h"
+
+namespace fabperf {
+
+/// One declaration gives an option its flag, its key in a plan, its help line and its place in the result.
+struct Option {
+  std::string name;
+  std::string value_name;  ///< Empty for a switch.
+  std::string group;
+  std::string help;
+  std::function<void(Plan&, std::string_view)> set;
+  /// The value in a form that `set` reads back, or null when there is none to tell.
+  std::function<Json(const Plan&)> get;
+  /// A value other than the default changes the work, and so goes into the case's name.
+  bool names_case = false;
+};
+
+[[nodiscard]] const std::vector<Option>& options();
+
+/// Sets an option from text, and names its flag in any error.
+void apply(const Option& option, Plan& plan, std::string_view text);
+
+[[nodiscard]] Json plan_to_json(const Plan& plan);
+
+/// Reads and settles a plan with the same checks as the flags.
+[[nodiscard]] Plan plan_from_json(const Json& json);
+
+}  // namespace fabperf

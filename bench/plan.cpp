@@ -1,0 +1,94 @@
+#include "bench/plan.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+
+#include "bench/options.h"
+#include "common/json.h"
+
+namespace fabperf {
+namespace {
+
+void forbid(bool wrong, const std::string& message, const std::string& hint) {
+  if (wrong) {
+    throw usage_error(message, hint);
+  }
+}
+
+void check_path(const Plan& plan) {
+  const bool names_provider = !plan.provider.empty() || !plan.endpoint_type.empty();
+  forbid(names_provider && plan.transport != "auto" && plan.transport != "libfabric",
+         fmt::format("--provider and --endpoint belong to libfabric, not to --transport {}", plan.transport),
+         "leave them out, or use --transport libfabric");
+  const auto only_verbs = [&](const std::optional<unsigned>& value, const char* flag) {
+    forbid(value && (names_provider || plan.transport == "libfabric"),
+           fmt::format("{} cannot be applied through libfabric", flag), "leave it out, or use --transport verbs");
+  };
+  only_verbs(plan.client.gid_index, "--gid-index");
+  only_verbs(plan.server.gid_index, "--remote-gid-index");
+  only_verbs(plan.mtu, "--mtu");
+  only_verbs(plan.service_level, "--sl");
+  only_verbs(plan.traffic_class, "--tclass");
+}
+
+void check_queues(const Plan& plan) {
+  forbid(plan.queue_pairs.value_or(plan.threads) < plan.threads,
+         fmt::format("--threads {} needs at least as many queue pairs", plan.threads),
+         "--qps is the total over all threads: raise it, or leave it out");
+  forbid(fetches(plan.op) && plan.inline_bytes.value_or(0) != 0, fmt::format("a {} cannot be inline", name_of(plan.op)),
+         "leave --inline out");
+  if (!plan.streams()) {
+    forbid(plan.depth.value_or(1) != 1 || plan.batch.value_or(1) != 1,
+           "lat keeps one message in flight on each thread, so --depth and --batch can only be 1",
+           "leave them out, or use `fabperf bw`");
+    forbid(!plan.echoes() && plan.signal_every.value_or(1) != 1,
+           fmt::format("the latency of a {} is timed by its completion, so --signal-every can only be 1",
+                       name_of(plan.op)),
+           "leave it out");
+  } else if (plan.depth) {
+    forbid(plan.batch.value_or(1) > *plan.depth, fmt::format("--batch is more than --depth {} can hold", *plan.depth),
+           "lower --batch or raise --depth");
+    forbid(plan.signal_every.value_or(1) > *plan.depth,
+           fmt::format("--signal-every is above --depth {}, so the queue would fill and never complete", *plan.depth),
+           "lower --signal-every or raise --depth");
+  }
+}
+
+}  // namespace
+
+std::uint64_t Plan::largest_size() const { return std::ranges::max(sizes); }
+
+void settle(Plan& plan) {
+  forbid(plan.iterations && plan.duration, "--iters and --duration both set the length of the run",
+         "give only one of them");
+  if (!plan.iterations && !plan.duration) {
+    plan.duration = std::chrono::seconds(1);
+  }
+  if (plan.sizes.empty()) {
+    plan.sizes = {plan.streams() && !is_atomic(plan.op) ? 65536 : atomic_bytes};
+  }
+  forbid(is_atomic(plan.op) && plan.sizes != std::vector{atomic_bytes},
+         fmt::format("a {} is always 8 bytes", name_of(plan.op)), "leave --size out");
+  check_path(plan);
+  check_queues(plan);
+  plan.queue_pairs = plan.queue_pairs.value_or(plan.threads);
+}
+
+CaseIdentity identify_case(const Plan& plan, std::uint64_t size) {
+  CaseIdentity identity{fmt::format("{}/{}/{}", name_of(plan.test), name_of(plan.op), size), name_of(plan.test),
+                        std::string(name_of(plan.op)), size, LatencyKind::none};
+  if (!plan.streams()) {
+    identity.latency = plan.echoes() ? LatencyKind::half_round_trip : LatencyKind::round_trip;
+  }
+  const Plan plain(plan.test);
+  for (const Option& option : options()) {
+    const Json value = option.get(plan);
+    if (option.names_case && value != option.get(plain)) {
+      identity.name += fmt::format("/{}={}", option.name, to_text(value));
+    }
+  }
+  return identity;
+}
+
+}  // namespace fabperf

@@ -1,0 +1,63 @@
+#include "bench/worker/assignment.h"
+
+#include "bench/options.h"
+#include "common/json.h"
+#include "common/secrets.h"
+
+namespace fabperf {
+namespace {
+
+constexpr std::size_t run_id_bytes = 8;
+
+}  // namespace
+
+Request Assignment::request() const {
+  EndPlan own = plan.end(side);
+  // A local run tests one NIC against itself, unless the other end is given a NIC of its own.
+  if (side == Side::server && !control_address && own.device.empty()) {
+    own.device = plan.client.device;
+    own.port = plan.client.port;
+    own.gid_index = own.gid_index ? own.gid_index : plan.client.gid_index;
+  }
+  return {.side = side,
+          .run_id = run_id,
+          .control_address = control_address,
+          .provider = plan.provider,
+          .endpoint_type = plan.endpoint_type,
+          .device = own.device,
+          .port = own.port,
+          .gid_index = own.gid_index,
+          .mtu = plan.mtu,
+          .service_level = plan.service_level,
+          .traffic_class = plan.traffic_class,
+          .depth = plan.depth,
+          .op = plan.op,
+          .streams = plan.streams(),
+          .threaded = plan.threads > 1,
+          .skips_signals = plan.signal_every.value_or(1) > 1,
+          .forbids_relaxed_ordering = plan.no_relaxed_ordering};
+}
+
+std::string new_run_id() { return random_hex(run_id_bytes); }
+
+std::string checked_run_id(const Json& json) {
+  auto id = json.get<std::string>();
+  if (id.size() != 2 * run_id_bytes || id.find_first_not_of("0123456789abcdef") != std::string::npos) {
+    throw protocol_error("a run's id is malformed");
+  }
+  return id;
+}
+
+Json assignment_to_json(const Assignment& assignment) {
+  return {{"plan", plan_to_json(assignment.plan)},
+          {"side", name_of(assignment.side)},
+          {"run_id", assignment.run_id},
+          {"control_address", assignment.control_address ? assignment.control_address->text() : ""}};
+}
+
+Assignment assignment_from_json(const Json& json) {
+  return {plan_from_json(json.at("plan")), json.at("side") == "client" ? Side::client : Side::server,
+          checked_run_id(json.at("run_id")), Address::parse(json.at("control_address").get<std::string>())};
+}
+
+}  // namespace fabperf

@@ -1,0 +1,29 @@
+#pragma once
+
+#include <optional>
+#include <string>
+
+#include "bench/plan.h"
+#include "transports/endpoint.h"
+
+namespace fabperf {
+
+/// One end of one repetition.
+struct Assignment {
+  Plan plan;
+  Side side = Side::client;
+  std::string run_id;
+  std::optional<Address> control_address;  ///< This end's; empty when both ends are local.
+
+  [[nodiscard]] Request request() const;
+};
+
+[[nodiscard]] std::string new_run_id();
+
+[[nodiscard]] Json assignment_to_json(const Assignment& assignment);
+[[nodiscard]] Assignment assignment_from_json(const Json& json);
+
+/// A run's id becomes part of file names, so one from a peer must be exactly what new_run_id gives.
+[[nodiscard]] std::string checked_run_id(const Json& json);
+
+}  // namespace fabperf

@@ -1,0 +1,268 @@
+#include "bench/worker/connection.h"
+
+#include <fmt/format.h>
+
+#include "bench/loops/meter.h"
+#include "common/handle.h"
+#include "common/host.h"
+#include "common/json.h"
+
+namespace fabperf {
+
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Limits, message_bytes, links, send_slots, receive_slots, completions)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Traits, needs_progress, proves_arrival, needs_credits, needs_greeting,
+                                   favours_batching, silent_inline)
+
+namespace {
+
+/// The parts of a lane that one end needs: one to post from, one to be posted to, or both.
+std::uint64_t regions_of(const Plan& plan, Side side) {
+  return (plan.posts(side) ? 1U : 0U) + (plan.posts(other(side)) ? 1U : 0U);
+}
+
+const char* arrival_word(const Script& script) {
+  if (script.streams) {
+    constexpr std::array words{"completion", "probe", "peer_count"};
+    return words.at(static_cast<std::size_t>(script.rules.proof));
+  }
+  if (fetches(script.work.op)) {
+    return "completion";
+  }
+  return notifies(script.work.op) ? "receive" : "last_byte";
+}
+
+}  // namespace
+
+Connection::Connection(const Assignment& assignment, Conversation& conversation, const Board& board)
+    : assignment_(assignment), plan_(assignment.plan), conversation_(conversation), board_(board) {}
+
+void Connection::step(std::string_view doing) {
+  check();
+  board_.begin_step(doing);
+}
+
+void Connection::check() {
+  if (board_.stop() == Stop::abandon) {
+    throw Abandoned();
+  }
+}
+
+void Connection::wait(std::vector<int> fds) {
+  check();
+  if (connected_) {
+    std::ranges::copy(endpoint_->event_fds(), std::back_inserter(fds));
+  }
+  std::vector<pollfd> watched(fds.size());
+  std::ranges::transform(fds, watched.begin(), readable);
+  // The supervisor holds the deadlines, and wakes us when one passes.
+  wait_for(watched, Steady::now() + std::chrono::seconds(1));
+  check();
+  if (connected_) {
+    endpoint_->check_events();
+  }
+}
+
+Json Connection::swap(std::string_view topic, const Json& own) {
+  step(fmt::format("waiting for the {} ({})", name_of(other(assignment_.side)), topic));
+  return conversation_.swap(topic, own, [this](int fd) { wait({fd}); });
+}
+
+void Connection::warn(Problem warning) const {
+  warning.side = name_of(assignment_.side);
+  conversation_.report({{"warning", warning}});
+}
+
+void Connection::establish(const std::vector<Backend>& available) {
+  // The least that the run could need, checked before anything is opened.
+  const std::uint64_t regions = regions_of(plan_, assignment_.side) * (assignment_.control_address ? 1 : 2);
+  require_memory(plan_.largest_size() * plan_.threads * regions);
+  open(available);
+  describe();
+  agree();
+  allocate();
+  connect();
+  describe();
+  if (assignment_.side == Side::client) {
+    explain_path();
+  }
+}
+
+void Connection::open(const std::vector<Backend>& available) {
+  Request request = assignment_.request();
+  if (assignment_.side == Side::client) {
+    step("looking for RDMA hardware");
+    route_ = choose_route(plan_, request, needs_survey(plan_) ? survey_hardware(available) : Hardware{});
+    backend_ = &find_backend(available, route_.transport);
+    swap("route", {{"transport", route_.transport}, {"provider", route_.provider}});
+  } else {
+    const Json chosen = swap("route", Json::object());
+    route_ = {chosen.at("transport").get<std::string>(), chosen.at("provider").get<std::string>()};
+    backend_ = &find_backend(available, route_.transport);
+  }
+  step("reading the CPU topology");
+  placement_ = std::make_unique<Placement>(plan_.end(assignment_.side).cpus);
+  request.provider = route_.provider;
+  endpoint_ = backend_->open(request, *this);
+  location_ = endpoint_->location();
+}
+
+void Connection::agree() {
+  const Json peer = swap("offer", {{"host", boot_id()},
+                                   {"location", location_.name},
+                                   {"limits", nlohmann::json(endpoint_->limits())},
+                                   {"traits", nlohmann::json(endpoint_->traits())},
+                                   {"path", endpoint_->offer()}});
+  same_host_ = !assignment_.control_address || (peer.at("host") == boot_id() && !boot_id().empty());
+  loopback_ = same_host_ && peer.at("location") == location_.name;
+  if (route_.provider == "shm" && !same_host_) {
+    refuse_option("shm cannot reach another machine", "use --provider tcp, or leave HOST out");
+  }
+  step("agreeing on a path");
+  endpoint_->agree(peer.at("path"));
+  traits_ = cautious_union(endpoint_->traits(), nlohmann::json(peer.at("traits")).get<Traits>());
+  const Limits limits = tighter_of(endpoint_->limits(), nlohmann::json(peer.at("limits")).get<Limits>());
+  tuning_ = tune(plan_, limits, traits_);
+  shape_.lane_links = links_by_lane(plan_);
+  const Script script(plan_, tuning_, traits_, assignment_.side, shape_.lane_links.front(),
+                      work_for(plan_, tuning_, traits_, 0, 0), 1);
+  placement_->settle_near(location_.numa_node, script.polls() ? plan_.threads : 0);
+
+  const Json clients = swap("tuning", tuning_);
+  if (assignment_.side == Side::server) {
+    tuning_ = read_tuning(clients, plan_);
+  }
+  placement_->choose_cpus();
+}
+
+void Connection::allocate() {
+  const Side side = assignment_.side;
+  const Rules rules(plan_, traits_);
+  shape_.responds = plan_.posts(other(side));
+  shape_.send_slots = (plan_.posts(side) ? tuning_.send_slots : 0) + 1;
+  shape_.receive_slots = shape_.responds ? tuning_.receive_slots : 0;
+  shape_.inline_bytes = plan_.posts(side) ? tuning_.inline_bytes : 0;
+  shape_.probes = rules.probes() || traits_.needs_greeting;
+  shape_.announces = rules.announces;
+  // Relaxed ordering lets writes land in any order, which would break both polling and checking.
+  shape_.relaxed_ordering = plan_.streams() && !plan_.verify && !plan_.no_relaxed_ordering;
+
+  memory_.lane_bytes = Layout(plan_, tuning_).lane_bytes;
+  const std::uint64_t bytes = memory_.lane_bytes * plan_.threads;
+  require_memory(bytes * regions_of(plan_, side) * (same_host_ ? 2 : 1));
+  // Neither end starts to take memory until both have seen that there is enough.
+  swap("memory", Json::object());
+  if (plan_.posts(side)) {
+    // Not zeroes, which some layers treat specially.
+    memory_.local = placement_->allocate(bytes, std::byte{0x5a}, *this);
+  }
+  if (shape_.responds) {
+    memory_.exposed = placement_->allocate(bytes, std::byte{0}, *this);
+  }
+  memory_.mailboxes = placement_->allocate(shape_.links() * sizeof(Mailbox), std::byte{0}, *this);
+}
+
+void Connection::connect() {
+  const Json peer_address = swap("address", endpoint_->create(shape_, memory_));
+  endpoint_->connect(peer_address);
+  if (plan_.inline_bytes && endpoint_->inline_bytes() < shape_.inline_bytes) {
+    throw machine_error("device_limit",
+                        fmt::format("{} cannot send {} bytes inline", location_.name, shape_.inline_bytes),
+                        fmt::format("--inline {} works", endpoint_->inline_bytes()));
+  }
+  endpoint_->attach(swap("keys", endpoint_->keys()));
+  connected_ = true;
+}
+
+void Connection::describe() const {
+  Json facts = endpoint_->describe();
+  facts.update(placement_->describe());
+  facts["clock"] = {{"source", Clock::get().name()}, {"tick_ns", Clock::get().tick_ns()}};
+  conversation_.report({{"machine", std::move(facts)}});
+}
+
+void Connection::explain_path() const {
+  const std::string core = route_.provider.substr(0, route_.provider.find(';'));
+  if (core == "shm" || core == "tcp" || core == "net" || core == "sockets" || core == "udp") {
+    warn(warning("not_rdma",
+                 fmt::format("this is not RDMA: {}the data goes through {}",
+                             route_.fell_back ? "this machine has no RDMA hardware, so " : "",
+                             core == "shm" ? "shared memory" : "the kernel's sockets"),
+                 "the figures describe CPUs and software, not a NIC"));
+  }
+  if (loopback_) {
+    warn(warning("loopback", fmt::format("loopback within {}: no cable or switch was tested", location_.name),
+                 "to test the fabric, run `fabperf serve` on another host and name it as HOST"));
+  }
+  if (plan_.echoes() && plan_.op == Op::write && !plan_.verify && !endpoint_->writes_in_order()) {
+    warn(warning("assumes_write_order",
+                 fmt::format("arrival is seen by a write's last byte, and {} does not promise that it lands last",
+                             location_.name),
+                 "perftest assumes the same; --op write-imm needs no such assumption"));
+  }
+}
+
+Script Connection::script_for(std::size_t case_index, std::size_t lane) const {
+  return {plan_,
+          tuning_,
+          traits_,
+          assignment_.side,
+          shape_.lane_links.at(lane),
+          work_for(plan_, tuning_, traits_, case_index, endpoint_->inline_bytes()),
+          tuning_.paces.at(case_index).depth};
+}
+
+LaneMemory Connection::memory_of(std::size_t lane) const {
+  const auto part = [&](const std::shared_ptr<Buffer>& buffer) {
+    return buffer ? buffer->data() + lane * memory_.lane_bytes : nullptr;
+  };
+  const std::uint32_t first = shape_.first_link(lane);
+  return {part(memory_.local), part(memory_.exposed), reinterpret_cast<Mailbox*>(memory_.mailboxes->data()) + first,
+          first};
+}
+
+Json Connection::settings_for(std::size_t case_index) const {
+  const Script script = script_for(case_index, 0);
+  const auto seconds = [](const std::optional<Duration>& span) {
+    return span ? Json(to_seconds(*span)) : Json(nullptr);
+  };
+  Json settings = {{"transport", route_.transport}};
+  settings.update(endpoint_->settings());
+  settings.update({{"loopback", loopback_},
+                   {"bidir", plan_.bidirectional},
+                   {"verified", plan_.verify},
+                   {"qps", or_null(plan_.queue_pairs)},
+                   {"threads", plan_.threads},
+                   {"depth", script.depth},
+                   {"batch", script.work.batch},
+                   {"signal_every", script.work.signal_every},
+                   {"receive_depth", tuning_.receive_slots},
+                   {"inline_bytes", endpoint_->inline_bytes()},
+                   {"inlined", script.work.inlined},
+                   {"arrival", arrival_word(script)},
+                   {"memory", "host"},
+                   {"remote_memory", "host"},
+                   {"duration_s", seconds(plan_.duration)},
+                   {"iters", or_null(plan_.iterations)},
+                   {"warmup_s", seconds(plan_.warmup)}});
+  return settings;
+}
+
+void Connection::say_goodbye() {
+  // From here on, a device event may be only the peer leaving first.
+  connected_ = false;
+  swap("goodbye", Json::object());
+}
+
+void Connection::close() {
+  connected_ = false;
+  board_.begin_step(fmt::format("closing {}", location_.name));
+  if (endpoint_) {
+    endpoint_->disconnect();
+  }
+  endpoint_.reset();
+  memory_ = {};
+  placement_.reset();
+  check_releases();
+}
+
+}  // namespace fabperf

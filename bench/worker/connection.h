@@ -1,0 +1,75 @@
+#pragma once
+
+#include <memory>
+#include <optional>
+
+#include "bench/board.h"
+#include "bench/loops/script.h"
+#include "bench/loops/verifier.h"
+#include "bench/route.h"
+#include "bench/worker/assignment.h"
+#include "bench/worker/conversation.h"
+#include "bench/worker/placement.h"
+
+namespace fabperf {
+
+/// Everything that one end sets up with its peer, and holds through all the cases of a repetition.
+class Connection final : public Pulse {
+ public:
+  Connection(const Assignment& assignment, Conversation& conversation, const Board& board);
+
+  /// Chooses the backend, opens the device, agrees on the settings and connects.
+  void establish(const std::vector<Backend>& available);
+  /// Returns once the peer, too, needs nothing more of the connection.
+  void say_goodbye();
+  /// Disconnects and releases, from any state. Throws if a release fails.
+  void close();
+
+  void step(std::string_view doing) override;
+  void check() override;
+
+  /// Sleeps until one of `fds` is readable, and throws if the device reports a fault or the run is abandoned.
+  void wait(std::vector<int> fds);
+  /// Swaps with the peer while no thread is running.
+  Json swap(std::string_view topic, const Json& own);
+  void warn(Problem warning) const;
+
+  [[nodiscard]] Script script_for(std::size_t case_index, std::size_t lane) const;
+  [[nodiscard]] LaneMemory memory_of(std::size_t lane) const;
+  /// What is in effect for a case, as the result records it.
+  [[nodiscard]] Json settings_for(std::size_t case_index) const;
+
+  void run_lane(LaneJob& job) const { backend_->run_lane(*endpoint_, job); }
+  [[nodiscard]] const Placement& placement() const { return *placement_; }
+  [[nodiscard]] const Location& location() const { return location_; }
+  [[nodiscard]] bool needs_greeting() const { return traits_.needs_greeting; }
+
+ private:
+  void open(const std::vector<Backend>& available);
+  void agree();
+  void allocate();
+  void connect();
+  void describe() const;
+  void explain_path() const;
+
+  const Assignment& assignment_;
+  const Plan& plan_;
+  Conversation& conversation_;
+  const Board& board_;
+
+  Route route_;
+  const Backend* backend_ = nullptr;
+  Location location_;
+  Traits traits_;
+  Tuning tuning_;
+  Shape shape_;
+  bool same_host_ = false;
+  bool loopback_ = false;
+  bool connected_ = false;
+
+  std::unique_ptr<Placement> placement_;
+  Memory memory_;
+  std::unique_ptr<Endpoint> endpoint_;
+};
+
+}  // namespace fabperf

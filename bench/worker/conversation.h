@@ -1,0 +1,26 @@
+#pragma once
+
+#include <functional>
+#include <string_view>
+
+#include "common/json_fwd.h"
+
+namespace fabperf {
+
+/// The two workers' talk outside the data path: addresses, barriers and final counts. The loops never touch it.
+class Conversation {
+ public:
+  /// Sleeps until the descriptor may be readable, and throws if the run fails meanwhile.
+  using Wait = std::function<void(int fd)>;
+
+  virtual ~Conversation() = default;
+
+  /// Gives the peer `own` and returns what it gave under the same topic, so it is also a barrier. The client speaks
+  /// first, which leaves the server silent and asleep while the client measures.
+  [[nodiscard]] virtual Json swap(std::string_view topic, const Json& own, const Wait& wait) = 0;
+
+  /// Tells the user's end something for the result: see docs/protocol.md.
+  virtual void report(const Json& news) = 0;
+};
+
+}  // namespace fabperf

@@ -1,0 +1,59 @@
+#include "bench/worker/crew.h"
+
+namespace fabperf {
+
+Crew::~Crew() {
+  if (!threads_.empty()) {
+    board_.stop() = Stop::abandon;
+  }
+  for (std::thread& thread : threads_) {
+    thread.join();
+  }
+}
+
+void Crew::start(const std::function<void(LaneJob&)>& run) {
+  reports_due_ = static_cast<unsigned>(jobs_.size());
+  threads_.reserve(jobs_.size());
+  for (LaneJob& job : jobs_) {
+    threads_.emplace_back([this, run, &job] {
+      try {
+        run(job);
+        job.report();
+      } catch (...) {
+        const std::lock_guard lock(failure_guard_);
+        failure_ = failure_ ? failure_ : std::current_exception();
+        cues_.bell.ring();
+      }
+    });
+  }
+}
+
+void Crew::cue(Stage stage) {
+  for (const LaneJob& job : jobs_) {
+    const bool reports = stage == Stage::finish || (stage != Stage::pause && job.script.leads.count != 0);
+    reports_due_ += reports ? 1 : 0;
+  }
+  cues_.stage.store(stage, std::memory_order_release);
+}
+
+bool Crew::has_reported() {
+  cues_.bell.silence();
+  rethrow_failure();
+  return cues_.reports == reports_due_;
+}
+
+void Crew::rethrow_failure() {
+  const std::lock_guard lock(failure_guard_);
+  if (failure_) {
+    std::rethrow_exception(failure_);
+  }
+}
+
+void Crew::join() {
+  for (std::thread& thread : threads_) {
+    thread.join();
+  }
+  threads_.clear();
+}
+
+}  // namespace fabperf

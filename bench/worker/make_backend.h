@@ -1,0 +1,26 @@
+#pragma once
+
+#include "bench/backends.h"
+#include "bench/worker/perform.h"
+#include "common/json.h"
+
+namespace fabperf {
+
+/// `E` is an Endpoint with a `with_lane(index, visit)` and a static `inventory()`.
+template <class E>
+[[nodiscard]] Backend make_backend(std::string_view name) {
+  Backend backend{name, ""};
+  backend.open = [](const Request& request, Pulse& pulse) -> std::unique_ptr<Endpoint> {
+    return std::make_unique<E>(request, pulse);
+  };
+  backend.run_lane = [](Endpoint& endpoint, LaneJob& job) {
+    static_cast<E&>(endpoint).with_lane(job.index, [&](auto& lane) { perform(lane, job); });
+  };
+  backend.inventory = E::inventory;
+  if constexpr (requires { E::ports(); }) {
+    backend.ports = E::ports;
+  }
+  return backend;
+}
+
+}  // namespace fabperf

@@ -1,0 +1,103 @@
+#include "bench/worker/placement.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <cstring>
+
+#include "common/host.h"
+#include "common/json.h"
+
+namespace fabperf {
+namespace {
+
+std::vector<unsigned> ids_of(const std::vector<Cpu>& cpus) {
+  std::vector<unsigned> ids(cpus.size());
+  std::ranges::transform(cpus, ids.begin(), &Cpu::id);
+  return ids;
+}
+
+std::string as_ranges(std::vector<unsigned> ids) {
+  std::ranges::sort(ids);
+  std::string text;
+  for (std::size_t first = 0, last = 0; first < ids.size(); first = ++last) {
+    while (last + 1 < ids.size() && ids[last + 1] == ids[last] + 1) {
+      ++last;
+    }
+    text +=
+        fmt::format("{}{}{}", first == 0 ? "" : ",", ids[first], last == first ? "" : fmt::format("-{}", ids[last]));
+  }
+  return text;
+}
+
+}  // namespace
+
+Placement::Placement(const std::vector<unsigned>& named) {
+  for (const unsigned id : named) {
+    const auto cpu = std::ranges::find(topology_.cpus(), id, &Cpu::id);
+    if (cpu == topology_.cpus().end()) {
+      throw machine_error("no_cpu", fmt::format("CPU {} is not one that this process may use", id),
+                          "choose from " + as_ranges(ids_of(topology_.cpus())));
+    }
+    named_.push_back(*cpu);
+  }
+}
+
+void Placement::settle_near(std::optional<unsigned> node, unsigned pollers) {
+  nic_node_ = node;
+  pollers_ = pollers;
+  std::vector<Cpu> near = topology_.cpus();
+  std::erase_if(near, [&](const Cpu& cpu) { return cpu.node != node; });
+  if (pollers == 0 && !named_.empty()) {
+    near = named_;
+  }
+  if (!near.empty()) {
+    topology_.confine_thread(ids_of(near));
+  }
+  for (unsigned lane = 0; lane < pollers && !named_.empty(); ++lane) {
+    claims_.claim(named_[lane % named_.size()]);
+  }
+}
+
+void Placement::choose_cpus() {
+  while (claims_.claimed().size() < pollers_) {
+    claims_.claim_best(topology_.cpus(), nic_node_);
+  }
+}
+
+std::shared_ptr<Buffer> Placement::allocate(std::uint64_t bytes, std::byte filling, Pulse& pulse) {
+  auto buffer = std::make_shared<Buffer>(bytes);
+  // With no NIC to be near, be near the thread.
+  std::optional<unsigned> node = nic_node_;
+  if (!node && !claims_.claimed().empty()) {
+    node = std::ranges::find(topology_.cpus(), claims_.claimed().front(), &Cpu::id)->node;
+  }
+  if (node) {
+    topology_.prefer_node(*buffer, *node);
+  }
+  constexpr std::uint64_t chunk = 16U << 20U;
+  for (std::uint64_t done = 0; done < bytes; done += chunk) {
+    pulse.step("preparing " + format_bytes(bytes) + " of buffers");
+    std::memset(buffer->data() + done, std::to_integer<int>(filling), std::min(chunk, bytes - done));
+  }
+  memory_node_ = memory_node_ ? memory_node_ : topology_.node_of(*buffer);
+  return buffer;
+}
+
+Json Placement::describe() const {
+  const std::vector<unsigned>& cpus = claims_.claimed();
+  return {{"cpus", cpus},
+          {"governor", or_null(governor_of(cpus.empty() ? topology_.cpus().front().id : cpus.front()))},
+          {"memory_numa_node", or_null(memory_node_)}};
+}
+
+void require_memory(std::uint64_t bytes) {
+  if (const std::uint64_t available = available_memory(); bytes > available) {
+    throw machine_error("out_of_memory",
+                        fmt::format("this run needs {} of buffers on this machine, which has {} available",
+                                    format_bytes(bytes), format_bytes(available)),
+                        "lower --size or --threads, or with --verify, --depth or --qps");
+  }
+}
+
+}  // namespace fabperf

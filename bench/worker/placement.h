@@ -1,0 +1,43 @@
+#pragma once
+
+#include <optional>
+#include <vector>
+
+#include "common/cpu_claims.h"
+#include "common/json_fwd.h"
+#include "transports/endpoint.h"
+
+namespace fabperf {
+
+/// Where one end's threads and buffers go: near the NIC, and within what the process inherited.
+class Placement {
+ public:
+  /// Throws if `named` has a CPU that this process may not use.
+  explicit Placement(const std::vector<unsigned>& named);
+
+  /// Moves the calling thread near the NIC, so that the queues it creates are there too, and claims any named CPUs.
+  /// Both ends do this before either chooses, so that a choice never takes a CPU that the other end was told to use.
+  void settle_near(std::optional<unsigned> node, unsigned pollers);
+  void choose_cpus();
+
+  void pin_lane(std::size_t lane) const { topology_.confine_thread({claims_.claimed().at(lane)}); }
+  [[nodiscard]] bool crowded() const { return claims_.crowded(); }
+
+  /// A buffer whose every page exists and holds `filling`.
+  [[nodiscard]] std::shared_ptr<Buffer> allocate(std::uint64_t bytes, std::byte filling, Pulse& pulse);
+
+  [[nodiscard]] Json describe() const;
+
+ private:
+  Topology topology_;
+  CpuClaims claims_;
+  std::vector<Cpu> named_;
+  std::optional<unsigned> nic_node_;
+  std::optional<unsigned> memory_node_;
+  unsigned pollers_ = 0;
+};
+
+/// Throws unless this machine can spare `bytes`.
+void require_memory(std::uint64_t bytes);
+
+}  // namespace fabperf

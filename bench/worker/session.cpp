@@ -1,0 +1,189 @@
+#include "bench/worker/session.h"
+
+#include <fmt/format.h>
+#include <sys/resource.h>
+
+#include "bench/worker/connection.h"
+#include "bench/worker/crew.h"
+#include "common/json.h"
+
+namespace fabperf {
+namespace {
+
+Measurement::Usage process_usage() {
+  rusage usage{};
+  getrusage(RUSAGE_SELF, &usage);
+  const auto seconds = [](const timeval& time) {
+    return static_cast<double>(time.tv_sec) + static_cast<double>(time.tv_usec) / 1e6;
+  };
+  return {seconds(usage.ru_utime), seconds(usage.ru_stime)};
+}
+
+/// Conducts this end's threads through one case, in step with the peer.
+class CaseRun {
+ public:
+  CaseRun(const Assignment& assignment, Conversation& conversation, const Board& board, Connection& connection,
+          std::size_t index)
+      : assignment_(assignment),
+        conversation_(conversation),
+        board_(board),
+        connection_(connection),
+        index_(index),
+        crew_(board) {}
+
+  /// Returns false if either end asked to stop before there was anything to measure.
+  bool run(std::vector<std::unique_ptr<LaneState>>& states) {
+    start_crew(states);
+    await_crew("posting receives");
+    if (agree_to_stop("ready")) {
+      return false;
+    }
+    conversation_.report({{"case", index_}, {"settings", connection_.settings_for(index_)}});
+    play(Stage::greet, "making first contact");
+    if (index_ == 0 && connection_.needs_greeting()) {
+      swap("greeted", Json::object());
+    }
+    play(Stage::warm_up, "warming up");
+    swap("warm", Json::object());
+    crew_.cue(Stage::pause);
+    const PortCounters counters = read_counters(connection_.location());
+    if (agree_to_stop("start")) {
+      return false;
+    }
+    Measurement measurement = measure();
+    measurement.counters = changes(counters, read_counters(connection_.location()));
+    conversation_.report({{"case", index_}, {"measured", measurement}});
+    board_.set_open_case(std::nullopt);
+    return true;
+  }
+
+ private:
+  void start_crew(std::vector<std::unique_ptr<LaneState>>& states) {
+    const Plan& plan = assignment_.plan;
+    const bool crowded = connection_.placement().crowded();
+    if (crowded) {
+      connection_.warn(
+          warning("shared_cpu",
+                  "there are fewer free cores than polling threads, so threads take turns and the figures are low",
+                  "use fewer --threads, widen --cpus or the CPU mask, or wait for other runs on this host"));
+    }
+    const bool greets = index_ == 0 && connection_.needs_greeting() && assignment_.side == Side::client;
+    for (std::size_t lane = 0; lane < plan.threads; ++lane) {
+      Script script = connection_.script_for(index_, lane);
+      script.crowded = crowded;
+      if (script.polls()) {
+        crew_.jobs().push_back({lane,
+                                plan.threads,
+                                script,
+                                {plan.iterations, plan.duration.value_or(Duration(0))},
+                                plan.warmup,
+                                plan.series_width(),
+                                greets,
+                                crew_.cues(),
+                                board_});
+      }
+    }
+    crew_.start([&connection = connection_, &states](LaneJob& job) {
+      connection.placement().pin_lane(job.index);
+      std::unique_ptr<LaneState>& state = states[job.index];
+      if (!state) {
+        state = std::make_unique<LaneState>(job.script.links, connection.memory_of(job.index));
+      }
+      job.state = state.get();
+      connection.run_lane(job);
+    });
+  }
+
+  Measurement measure() {
+    const bool measures = assignment_.plan.measures(assignment_.side);
+    const Measurement::Usage before = process_usage();
+    board_.set_open_case(measures ? std::optional(index_) : std::nullopt);
+    play(Stage::measure, "measuring");
+    Json posted = Json::array();
+    for (std::size_t lane = 0; lane < assignment_.plan.threads; ++lane) {
+      posted.push_back(measures ? crew_.jobs()[lane].posted : 0);
+    }
+    const Json peer = swap("counts", {{"posted", std::move(posted)}});
+    Measurement::Usage usage = process_usage();
+    usage.user_s -= before.user_s;
+    usage.system_s -= before.system_s;
+    for (LaneJob& job : crew_.jobs()) {
+      job.expected = peer.at("posted").at(job.index).get<std::uint64_t>();
+    }
+    play(Stage::finish, "counting the last arrivals");
+    crew_.join();
+    for (const LaneJob& job : crew_.jobs()) {
+      usage.preemptions += job.preemptions;
+    }
+    return {measures ? std::optional(board_.flow()) : std::nullopt, usage, {}};
+  }
+
+  void play(Stage stage, std::string_view doing) {
+    crew_.cue(stage);
+    await_crew(doing);
+  }
+
+  void await_crew(std::string_view doing) {
+    const Plan& plan = assignment_.plan;
+    connection_.step(fmt::format("{} ({} of {} bytes on {})", doing, name_of(plan.op), plan.sizes[index_],
+                                 connection_.location().name));
+    while (!crew_.has_reported()) {
+      connection_.wait({crew_.cues().bell.fd()});
+    }
+  }
+
+  Json swap(std::string_view topic, const Json& own) {
+    return conversation_.swap(topic, own, [this](int fd) {
+      connection_.wait({fd, crew_.cues().bell.fd()});
+      static_cast<void>(crew_.has_reported());
+    });
+  }
+
+  bool agree_to_stop(std::string_view topic) {
+    const bool stop = board_.stop() != Stop::no;
+    return swap(topic, {{"stop", stop}}).at("stop").get<bool>() || stop;
+  }
+
+  const Assignment& assignment_;
+  Conversation& conversation_;
+  const Board& board_;
+  Connection& connection_;
+  std::size_t index_;
+  Crew crew_;
+};
+
+/// Runs `work`, and reports whatever it throws.
+template <class Work>
+void reporting_failure(Conversation& conversation, Work work) {
+  try {
+    work();
+  } catch (const Abandoned&) {
+    // The supervisor told us to leave, and knows why.
+  } catch (...) {
+    conversation.report({{"failed", current_problem()}});
+  }
+}
+
+}  // namespace
+
+void run_session(const Assignment& assignment, const std::vector<Backend>& available, Conversation& conversation,
+                 const Board& board) {
+  Connection connection(assignment, conversation, board);
+  std::vector<std::unique_ptr<LaneState>> states(assignment.plan.threads);
+  // Outside the guarded part, so that a failure is reported before we wait for threads that may be stuck.
+  std::unique_ptr<CaseRun> current;
+  reporting_failure(conversation, [&] {
+    connection.establish(available);
+    for (std::size_t index = 0; index < assignment.plan.sizes.size(); ++index) {
+      current = std::make_unique<CaseRun>(assignment, conversation, board, connection, index);
+      if (!current->run(states)) {
+        return;
+      }
+    }
+    connection.say_goodbye();
+  });
+  current.reset();
+  reporting_failure(conversation, [&] { connection.close(); });
+}
+
+}  // namespace fabperf

@@ -1,0 +1,80 @@
+#include "bench/worker/worker.h"
+
+#include <fmt/format.h>
+
+#include "bench/loops/meter.h"
+#include "bench/worker/session.h"
+#include "common/channel.h"
+#include "common/json.h"
+#include "common/process.h"
+
+namespace fabperf {
+namespace {
+
+/// fabperf's own conversation. The supervisors carry it over their control connection.
+class RelayedConversation final : public Conversation {
+ public:
+  RelayedConversation(Channel& supervisor, Side side) : supervisor_(supervisor), side_(side) {}
+
+  Json swap(std::string_view topic, const Json& own, const Wait& wait) override {
+    const Json message = {{"type", "talk"}, {"topic", topic}, {"body", own}};
+    if (side_ == Side::client) {
+      say(message);
+    }
+    Json heard = listen(wait);
+    if (heard.at("topic") != topic) {
+      throw protocol_error(fmt::format("it spoke of {} when the topic was {}", to_text(heard.at("topic")), topic));
+    }
+    if (side_ == Side::server) {
+      say(message);
+    }
+    return std::move(heard.at("body"));
+  }
+
+  void report(const Json& news) override { say({{"type", "report"}, {"news", news}}); }
+
+ private:
+  void say(const Json& message) {
+    supervisor_.send(message);
+    // No deadline is needed: the supervisor reads, kills us, or dies and takes us with it.
+    supervisor_.flush(Deadline::max());
+  }
+
+  Json listen(const Wait& wait) {
+    while (true) {
+      std::optional<Json> message = supervisor_.receive();
+      if (message && message->at("type") == "talk") {
+        return std::move(*message);
+      }
+      if (supervisor_.closed()) {
+        throw Abandoned();
+      }
+      wait(supervisor_.fd());
+    }
+  }
+
+  Channel& supervisor_;
+  Side side_;
+};
+
+}  // namespace
+
+void run_worker() {
+  die_with_parent();
+  raise_soft_limits();
+  Channel supervisor(inherited_fd(0));
+  std::optional<Json> orders = supervisor.receive();
+  while (!orders && !supervisor.closed()) {
+    std::array input{supervisor.interest()};
+    wait_for(input, Deadline::max());
+    orders = supervisor.receive();
+  }
+  if (orders) {
+    const Assignment assignment = assignment_from_json(*orders);
+    const Board board(inherited_fd(1), assignment.plan.threads);
+    RelayedConversation conversation(supervisor, assignment.side);
+    run_session(assignment, backends(), conversation, board);
+  }
+}
+
+}  // namespace fabperf

@@ -1,0 +1,35 @@
+# fabperf_backend(NAME MODULES pkg-config-module... PACKAGE text [HEADERS_ONLY])
+#
+# Builds the folder transports/NAME and registers fabperf::NAME::Endpoint, if the modules are there. Otherwise the
+# backend is off, and both this step and the program say which package would turn it on. HEADERS_ONLY is for a library
+# that the backend loads itself. -DFABPERF_WITH_<NAME>=OFF leaves a backend out.
+function(fabperf_backend name)
+  cmake_parse_arguments(ARG "HEADERS_ONLY" "PACKAGE" "MODULES" ${ARGN})
+  string(TOUPPER "${name}" upper)
+  option(FABPERF_WITH_${upper} "Build the ${name} backend if its library is there" ON)
+  pkg_check_modules(${upper} QUIET IMPORTED_TARGET ${ARG_MODULES})
+
+  if(NOT ${upper}_FOUND OR NOT FABPERF_WITH_${upper})
+    message(STATUS "fabperf: backend ${name} is OFF: it needs ${ARG_PACKAGE}, and FABPERF_WITH_${upper}=ON")
+    set_property(GLOBAL APPEND PROPERTY FABPERF_BACKEND_ENTRIES "Backend{\"${name}\", \"${ARG_PACKAGE}\"}")
+    return()
+  endif()
+
+  message(STATUS "fabperf: backend ${name} is on")
+  file(GLOB sources CONFIGURE_DEPENDS "${CMAKE_CURRENT_SOURCE_DIR}/${name}/*.cpp")
+  target_sources(fabperf_transports PRIVATE ${sources})
+  target_include_directories(fabperf_transports SYSTEM PUBLIC ${${upper}_INCLUDE_DIRS})
+  if(NOT ARG_HEADERS_ONLY)
+    target_link_libraries(fabperf_transports PUBLIC PkgConfig::${upper})
+  endif()
+  set_property(GLOBAL APPEND PROPERTY FABPERF_BACKEND_ENTRIES "make_backend<${name}::Endpoint>(\"${name}\")")
+  set_property(GLOBAL APPEND_STRING PROPERTY FABPERF_BACKEND_INCLUDES "#include \"transports/${name}/endpoint.h\"\n")
+endfunction()
+
+# Writes the header through which bench/backends.cpp learns of them.
+function(fabperf_write_backend_list file)
+  get_property(entries GLOBAL PROPERTY FABPERF_BACKEND_ENTRIES)
+  get_property(includes GLOBAL PROPERTY FABPERF_BACKEND_INCLUDES)
+  list(JOIN entries ", " entries)
+  file(CONFIGURE OUTPUT "${file}" CONTENT "#pragma once\n${includes}#define FABPERF_BACKENDS ${entries}\n")
+endfunction()

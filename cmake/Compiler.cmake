@@ -1,0 +1,34 @@
+# An unoptimised benchmark gives wrong figures without any sign, so it is never the default.
+if(NOT CMAKE_BUILD_TYPE AND NOT CMAKE_CONFIGURATION_TYPES)
+  set(CMAKE_BUILD_TYPE Release CACHE STRING "Build type" FORCE)
+endif()
+
+set(CMAKE_CXX_STANDARD 20)
+set(CMAKE_CXX_STANDARD_REQUIRED ON)
+set(CMAKE_CXX_EXTENSIONS OFF)
+set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+set(CMAKE_RUNTIME_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}")
+# A library that was found outside the system's folders is still found once installed.
+set(CMAKE_INSTALL_RPATH_USE_LINK_PATH ON)
+
+# Most of the compile time goes on the JSON library's templates, so each folder pays for them once.
+if(NOT DEFINED CMAKE_UNITY_BUILD)
+  set(CMAKE_UNITY_BUILD ON)
+endif()
+set(CMAKE_UNITY_BUILD_BATCH_SIZE 0)
+
+include_directories("${PROJECT_SOURCE_DIR}")
+add_compile_options(-Wall -Wextra -Wpedantic -Wshadow -Wconversion -Wsign-conversion -Wnon-virtual-dtor
+                    -Wno-missing-field-initializers)
+if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU" AND CMAKE_CXX_COMPILER_VERSION MATCHES "^12\\.")
+  # GCC 12 sees an impossible overlap inside std::string's own concatenation.
+  add_compile_options(-Wno-restrict)
+endif()
+if(FABPERF_WERROR)
+  add_compile_options(-Werror)
+endif()
+if(FABPERF_SANITIZE)
+  add_compile_options("-fsanitize=${FABPERF_SANITIZE}" -fno-sanitize-recover=all -fno-omit-frame-pointer)
+  add_link_options("-fsanitize=${FABPERF_SANITIZE}")
+  add_compile_definitions(_GLIBCXX_ASSERTIONS)
+endif()

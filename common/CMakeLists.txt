@@ -1,0 +1,6 @@
+file(GLOB sources CONFIGURE_DEPENDS *.cpp)
+add_library(fabperf_common STATIC ${sources})
+target_compile_definitions(fabperf_common PRIVATE FABPERF_VERSION="${PROJECT_VERSION}")
+target_link_libraries(fabperf_common
+  PUBLIC fmt::fmt nlohmann_json::nlohmann_json Threads::Threads ${CMAKE_DL_LIBS}
+  PRIVATE PkgConfig::HWLOC PkgConfig::SODIUM)

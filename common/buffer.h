@@ -1,0 +1,39 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+
+#include "common/fd.h"
+
+namespace fabperf {
+
+inline constexpr std::size_t cache_line_bytes = 64;
+
+[[nodiscard]] constexpr std::uint64_t round_up(std::uint64_t value, std::uint64_t multiple) {
+  return (value + multiple - 1) / multiple * multiple;
+}
+
+/// Page-aligned, zeroed memory. No page exists until it is touched.
+class Buffer {
+ public:
+  explicit Buffer(std::size_t bytes);
+  /// A view of a file from shared_memory_file, which other processes may map too.
+  Buffer(const Fd& file, std::size_t bytes);
+  Buffer(const Buffer&) = delete;
+  Buffer& operator=(const Buffer&) = delete;
+  ~Buffer();
+
+  [[nodiscard]] std::byte* data() const { return data_; }
+  [[nodiscard]] std::size_t size() const { return size_; }
+
+ private:
+  Buffer(std::size_t bytes, int flags, int fd);
+
+  std::byte* data_;
+  std::size_t size_;
+};
+
+/// A file with no name, so nothing is left when the last process that holds it dies.
+[[nodiscard]] Fd shared_memory_file(std::size_t bytes);
+
+}  // namespace fabperf

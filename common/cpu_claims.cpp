@@ -1,0 +1,87 @@
+#include "common/cpu_claims.h"
+
+#include <fcntl.h>
+
+#include <algorithm>
+#include <cerrno>
+#include <tuple>
+
+namespace fabperf {
+namespace {
+
+// Each CPU has a row of bytes: one for its physical core, then one seat for each claim on the CPU itself.
+constexpr unsigned seats_per_cpu = 1023;
+constexpr off_t first_row = 0xfab9e7f00000;
+
+off_t core_byte(unsigned cpu) { return first_row + off_t{cpu} * (seats_per_cpu + 1); }
+off_t seat_byte(unsigned cpu, unsigned seat) { return core_byte(cpu) + 1 + seat; }
+
+struct flock write_lock(off_t first, off_t length) {
+  struct flock lock {};
+  lock.l_type = F_WRLCK;
+  lock.l_whence = SEEK_SET;
+  lock.l_start = first;
+  lock.l_len = length;
+  return lock;
+}
+
+}  // namespace
+
+CpuClaims::CpuClaims(const Path& lock_file) : file_(open(lock_file.c_str(), O_WRONLY | O_CLOEXEC)) {}
+
+bool CpuClaims::try_lock(off_t byte) {
+  struct flock lock = write_lock(byte, 1);
+  // Where locks do not work at all, this process at least keeps its own threads apart.
+  if (std::ranges::count(held_, byte) != 0 || (fcntl(file_.get(), F_OFD_SETLK, &lock) != 0 && errno == EAGAIN)) {
+    return false;
+  }
+  held_.push_back(byte);
+  return true;
+}
+
+bool CpuClaims::try_seat(const Cpu& cpu, unsigned seat) {
+  if (!try_lock(seat_byte(cpu.id, seat))) {
+    return false;
+  }
+  try_lock(core_byte(cpu.core));
+  claimed_.push_back(cpu.id);
+  return true;
+}
+
+unsigned CpuClaims::claim_best(std::vector<Cpu> cpus, std::optional<unsigned> node) {
+  // Core 0 goes last, because it takes most of the kernel's housekeeping.
+  std::ranges::sort(cpus, {},
+                    [&](const Cpu& cpu) { return std::tuple(node && cpu.node != *node, cpu.core == 0, cpu.id); });
+  for (const Cpu& cpu : cpus) {
+    if (try_lock(core_byte(cpu.core)) && try_seat(cpu, 0)) {
+      return cpu.id;
+    }
+  }
+  for (unsigned seat = 0; seat < seats_per_cpu; ++seat) {
+    for (const Cpu& cpu : cpus) {
+      if (try_seat(cpu, seat)) {
+        return cpu.id;
+      }
+    }
+  }
+  return claimed_.emplace_back(cpus.at(claimed_.size() % cpus.size()).id);
+}
+
+void CpuClaims::claim(const Cpu& cpu) {
+  for (unsigned seat = 0; seat < seats_per_cpu; ++seat) {
+    if (try_seat(cpu, seat)) {
+      return;
+    }
+  }
+  claimed_.push_back(cpu.id);
+}
+
+bool CpuClaims::crowded() const {
+  return std::ranges::any_of(claimed_, [&](unsigned cpu) {
+    struct flock others = write_lock(seat_byte(cpu, 0), seats_per_cpu);
+    return std::ranges::count(claimed_, cpu) > 1 ||
+           (fcntl(file_.get(), F_OFD_GETLK, &others) == 0 && others.l_type != F_UNLCK);
+  });
+}
+
+}  // namespace fabperf

@@ -1,0 +1,82 @@
+#include "common/error.h"
+
+#include <fmt/format.h>
+#include <sys/resource.h>
+
+#include <cerrno>
+#include <new>
+#include <system_error>
+
+#include "common/json.h"
+#include "common/units.h"
+
+namespace fabperf {
+namespace {
+
+std::string hint_for_errno(int error_number) {
+  rlimit limit{};
+  switch (error_number) {
+    case ENOMEM:
+      if (getrlimit(RLIMIT_MEMLOCK, &limit) == 0 && limit.rlim_cur != RLIM_INFINITY) {
+        return fmt::format("the locked-memory limit is {}; raise it (ulimit -l unlimited), or lower --size or --qps",
+                           format_bytes(limit.rlim_cur));
+      }
+      return "lower --size, --depth or --qps";
+    case EMFILE:
+    case ENFILE:
+      return "raise the limit on open files (ulimit -n), or lower --qps";
+    case EACCES:
+    case EPERM:
+      return "check this user's permissions, for RDMA those of /dev/infiniband/*";
+    default:
+      return "the kernel log (dmesg) may say more";
+  }
+}
+
+}  // namespace
+
+Error usage_error(std::string message, std::string hint) {
+  return Error({Exit::usage, "bad_input", std::move(message), std::move(hint), {}});
+}
+
+Error machine_error(std::string code, std::string message, std::string hint) {
+  return Error({Exit::machine, std::move(code), std::move(message), std::move(hint), {}});
+}
+
+Error peer_error(std::string code, std::string message, std::string hint) {
+  return Error({Exit::peer, std::move(code), std::move(message), std::move(hint), {}});
+}
+
+Error protocol_error(const std::string& detail) {
+  return peer_error("protocol", "the other end does not speak fabperf's protocol: " + detail,
+                    "check that `fabperf serve` is what listens on that port, and compare `fabperf --version`");
+}
+
+Problem warning(std::string code, std::string message, std::string hint) {
+  return {Exit::ok, std::move(code), std::move(message), std::move(hint), {}};
+}
+
+std::string errno_text(int error_number) { return std::generic_category().message(error_number); }
+
+Error call_error(const std::string& action, int error_number) {
+  return machine_error("call_failed", fmt::format("{} failed: {}", action, errno_text(error_number)),
+                       hint_for_errno(error_number));
+}
+
+Problem current_problem() {
+  try {
+    throw;
+  } catch (const Error& error) {
+    return error.problem();
+  } catch (const Json::exception& error) {
+    return protocol_error(error.what()).problem();
+  } catch (const std::bad_alloc&) {
+    return machine_error("out_of_memory", "out of memory", "lower --size, --depth or --qps").problem();
+  } catch (const std::system_error& error) {
+    return call_error("a system call", error.code().value()).problem();
+  } catch (const std::exception& error) {
+    return machine_error("internal", error.what(), "this is a fault in fabperf; please report it").problem();
+  }
+}
+
+}  // namespace fabperf

@@ -1,0 +1,53 @@
+#pragma once
+
+#include <exception>
+#include <string>
+#include <utility>
+
+namespace fabperf {
+
+/// Process exit codes. Scripts depend on these values.
+enum class Exit : int {
+  ok = 0,
+  usage = 2,
+  machine = 3,
+  peer = 4,
+  corrupt = 5,
+  hung_up = 129,
+  interrupted = 130,
+  terminated = 143,
+};
+
+/// An error or a warning as users see it.
+struct Problem {
+  Exit exit = Exit::ok;  ///< `ok` for a warning.
+  std::string code;      ///< A stable word for scripts.
+  std::string message;   ///< The cause.
+  std::string hint;      ///< The fix.
+  std::string side;      ///< "client" or "server", filled in by whoever knows.
+};
+
+class Error : public std::exception {
+ public:
+  explicit Error(Problem problem) : problem_(std::move(problem)) {}
+  [[nodiscard]] const char* what() const noexcept override { return problem_.message.c_str(); }
+  [[nodiscard]] const Problem& problem() const { return problem_; }
+
+ private:
+  Problem problem_;
+};
+
+[[nodiscard]] Error usage_error(std::string message, std::string hint);
+[[nodiscard]] Error machine_error(std::string code, std::string message, std::string hint);
+[[nodiscard]] Error peer_error(std::string code, std::string message, std::string hint);
+[[nodiscard]] Error protocol_error(const std::string& detail);
+[[nodiscard]] Problem warning(std::string code, std::string message, std::string hint);
+
+/// A failed system or library call, with the limit or permission that usually causes this errno.
+[[nodiscard]] Error call_error(const std::string& action, int error_number);
+[[nodiscard]] std::string errno_text(int error_number);
+
+/// Describes the exception being handled. Call it only inside a catch block.
+[[nodiscard]] Problem current_problem();
+
+}  // namespace fabperf

@@ -1,0 +1,57 @@
+#pragma once
+
+#include <cstdint>
+#include <filesystem>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "common/fd.h"
+
+namespace fabperf {
+
+using Path = std::filesystem::path;
+
+/// Up to `most` bytes of a file. Empty, with errno set, when it cannot be read.
+[[nodiscard]] std::optional<std::string> read_file(const Path& path, std::size_t most = 65536);
+
+/// The first line of a file such as sysfs has, trimmed; "" when it cannot be read.
+[[nodiscard]] std::string read_line(const Path& path);
+
+/// The number that starts a file.
+[[nodiscard]] std::optional<std::int64_t> read_number(const Path& path);
+
+/// The names in a folder, sorted; none when it cannot be read.
+[[nodiscard]] std::vector<std::string> list_folder(const Path& path);
+
+/// The name of the file that a link finally leads to, or "".
+[[nodiscard]] std::string link_target_name(const Path& path);
+
+/// fabperf's folder under an XDG variable, or under its default inside $HOME. Empty when neither is set.
+[[nodiscard]] Path xdg_folder(const char* variable, const char* default_in_home);
+
+/// Writes everything, or throws an error that names `what`.
+void write_all(int fd, std::string_view bytes, const std::string& what);
+
+/// A file that takes the place of `path` only once it is whole, so that a failure leaves the old one intact.
+class Replacement {
+ public:
+  /// With `mode`, the file has exactly those permissions. Otherwise it keeps the old file's, or follows the umask.
+  explicit Replacement(const Path& path, std::optional<mode_t> mode = std::nullopt);
+  Replacement(const Replacement&) = delete;
+  Replacement& operator=(const Replacement&) = delete;
+  ~Replacement();
+
+  [[nodiscard]] int fd() const { return fd_.get(); }
+  void commit();
+  /// Like commit, but leaves a file that is already there.
+  void commit_if_absent();
+
+ private:
+  Path path_;
+  Path temporary_;
+  Fd fd_;
+};
+
+}  // namespace fabperf

@@ -1,0 +1,28 @@
+#pragma once
+
+#include <cstdint>
+#include <string>
+
+#include "common/files.h"
+#include "common/json_fwd.h"
+
+namespace fabperf {
+
+/// Host name, CPU, governor and kernel, as the result document holds them.
+[[nodiscard]] Json describe_host();
+
+/// The frequency governor of one CPU, or "" where there is none.
+[[nodiscard]] std::string governor_of(unsigned cpu);
+
+/// Equal for two processes exactly when they run on the same kernel.
+[[nodiscard]] std::string boot_id();
+
+/// The bytes that this process can still have: what the kernel calls available, within any cgroup's limit.
+[[nodiscard]] std::uint64_t available_memory(const Path& root = "/");
+
+/// The version in the file name of the shared library that holds `symbol`, such as "1.14.44.0".
+[[nodiscard]] std::string library_version(const void* symbol);
+
+[[nodiscard]] const char* own_version();
+
+}  // namespace fabperf

@@ -1,0 +1,34 @@
+#pragma once
+
+#include <nlohmann/json.hpp>
+#include <optional>
+#include <string>
+#include <string_view>
+
+#include "common/error.h"
+#include "common/json_fwd.h"
+
+namespace fabperf {
+
+/// Serialises without ever throwing: bytes that are not UTF-8 become U+FFFD.
+[[nodiscard]] std::string to_text(const Json& value, int indent = -1);
+
+/// Parses a peer's message, refusing nesting deep enough to overflow the stack when it is copied.
+[[nodiscard]] Json parse_message(std::string_view text);
+
+template <class T>
+[[nodiscard]] Json or_null(const std::optional<T>& value) {
+  return value ? Json(*value) : Json(nullptr);
+}
+
+/// Text that could not be read is null in a document, not "".
+[[nodiscard]] Json or_null(const std::string& text);
+
+/// The form in result documents: code, side, message, hint.
+[[nodiscard]] Json describe(const Problem& problem);
+
+/// The form between processes, which also carries the exit code.
+void to_json(Json& json, const Problem& problem);
+void from_json(const Json& json, Problem& problem);
+
+}  // namespace fabperf

@@ -1,0 +1,126 @@
+#include "common/process.h"
+
+#include <fcntl.h>
+#include <fmt/format.h>
+#include <spawn.h>
+#include <sys/prctl.h>
+#include <sys/resource.h>
+#include <sys/wait.h>
+
+#include <cerrno>
+#include <csignal>
+#include <cstring>
+#include <filesystem>
+#include <thread>
+
+#include "common/error.h"
+
+namespace fabperf {
+namespace {
+
+constexpr int first_inherited_fd = 3;
+
+/// By name where possible, which tools such as valgrind need. After an upgrade only the link reaches this version.
+std::string own_program() {
+  std::error_code error;
+  const std::string path = std::filesystem::read_symlink("/proc/self/exe", error);
+  return error || path.ends_with(" (deleted)") ? "/proc/self/exe" : path;
+}
+
+}  // namespace
+
+Child::Child(const std::vector<std::string>& arguments, const std::vector<int>& descriptors, Output output) {
+  // Copies above the target numbers, so that placing one descriptor cannot overwrite the next.
+  std::vector<Fd> copies;
+  for (const int fd : descriptors) {
+    if (!copies.emplace_back(fcntl(fd, F_DUPFD_CLOEXEC, first_inherited_fd + static_cast<int>(descriptors.size())))) {
+      throw call_error("passing a descriptor to a new process", errno);
+    }
+  }
+  const std::string program = own_program();
+  std::vector<std::string> words{"fabperf"};
+  words.insert(words.end(), arguments.begin(), arguments.end());
+  std::vector<char*> argv(words.size() + 1, nullptr);
+  for (std::size_t index = 0; index < words.size(); ++index) {
+    argv[index] = words[index].data();
+  }
+
+  posix_spawn_file_actions_t actions;
+  posix_spawn_file_actions_init(&actions);
+  int target = first_inherited_fd;
+  for (const Fd& copy : copies) {
+    posix_spawn_file_actions_adddup2(&actions, copy.get(), target++);
+  }
+  if (output == Output::to_stderr) {
+    posix_spawn_file_actions_adddup2(&actions, STDERR_FILENO, STDOUT_FILENO);
+  }
+  sigset_t blocked;
+  sigemptyset(&blocked);
+  for (const int number : {SIGINT, SIGTERM, SIGHUP}) {
+    sigaddset(&blocked, number);
+  }
+  posix_spawnattr_t attributes;
+  posix_spawnattr_init(&attributes);
+  posix_spawnattr_setsigmask(&attributes, &blocked);
+  posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETSIGMASK);
+  const int error = posix_spawn(&pid_, program.c_str(), &actions, &attributes, argv.data(), environ);
+  posix_spawnattr_destroy(&attributes);
+  posix_spawn_file_actions_destroy(&actions);
+  if (error != 0) {
+    throw call_error("starting " + program, error);
+  }
+}
+
+Child::~Child() {
+  send_signal(SIGKILL);
+  // Bounded, because a process stuck in a driver cannot be killed.
+  wait_until(Steady::now() + std::chrono::seconds(1));
+}
+
+void Child::send_signal(int number) const {
+  if (!status_) {
+    kill(pid_, number);
+  }
+}
+
+std::optional<int> Child::wait_until(Deadline deadline) {
+  using namespace std::chrono_literals;
+  for (Duration pause = 50us; !status_; pause = std::min<Duration>(pause * 2, 5ms)) {
+    int status = 0;
+    if (waitpid(pid_, &status, WNOHANG) != 0) {
+      status_ = status;
+    } else if (Steady::now() >= deadline) {
+      break;
+    } else {
+      std::this_thread::sleep_for(pause);
+    }
+  }
+  return status_;
+}
+
+Fd inherited_fd(int position) {
+  const int fd = first_inherited_fd + position;
+  if (fcntl(fd, F_SETFD, FD_CLOEXEC) != 0) {
+    throw usage_error("this command is only for fabperf to start", "see `fabperf --help`");
+  }
+  return Fd(fd);
+}
+
+void die_with_parent() { prctl(PR_SET_PDEATHSIG, SIGKILL); }
+
+std::string describe_status(int status) {
+  return WIFSIGNALED(status)
+             ? fmt::format("was killed by signal {} ({})", WTERMSIG(status), strsignal(WTERMSIG(status)))
+             : fmt::format("exited with status {}", WEXITSTATUS(status));
+}
+
+void raise_soft_limits() {
+  for (const auto resource : {RLIMIT_MEMLOCK, RLIMIT_NOFILE}) {
+    if (rlimit limit{}; getrlimit(resource, &limit) == 0) {
+      limit.rlim_cur = limit.rlim_max;
+      setrlimit(resource, &limit);
+    }
+  }
+}
+
+}  // namespace fabperf

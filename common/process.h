@@ -1,0 +1,47 @@
+#pragma once
+
+#include <sys/types.h>
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "common/fd.h"
+
+namespace fabperf {
+
+/// Another copy of this program, started by exec in the same process group. It starts with the stop signals
+/// blocked, and is killed if it is still running when this object goes.
+class Child {
+ public:
+  enum class Output { shared, to_stderr };
+
+  /// The child finds `descriptors` through inherited_fd, in this order.
+  Child(const std::vector<std::string>& arguments, const std::vector<int>& descriptors, Output output);
+  Child(const Child&) = delete;
+  Child& operator=(const Child&) = delete;
+  ~Child();
+
+  void send_signal(int number) const;
+
+  /// The status from waitpid, or nothing if the child is still there at the deadline.
+  std::optional<int> wait_until(Deadline deadline);
+
+ private:
+  pid_t pid_ = 0;
+  std::optional<int> status_;
+};
+
+/// In a child: the descriptor that its parent passed at this position.
+[[nodiscard]] Fd inherited_fd(int position);
+
+/// In a child: has the kernel kill this process when its parent dies.
+void die_with_parent();
+
+/// "exited with status 3", "was killed by signal 11 (Segmentation fault)".
+[[nodiscard]] std::string describe_status(int status);
+
+/// Raises the soft limits on locked memory and open files to the hard ones.
+void raise_soft_limits();
+
+}  // namespace fabperf

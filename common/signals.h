@@ -1,0 +1,19 @@
+#pragma once
+
+#include "common/error.h"
+
+namespace fabperf::signals {
+
+/// Turns SIGINT, SIGTERM and SIGHUP into a stop request. A second one ends the process at once if it comes more
+/// than half a second after the first; `timeout` often delivers two together.
+void catch_stop_requests();
+
+/// Readable once a stop has been requested, or -1 if requests are not being caught.
+[[nodiscard]] int stop_fd();
+
+[[nodiscard]] bool stop_requested();
+
+/// Names the signal that asked for the stop, and carries its exit code.
+[[nodiscard]] Error interruption();
+
+}  // namespace fabperf::signals

@@ -1,0 +1,24 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace fabperf {
+
+[[nodiscard]] std::string_view trim(std::string_view text);
+[[nodiscard]] std::string lower(std::string_view text);
+[[nodiscard]] std::vector<std::string_view> split(std::string_view text, char separator);
+[[nodiscard]] std::string join(const std::vector<std::string>& parts, std::string_view separator = ", ");
+
+/// Makes text from a user or a peer safe for a terminal: control characters and broken UTF-8 become \xNN.
+[[nodiscard]] std::string printable(std::string_view text);
+
+/// The known word that `typed` is most likely a slip for, if any is close.
+[[nodiscard]] std::optional<std::string> nearest_word(std::string_view typed, const std::vector<std::string>& known);
+
+/// The value of an environment variable, or "" when it is unset.
+[[nodiscard]] std::string environment(const char* name);
+
+}  // namespace fabperf

@@ -1,0 +1,179 @@
+#include "common/units.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <array>
+#include <charconv>
+#include <optional>
+#include <span>
+
+#include "common/error.h"
+#include "common/text.h"
+#include "common/wide.h"
+
+namespace fabperf {
+namespace {
+
+struct Unit {
+  std::string_view name;
+  std::uint64_t factor;
+};
+
+constexpr std::uint64_t second_ns = 1'000'000'000;
+constexpr std::array size_units{Unit{"T", 1ULL << 40U}, Unit{"G", 1ULL << 30U}, Unit{"M", 1ULL << 20U},
+                                Unit{"K", 1ULL << 10U}, Unit{"", 1}};
+constexpr std::array time_units{Unit{"h", 3600 * second_ns}, Unit{"m", 60 * second_ns}, Unit{"s", second_ns},
+                                Unit{"ms", 1'000'000},       Unit{"us", 1000},          Unit{"ns", 1}};
+
+std::optional<std::uint64_t> whole_number(std::string_view digits) {
+  std::uint64_t value = 0;
+  const auto [end, error] = std::from_chars(digits.data(), digits.data() + digits.size(), value);
+  return error == std::errc() && end == digits.data() + digits.size() ? std::optional(value) : std::nullopt;
+}
+
+struct Quantity {
+  std::string number;
+  std::string unit;
+};
+
+Quantity split_quantity(std::string_view text) {
+  text = trim(text);
+  const std::size_t end = std::min(text.find_first_not_of("0123456789."), text.size());
+  return {std::string(text.substr(0, end)), lower(trim(text.substr(end)))};
+}
+
+/// The quantity in its smallest unit, in integer arithmetic so that "0.1s" is exact. Empty unless that is whole.
+std::optional<std::uint64_t> scale(Quantity quantity, std::span<const Unit> units, std::uint64_t most) {
+  const auto unit = std::ranges::find_if(units, [&](const Unit& u) { return lower(u.name) == quantity.unit; });
+  if (unit == units.end() || quantity.number.size() > 24) {
+    return std::nullopt;
+  }
+  Wide divisor = 1;
+  if (const std::size_t point = quantity.number.find('.'); point != std::string::npos) {
+    quantity.number.erase(point, 1);
+    for (std::size_t digit = point; digit < quantity.number.size(); ++digit) {
+      divisor *= 10;
+    }
+  }
+  const auto digits = whole_number(quantity.number);
+  const Wide scaled = Wide{digits.value_or(0)} * unit->factor;
+  if (!digits || scaled % divisor != 0 || scaled / divisor > most) {
+    return std::nullopt;
+  }
+  return static_cast<std::uint64_t>(scaled / divisor);
+}
+
+std::string in_largest_unit(std::uint64_t value, std::span<const Unit> units) {
+  const auto unit = std::ranges::find_if(units, [&](const Unit& u) { return value % u.factor == 0; });
+  return value == 0 ? "0" : fmt::format("{}{}", value / unit->factor, unit->name);
+}
+
+std::uint64_t message_size(std::string_view text) {
+  const std::uint64_t size = parse_bytes(text);
+  if (size == 0) {
+    throw usage_error("a message cannot be 0 bytes", "give a size of 1 or more");
+  }
+  return size;
+}
+
+}  // namespace
+
+std::uint64_t parse_bytes(std::string_view text) {
+  Quantity quantity = split_quantity(text);
+  if (quantity.unit.size() == 3 && quantity.unit.ends_with("ib")) {
+    quantity.unit.resize(1);
+  } else if (quantity.unit.ends_with('b')) {
+    quantity.unit.pop_back();
+  }
+  if (const auto bytes = scale(quantity, size_units, 1ULL << 50U)) {
+    return *bytes;
+  }
+  throw usage_error(fmt::format("'{}' is not a size", text),
+                    "give whole bytes up to 1024T, with K, M or G for powers of 1024: 8, 4K, 1MiB");
+}
+
+std::vector<std::uint64_t> parse_sizes(std::string_view text) {
+  constexpr std::size_t most_sizes = 1024;
+  std::vector<std::uint64_t> sizes;
+  const auto add = [&](std::uint64_t size) {
+    if (std::ranges::find(sizes, size) == sizes.end()) {
+      sizes.push_back(size);
+    }
+    if (sizes.size() > most_sizes) {
+      throw usage_error(fmt::format("more than {} sizes", most_sizes), "split the list over several runs");
+    }
+  };
+  for (std::string_view item : split(text, ',')) {
+    if (lower(trim(item)) == "all") {
+      item = "2..8M";
+    }
+    const std::size_t dots = item.find("..");
+    const std::uint64_t first = message_size(item.substr(0, dots));
+    const std::uint64_t last = dots == std::string_view::npos ? first : message_size(item.substr(dots + 2));
+    if (last < first) {
+      throw usage_error(fmt::format("the sweep '{}' runs backwards", item), "put the smaller size first: 2..8M");
+    }
+    for (std::uint64_t size = first; size < last; size *= 2) {
+      add(size);
+    }
+    add(last);
+  }
+  return sizes;
+}
+
+Duration parse_duration(std::string_view text) {
+  constexpr std::uint64_t year_ns = 365ULL * 24 * 3600 * second_ns;
+  Quantity quantity = split_quantity(text);
+  if (quantity.unit.empty()) {
+    quantity.unit = "s";
+  }
+  if (const auto nanoseconds = scale(quantity, time_units, year_ns)) {
+    return Duration(*nanoseconds);
+  }
+  throw usage_error(fmt::format("'{}' is not a duration", text),
+                    "give a number with us, ms, s, m or h, up to a year: 500ms, 2s");
+}
+
+std::uint64_t parse_count(std::string_view text, std::uint64_t least, std::uint64_t most) {
+  const auto count = whole_number(trim(text));
+  if (!count || *count < least || *count > most) {
+    throw usage_error(fmt::format("'{}' is {}", text, count ? "out of range" : "not a whole number"),
+                      fmt::format("give a whole number from {} to {}", least, most));
+  }
+  return *count;
+}
+
+std::vector<unsigned> parse_cpu_list(std::string_view text) {
+  constexpr std::uint64_t highest_cpu = 8191;
+  std::vector<unsigned> cpus;
+  for (const std::string_view item : split(text, ',')) {
+    const std::size_t dash = item.find('-');
+    const auto first = whole_number(trim(item.substr(0, dash)));
+    const auto last = dash == std::string_view::npos ? first : whole_number(trim(item.substr(dash + 1)));
+    if (!first || !last || *last < *first || *last > highest_cpu || cpus.size() > highest_cpu) {
+      throw usage_error(fmt::format("'{}' is not a list of CPUs", text), "give numbers and ranges: 2,4-7");
+    }
+    for (std::uint64_t cpu = *first; cpu <= *last; ++cpu) {
+      cpus.push_back(static_cast<unsigned>(cpu));
+    }
+  }
+  return cpus;
+}
+
+std::string format_size(std::uint64_t bytes) { return in_largest_unit(bytes, size_units); }
+
+std::string format_bytes(std::uint64_t bytes) {
+  for (const Unit& unit : size_units) {
+    if (unit.factor > 1 && bytes >= unit.factor) {
+      return fmt::format("{:.4g} {}iB", static_cast<double>(bytes) / static_cast<double>(unit.factor), unit.name);
+    }
+  }
+  return fmt::format("{} bytes", bytes);
+}
+
+std::string format_duration(Duration duration) {
+  return in_largest_unit(static_cast<std::uint64_t>(duration.count()), time_units);
+}
+
+}  // namespace fabperf

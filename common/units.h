@@ -1,0 +1,38 @@
+#pragma once
+
+#include <chrono>
+#include <cstdint>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace fabperf {
+
+using Duration = std::chrono::nanoseconds;
+
+// The parsers throw a usage error that quotes the text and shows a valid form.
+
+/// "4096", "4k", "1.5MiB". Suffixes are binary.
+[[nodiscard]] std::uint64_t parse_bytes(std::string_view text);
+
+/// "8,4K", a doubling sweep "2..8M" that includes both ends, or "all". Repeats are dropped; 0 is refused.
+[[nodiscard]] std::vector<std::uint64_t> parse_sizes(std::string_view text);
+
+/// "250us", "1.5s", "2m". A bare number is seconds.
+[[nodiscard]] Duration parse_duration(std::string_view text);
+
+[[nodiscard]] std::uint64_t parse_count(std::string_view text, std::uint64_t least, std::uint64_t most);
+
+/// "0,2,4-7", in the order given.
+[[nodiscard]] std::vector<unsigned> parse_cpu_list(std::string_view text);
+
+/// Exact, and accepted by parse_bytes: "64K", "1000".
+[[nodiscard]] std::string format_size(std::uint64_t bytes);
+
+/// Rounded, for sentences: "23.5 GiB".
+[[nodiscard]] std::string format_bytes(std::uint64_t bytes);
+
+/// Exact, and accepted by parse_duration: "100ms".
+[[nodiscard]] std::string format_duration(Duration duration);
+
+}  // namespace fabperf

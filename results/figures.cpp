@@ -1,0 +1,143 @@
+#include "results/figures.h"
+
+#include <vector>
+
+#include "common/json.h"
+
+namespace fabperf {
+namespace {
+
+double seconds_of(std::uint64_t nanoseconds) { return static_cast<double>(nanoseconds) / 1e9; }
+
+double rate_of(std::uint64_t messages, std::uint64_t elapsed_ns) {
+  return elapsed_ns == 0 ? 0 : static_cast<double>(messages) / seconds_of(elapsed_ns);
+}
+
+double latency_scale(const CaseIdentity& identity) {
+  return identity.latency == LatencyKind::half_round_trip ? 0.5 : 1;
+}
+
+Json series_figures(const CaseIdentity& identity, const Flow& flow) {
+  const std::uint64_t width = flow.series.width_ns();
+  std::vector<Interval> intervals(flow.series.intervals().begin(), flow.series.intervals().end());
+  // Draining leaves a sliver after the last whole interval, and a rate over a sliver is noise.
+  while (intervals.size() > 1 && flow.elapsed_ns < (intervals.size() - 1) * width + width / 2) {
+    intervals[intervals.size() - 2].merge(intervals.back());
+    intervals.pop_back();
+  }
+  Json rows = Json::array();
+  for (std::size_t index = 0; index < intervals.size(); ++index) {
+    const std::uint64_t start = index * width;
+    rows.push_back(interval_figures(identity, intervals[index], start,
+                                    index + 1 < intervals.size() ? width : flow.elapsed_ns - start));
+  }
+  return rows;
+}
+
+Json flow_figures(const CaseIdentity& identity, const Flow& flow, double messages_per_s) {
+  Json figures = {{"complete", flow.complete},
+                  {"arrival_confirmed", flow.confirmed},
+                  {"messages", flow.messages},
+                  {"bytes", flow.messages * identity.size_bytes},
+                  {"elapsed_s", seconds_of(flow.elapsed_ns)}};
+  figures.update(rate_figures(identity, messages_per_s));
+  if (identity.latency != LatencyKind::none) {
+    figures["latency_ns"] = latency_figures(identity, flow.round_trips);
+    figures["histogram_ns"] = flow.round_trips.buckets(latency_scale(identity));
+  }
+  figures["intervals"] = series_figures(identity, flow);
+  return figures;
+}
+
+}  // namespace
+
+Json rate_figures(const CaseIdentity& identity, double messages_per_s) {
+  return {{"bandwidth_gbps", messages_per_s * static_cast<double>(identity.size_bytes) * 8 / 1e9},
+          {"messages_per_s", messages_per_s}};
+}
+
+Json latency_figures(const CaseIdentity& identity, const Histogram& round_trips) {
+  if (round_trips.count() == 0) {
+    return nullptr;
+  }
+  const double scale = latency_scale(identity);
+  const auto percentile = [&](std::uint32_t parts_per_million) {
+    const auto value = round_trips.percentile(parts_per_million);
+    return value ? Json(*value * scale) : Json(nullptr);
+  };
+  return {{"kind", identity.latency == LatencyKind::half_round_trip ? "half_round_trip" : "round_trip"},
+          {"samples", round_trips.count()},
+          {"min", static_cast<double>(round_trips.min()) * scale},
+          {"p50", percentile(500'000)},
+          {"p90", percentile(900'000)},
+          {"p99", percentile(990'000)},
+          {"p99_9", percentile(999'000)},
+          {"p99_99", percentile(999'900)},
+          {"max", static_cast<double>(round_trips.max()) * scale},
+          {"mean", round_trips.mean() * scale},
+          {"stddev", round_trips.stddev() * scale}};
+}
+
+Json interval_figures(const CaseIdentity& identity, const Interval& interval, std::uint64_t start_ns,
+                      std::uint64_t elapsed_ns) {
+  Json figures = {
+      {"start_s", seconds_of(start_ns)}, {"elapsed_s", seconds_of(elapsed_ns)}, {"messages", interval.count}};
+  figures.update(rate_figures(identity, rate_of(interval.count, elapsed_ns)));
+  if (identity.latency != LatencyKind::none) {
+    const double scale = latency_scale(identity);
+    figures["latency_ns"] = nullptr;
+    if (interval.count != 0) {
+      figures["latency_ns"] = {
+          {"min", static_cast<double>(interval.min_ns) * scale},
+          {"mean", static_cast<double>(interval.sum_ns) * scale / static_cast<double>(interval.count)},
+          {"max", static_cast<double>(interval.max_ns) * scale}};
+    }
+  }
+  return figures;
+}
+
+Json repetition_figures(const CaseIdentity& identity, const EndMeasurements& ends, std::size_t directions) {
+  std::optional<Flow> total;
+  double total_rate = 0;
+  Json each = Json::array();
+  Json usage = Json::object();
+  Json counters = Json::object();
+  for (std::size_t end = 0; end < ends.size(); ++end) {
+    const std::optional<Measurement>& measured = ends.at(end);
+    const char* name = end_names.at(end);
+    usage[name] = nullptr;
+    counters[name] = measured ? Json(measured->counters) : Json::object();
+    if (measured && measured->usage) {
+      usage[name] = {{"user_s", measured->usage->user_s},
+                     {"system_s", measured->usage->system_s},
+                     {"preemptions", measured->usage->preemptions}};
+    }
+    if (measured && measured->flow) {
+      const Flow& flow = *measured->flow;
+      const double rate = rate_of(flow.messages, flow.elapsed_ns);
+      total_rate += rate;
+      if (total) {
+        total->merge(flow);
+      } else {
+        total = flow;
+      }
+      if (directions > 1) {
+        each.push_back({{"initiator", name}});
+        each.back().update(flow_figures(identity, flow, rate));
+      }
+    }
+  }
+  if (!total) {
+    return nullptr;
+  }
+  total->complete = total->complete && (directions == 1 || each.size() == directions);
+  Json figures = flow_figures(identity, *total, total_rate);
+  if (directions > 1) {
+    figures["directions"] = std::move(each);
+  }
+  figures["cpu"] = std::move(usage);
+  figures["counters"] = std::move(counters);
+  return figures;
+}
+
+}  // namespace fabperf

@@ -1,0 +1,37 @@
+#pragma once
+
+#include <array>
+#include <optional>
+#include <string>
+
+#include "results/measurement.h"
+
+// The arithmetic from raw counts to the figures in a result document.
+
+namespace fabperf {
+
+enum class LatencyKind : std::uint8_t { none, half_round_trip, round_trip };
+
+struct CaseIdentity {
+  std::string name;
+  std::string test;
+  std::string op;
+  std::uint64_t size_bytes = 0;
+  LatencyKind latency = LatencyKind::none;
+};
+
+inline constexpr std::array<const char*, 2> end_names{"client", "server"};
+
+/// The client's measurement, then the server's. Either may be missing after a failure.
+using EndMeasurements = std::array<std::optional<Measurement>, 2>;
+
+[[nodiscard]] Json rate_figures(const CaseIdentity& identity, double messages_per_s);
+[[nodiscard]] Json latency_figures(const CaseIdentity& identity, const Histogram& round_trips);
+[[nodiscard]] Json interval_figures(const CaseIdentity& identity, const Interval& interval, std::uint64_t start_ns,
+                                    std::uint64_t elapsed_ns);
+
+/// One entry of a case's `repetitions`. `directions` is 2 when both ends initiate.
+[[nodiscard]] Json repetition_figures(const CaseIdentity& identity, const EndMeasurements& ends,
+                                      std::size_t directions);
+
+}  // namespace fabperf

@@ -1,0 +1,28 @@
+#include "results/layout.h"
+
+#include <algorithm>
+
+#include "common/json.h"
+
+namespace fabperf {
+
+// NOLINTNEXTLINE(misc-no-recursion): the depth of anything from a peer is limited when it is parsed.
+std::string lay_out(const Json& value, std::size_t depth) {
+  if (!value.is_structured() || value.empty() ||
+      (value.is_array() && std::all_of(value.begin(), value.end(), std::mem_fn(&Json::is_primitive)))) {
+    return to_text(value);
+  }
+  const std::string margin = "\n" + std::string(2 * depth, ' ');
+  std::string text = value.is_array() ? "[" : "{";
+  for (auto item = value.begin(); item != value.end(); ++item) {
+    text += (item == value.begin() ? "" : ",") + margin + "  ";
+    if (value.is_object()) {
+      text += to_text(item.key()) + ": ";
+    }
+    const bool is_row = value.is_array() && item->contains("start_s");
+    text += is_row ? to_text(*item) : lay_out(*item, depth + 1);
+  }
+  return text + margin + (value.is_array() ? "]" : "}");
+}
+
+}  // namespace fabperf

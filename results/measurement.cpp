@@ -1,0 +1,47 @@
+#include "results/measurement.h"
+
+#include "common/json.h"
+
+namespace fabperf {
+
+void Flow::merge(const Flow& other) {
+  messages += other.messages;
+  elapsed_ns = std::max(elapsed_ns, other.elapsed_ns);
+  complete = complete && other.complete;
+  confirmed = confirmed && other.confirmed;
+  series.merge(other.series);
+  round_trips.merge(other.round_trips);
+}
+
+void to_json(Json& json, const Measurement& measurement) {
+  json = {{"counters", measurement.counters}};
+  if (const auto& flow = measurement.flow) {
+    json["flow"] = {{"messages", flow->messages}, {"elapsed_ns", flow->elapsed_ns},
+                    {"complete", flow->complete}, {"confirmed", flow->confirmed},
+                    {"series", flow->series},     {"round_trips", flow->round_trips}};
+  }
+  if (const auto& usage = measurement.usage) {
+    json["usage"] = {{"user_s", usage->user_s}, {"system_s", usage->system_s}, {"preemptions", usage->preemptions}};
+  }
+}
+
+void from_json(const Json& json, Measurement& measurement) {
+  json.at("counters").get_to(measurement.counters);
+  if (json.contains("flow")) {
+    const Json& source = json.at("flow");
+    Flow& flow = measurement.flow.emplace(Flow{});
+    source.at("messages").get_to(flow.messages);
+    source.at("elapsed_ns").get_to(flow.elapsed_ns);
+    source.at("complete").get_to(flow.complete);
+    source.at("confirmed").get_to(flow.confirmed);
+    source.at("series").get_to(flow.series);
+    source.at("round_trips").get_to(flow.round_trips);
+  }
+  if (json.contains("usage")) {
+    const Json& source = json.at("usage");
+    measurement.usage = {source.at("user_s").get<double>(), source.at("system_s").get<double>(),
+                         source.at("preemptions").get<std::uint64_t>()};
+  }
+}
+
+}  // namespace fabperf

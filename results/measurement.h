@@ -1,0 +1,43 @@
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <optional>
+#include <string>
+
+#include "common/histogram.h"
+#include "common/series.h"
+
+namespace fabperf {
+
+/// The messages that one end initiated, over all its threads.
+struct Flow {
+  std::uint64_t messages = 0;
+  std::uint64_t elapsed_ns = 0;
+  bool complete = false;   ///< It ran its full length.
+  bool confirmed = false;  ///< Every message counted is known to have arrived.
+  Series series;
+  Histogram round_trips;  ///< In nanoseconds. Empty in a bandwidth test.
+
+  /// Adds another thread, which started at the same moment.
+  void merge(const Flow& other);
+};
+
+/// What one end saw in one repetition of one case.
+struct Measurement {
+  struct Usage {
+    double user_s = 0;
+    double system_s = 0;
+    std::uint64_t preemptions = 0;  ///< Of the polling threads.
+  };
+
+  std::optional<Flow> flow;    ///< Empty at an end that only responds.
+  std::optional<Usage> usage;  ///< Empty if the worker did not live to tell.
+  std::map<std::string, std::int64_t> counters;
+};
+
+// The form between processes.
+void to_json(Json& json, const Measurement& measurement);
+void from_json(const Json& json, Measurement& measurement);
+
+}  // namespace fabperf

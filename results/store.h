@@ -1,0 +1,47 @@
+#pragma once
+
+#include <functional>
+#include <optional>
+#include <string>
+
+#include "common/error.h"
+#include "common/files.h"
+
+namespace fabperf {
+
+using Emit = std::function<void(std::string_view)>;
+/// Hands a document's text to its argument, a piece at a time.
+using Author = std::function<void(const Emit&)>;
+
+/// Where a run's document goes.
+class Store {
+ public:
+  /// `json_path` is a file, "-" for standard output, or empty for the state folder. Throws a usage error at once if a
+  /// named file cannot be written, so that no run is wasted.
+  Store(const std::string& json_path, bool use_state_folder);
+
+  /// Saves the run so far, if the last save is old enough and the destination can be replaced.
+  void checkpoint(const Author& author);
+
+  /// Throws if a named destination fails. A state folder that fails only gives a warning, which is returned.
+  std::optional<Problem> save(const Author& author);
+
+  /// The file that was saved; empty for a stream or when there is none.
+  [[nodiscard]] Path saved_file() const { return saved_ ? file_ : Path(); }
+  [[nodiscard]] bool takes_standard_output() const { return takes_standard_output_; }
+
+ private:
+  void replace_file(const Author& author);
+
+  Path file_;
+  Fd stream_;  ///< A pipe or a device, which is written once and never replaced.
+  bool takes_standard_output_ = false;
+  bool in_state_folder_ = false;
+  bool saved_ = false;
+  Deadline next_checkpoint_;
+};
+
+/// Removes all but the newest `keep` results that fabperf itself named.
+void prune_runs(const Path& folder, std::size_t keep);
+
+}  // namespace fabperf

@@ -1,0 +1,31 @@
+#pragma once
+
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "common/error.h"
+
+// Everything that the commands print goes through here, and is made safe for a terminal on the way.
+
+namespace fabperf::console {
+
+/// A line on standard output. Throws the first time that it cannot be written, and is silent after that.
+void print(std::string_view line);
+
+/// A line on standard output that is dropped if it cannot be written at once, so that no reader can stall a server.
+void log(std::string_view line);
+
+// On standard error, in colour on a terminal unless NO_COLOR is set:
+void note(std::string_view line);
+/// `where` is empty, or says which end it happened at.
+void show(const Problem& problem, std::string_view where = "");
+
+/// Draws or redraws the progress bar, on a terminal only. Any other output clears it first.
+void show_progress(double share, std::string_view label);
+void clear_progress();
+
+/// Prints rows in columns as wide as they need to be.
+void print_columns(const std::vector<std::vector<std::string>>& rows);
+
+}  // namespace fabperf::console

@@ -1,0 +1,46 @@
+#pragma once
+
+#include "bench/control/client.h"
+
+namespace fabperf {
+
+/// Shows a run of `bw` or `lat` as a table that grows as the figures come.
+class Table final : public Audience {
+ public:
+  enum class Verbosity : std::uint8_t { silent, warnings, everything };
+
+  Table(const Plan& plan, const Document& document, bool remote, Verbosity verbosity)
+      : plan_(plan), document_(document), remote_(remote), verbosity_(verbosity) {}
+
+  void on_waiting(const std::string& reason) override;
+  void on_warning(const Problem& warning) override;
+  void on_case(std::size_t index, unsigned repetition) override;
+  void on_progress(double share) override;
+  void on_interval(const Json& figures) override;
+  void on_repetition(std::size_t index, const Json& figures) override;
+
+  /// After the run: the summary over the repetitions, if there were several.
+  void finish();
+
+  /// Names the end where a problem arose, if that helps.
+  [[nodiscard]] std::string where(const Problem& problem) const;
+
+ private:
+  [[nodiscard]] bool has_part_column() const { return plan_.repeat > 1 || plan_.bidirectional || plan_.interval; }
+  void print(const std::string& line) const;
+  void print_heading();
+  void print_line(const std::string& size, const std::string& part, const std::vector<std::string>& cells) const;
+  void print_figures(std::size_t index, const std::string& part, const Json& figures) const;
+  void print_with_directions(std::size_t index, const std::string& part, const Json& figures) const;
+
+  const Plan& plan_;
+  const Document& document_;
+  bool remote_;
+  Verbosity verbosity_;
+  std::vector<std::string> shown_;
+  bool has_heading_ = false;
+  std::size_t case_ = 0;
+  unsigned repetition_ = 0;
+};
+
+}  // namespace fabperf

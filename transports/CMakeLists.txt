@@ -1,0 +1,11 @@
+file(GLOB sources CONFIGURE_DEPENDS *.cpp)
+add_library(fabperf_transports STATIC ${sources})
+target_link_libraries(fabperf_transports PUBLIC fabperf_common)
+
+fabperf_backend(verbs MODULES libibverbs>=1.14 PACKAGE "libibverbs-dev")
+# rdmacm is built on the verbs folder.
+if(NOT FABPERF_WITH_VERBS)
+  set(FABPERF_WITH_RDMACM OFF)
+endif()
+fabperf_backend(rdmacm MODULES librdmacm libibverbs>=1.14 PACKAGE "librdmacm-dev")
+fabperf_backend(libfabric MODULES libfabric>=1.11 PACKAGE "libfabric-dev" HEADERS_ONLY)

@@ -1,0 +1,39 @@
+#include "transports/endpoint.h"
+
+#include <fmt/format.h>
+
+#include <charconv>
+#include <numeric>
+
+#include "common/error.h"
+
+namespace fabperf {
+namespace {
+
+constexpr std::size_t ticket_digits = 8;
+
+}  // namespace
+
+std::uint32_t Shape::first_link(std::size_t lane) const {
+  return std::accumulate(lane_links.begin(), lane_links.begin() + static_cast<std::ptrdiff_t>(lane), 0U);
+}
+
+std::string link_ticket(const std::string& run_id, std::uint32_t link) {
+  return fmt::format("{}{:0{}x}", run_id, link, ticket_digits);
+}
+
+std::optional<std::uint32_t> ticket_link(const std::string& run_id, std::string_view ticket) {
+  if (ticket.size() < run_id.size() + ticket_digits || !ticket.starts_with(run_id)) {
+    return std::nullopt;
+  }
+  const char* digits = ticket.data() + run_id.size();
+  std::uint32_t link = 0;
+  const bool whole = std::from_chars(digits, digits + ticket_digits, link, 16).ptr == digits + ticket_digits;
+  return whole ? std::optional(link) : std::nullopt;
+}
+
+void refuse_option(const std::string& message, const std::string& hint) {
+  throw machine_error("unsupported", message, hint);
+}
+
+}  // namespace fabperf

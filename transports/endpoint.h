@@ -1,0 +1,155 @@
+#pragma once
+
+#include <cstdint>
+#include <limits>
+#include <memory>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "common/address.h"
+#include "common/buffer.h"
+#include "common/files.h"
+#include "common/json_fwd.h"
+#include "transports/mailbox.h"
+#include "transports/operation.h"
+
+// The set-up half of the transport contract. None of it is timed, so it is an ordinary virtual interface.
+
+namespace fabperf {
+
+/// What the user asked of this end. A backend applies each field that is set, or refuses it.
+struct Request {
+  Side side = Side::client;
+  std::string run_id;                      ///< Hexadecimal, and the same at both ends.
+  std::optional<Address> control_address;  ///< Empty when both ends are local.
+  std::string provider;
+  std::string endpoint_type;
+  std::string device;
+  unsigned port = 0;  ///< 0: any.
+  std::optional<unsigned> gid_index;
+  std::optional<unsigned> mtu;
+  std::optional<unsigned> service_level;
+  std::optional<unsigned> traffic_class;
+  std::optional<unsigned> depth;
+  Op op = Op::write;
+  bool streams = true;  ///< A bandwidth test.
+  bool threaded = false;
+  bool skips_signals = false;  ///< --signal-every is above 1.
+  bool forbids_relaxed_ordering = false;
+};
+
+struct Limits {
+  static constexpr std::uint64_t none = std::numeric_limits<std::uint64_t>::max();
+
+  std::uint64_t message_bytes = none;
+  std::uint64_t links = none;
+  std::uint64_t send_slots = none;
+  std::uint64_t receive_slots = none;
+  std::uint64_t completions = none;  ///< In one lane's queue.
+};
+
+/// How a transport behaves, where the loops must know. Both ends use the cautious union of theirs.
+struct Traits {
+  bool needs_progress = false;    ///< Even the target of one-sided operations must keep polling.
+  bool proves_arrival = false;    ///< A local completion means that the data reached the peer.
+  bool needs_credits = false;     ///< A send that finds no receive is fatal.
+  bool needs_greeting = false;    ///< The client must use each link once before it is really connected.
+  bool favours_batching = false;  ///< Doorbells and completions cost enough to be worth saving.
+  bool silent_inline = false;     ///< An inline request can be posted with no completion at all.
+};
+
+/// The queues to build.
+struct Shape {
+  std::vector<std::uint32_t> lane_links;  ///< The links of each lane. Links are numbered through the lanes.
+  std::uint32_t send_slots = 0;           ///< For each link, with room for a probe.
+  std::uint32_t receive_slots = 0;
+  std::uint32_t inline_bytes = 0;  ///< Wanted; Endpoint::inline_bytes tells what was granted.
+  bool responds = false;           ///< The peer initiates towards this end.
+  bool probes = false;
+  bool announces = false;
+  bool relaxed_ordering = false;
+
+  [[nodiscard]] std::uint32_t first_link(std::size_t lane) const;
+  [[nodiscard]] std::uint32_t links() const { return first_link(lane_links.size()); }
+};
+
+/// The buffers to register. Any that this end does not need is null.
+struct Memory {
+  std::shared_ptr<Buffer> local;      ///< Our requests take their data from here, or bring it here.
+  std::shared_ptr<Buffer> exposed;    ///< The peer's requests land here, or read from here.
+  std::shared_ptr<Buffer> mailboxes;  ///< A Mailbox for each link.
+  std::uint64_t lane_bytes = 0;       ///< Each lane's part of `local` and `exposed`, at both ends.
+};
+
+/// Where the data path is, as far as placement and counters need to know.
+struct Location {
+  std::string name;  ///< "mlx5_0:1", "eth0", "shm".
+  std::optional<unsigned> numa_node;
+  Path device_folder;  ///< In sysfs, for an RDMA device.
+  unsigned port = 0;
+};
+
+/// Lets set-up be watched and cancelled. Both calls throw once the run has been abandoned.
+class Pulse {
+ public:
+  virtual ~Pulse() = default;
+  /// Counts as progress, and names what to blame for a crash or a missed deadline.
+  virtual void step(std::string_view doing) = 0;
+  /// Call this at least every 50 ms while waiting.
+  virtual void check() = 0;
+};
+
+/// One end of a connection. The constructor opens the device; then come, in order, with the two ends swapping each
+/// JSON value: offer → agree, create → connect, keys → attach. Destroying it releases everything from any state.
+class Endpoint {
+ public:
+  Endpoint() = default;
+  Endpoint(const Endpoint&) = delete;
+  Endpoint& operator=(const Endpoint&) = delete;
+  virtual ~Endpoint() = default;
+
+  [[nodiscard]] virtual Json offer() const = 0;
+  virtual void agree(const Json& peer_offer) = 0;
+  /// Returns this end's address.
+  [[nodiscard]] virtual Json create(const Shape& shape, const Memory& memory) = 0;
+  virtual void connect(const Json& peer_address) = 0;
+  [[nodiscard]] virtual Json keys() const = 0;
+  /// The lanes exist once this returns.
+  virtual void attach(const Json& peer_keys) = 0;
+  /// Stops the queues and drains them, with a deadline. Safe in any state.
+  virtual void disconnect() noexcept = 0;
+
+  // Valid from the start.
+  [[nodiscard]] virtual Limits limits() const = 0;
+  [[nodiscard]] virtual Traits traits() const = 0;
+  [[nodiscard]] virtual Location location() const = 0;
+  /// The device and its libraries, for the result's description of this machine.
+  [[nodiscard]] virtual Json describe() const = 0;
+
+  // Valid once attached.
+  [[nodiscard]] virtual std::uint32_t inline_bytes() const = 0;
+  /// Whether seeing a write's last byte proves that the rest of it is there.
+  [[nodiscard]] virtual bool writes_in_order() const { return false; }
+  /// What is in effect, read back where possible.
+  [[nodiscard]] virtual Json settings() const = 0;
+
+  /// Descriptors that become readable on a fault that no completion reports; `check_events` then throws it.
+  [[nodiscard]] virtual std::vector<int> event_fds() const { return {}; }
+  virtual void check_events() {}
+};
+
+/// What a client presents when it connects a link, so that the server can place it and turn strangers away.
+[[nodiscard]] std::string link_ticket(const std::string& run_id, std::uint32_t link);
+
+/// The link that a ticket names. Connection managers may pad it.
+[[nodiscard]] std::optional<std::uint32_t> ticket_link(const std::string& run_id, std::string_view ticket);
+
+/// How the name of any file that a backend puts in /dev/shm must start, so that a killed worker leaves none behind.
+[[nodiscard]] inline std::string shared_file_prefix(const std::string& run_id) { return "fabperf-" + run_id + "-"; }
+
+/// Refuses an option that this path cannot apply.
+[[noreturn]] void refuse_option(const std::string& message, const std::string& hint);
+
+}  // namespace fabperf

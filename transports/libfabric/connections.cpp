@@ -1,0 +1,92 @@
+#include "transports/libfabric/connections.h"
+
+#include <rdma/fi_cm.h>
+
+#include <array>
+#include <cerrno>
+
+#include "common/error.h"
+
+namespace fabperf::libfabric {
+namespace {
+
+struct Event {
+  std::uint32_t type = 0;
+  Info request;  ///< Comes with FI_CONNREQ.
+  std::string data;
+};
+
+[[noreturn]] void fail_to_connect(const std::string& reason) {
+  throw peer_error(
+      "unreachable", "connecting through libfabric failed: " + reason,
+      "the data path uses a port of its own: check the firewall, and that the chosen devices reach each other");
+}
+
+Event await_event(fid_eq* queue, Pulse& pulse) {
+  constexpr int wait_ms = 50;
+  while (true) {
+    pulse.check();
+    alignas(fi_eq_cm_entry) std::array<char, sizeof(fi_eq_cm_entry) + 256> buffer{};
+    Event event;
+    const ssize_t length = fi_eq_sread(queue, &event.type, buffer.data(), buffer.size(), wait_ms, 0);
+    if (length >= static_cast<ssize_t>(sizeof(fi_eq_cm_entry))) {
+      if (event.type == FI_CONNREQ) {
+        event.request = own_info(reinterpret_cast<fi_eq_cm_entry*>(buffer.data())->info);
+        event.data.assign(buffer.data() + sizeof(fi_eq_cm_entry), buffer.data() + length);
+      } else if (event.type != FI_CONNECTED) {
+        fail_to_connect("the peer shut the connection down");
+      }
+      return event;
+    }
+    if (fi_eq_err_entry failed{}; length == -FI_EAVAIL && fi_eq_readerr(queue, &failed, 0) > 0) {
+      fail_to_connect(error_text(failed.err));
+    }
+    if (length < 0 && length != -FI_EAGAIN && length != -FI_ETIMEDOUT && length != -EINTR) {
+      fail_to_connect(error_text(length));
+    }
+  }
+}
+
+}  // namespace
+
+Name address_name(fid* object) {
+  Name name(FI_NAME_MAX);
+  std::size_t length = name.size();
+  int status = fi_getname(object, name.data(), &length);
+  if (status == -FI_ETOOSMALL) {
+    name.resize(length);
+    status = fi_getname(object, name.data(), &length);
+  }
+  check(status, "reading an endpoint's address");
+  name.resize(length);
+  return name;
+}
+
+void dial_links(Domain& domain, fi_info* info, const Name& listener, const std::string& run_id, Pulse& pulse) {
+  for (std::uint32_t link = 0; link < domain.links(); ++link) {
+    fid_ep* endpoint = domain.open_link(link, info);
+    pulse.step("connecting through libfabric");
+    const std::string ticket = link_ticket(run_id, link);
+    if (const int status = fi_connect(endpoint, listener.data(), ticket.data(), ticket.size()); status != 0) {
+      fail_to_connect(error_text(status));
+    }
+    await_event(domain.events(), pulse);
+  }
+}
+
+void answer_links(Domain& domain, fid_pep* listener, const std::string& run_id, Pulse& pulse) {
+  for (std::uint32_t connected = 0; connected < domain.links();) {
+    pulse.step("waiting for the client to connect through libfabric");
+    const Event event = await_event(domain.events(), pulse);
+    const auto link = ticket_link(run_id, event.data);
+    if (event.type == FI_CONNECTED) {
+      ++connected;
+    } else if (link && *link < domain.links() && domain.endpoint(*link) == nullptr) {
+      check(fi_accept(domain.open_link(*link, event.request.get()), nullptr, 0), "accepting a connection");
+    } else {
+      fi_reject(listener, event.request->handle, nullptr, 0);
+    }
+  }
+}
+
+}  // namespace fabperf::libfabric

@@ -1,0 +1,20 @@
+#pragma once
+
+#include <cstdint>
+#include <vector>
+
+#include "transports/libfabric/domain.h"
+
+// The connection handshake of MSG endpoints.
+
+namespace fabperf::libfabric {
+
+/// An address in the provider's own format.
+using Name = std::vector<std::uint8_t>;
+
+[[nodiscard]] Name address_name(fid* object);
+
+void dial_links(Domain& domain, fi_info* info, const Name& listener, const std::string& run_id, Pulse& pulse);
+void answer_links(Domain& domain, fid_pep* listener, const std::string& run_id, Pulse& pulse);
+
+}  // namespace fabperf::libfabric

@@ -1,0 +1,200 @@
+#include "transports/libfabric/discovery.h"
+
+#include <fmt/format.h>
+#include <rdma/fi_errno.h>
+
+#include <algorithm>
+#include <cstring>
+
+#include "common/json.h"
+#include "common/text.h"
+
+namespace fabperf::libfabric {
+namespace {
+
+constexpr std::array endpoint_types{FI_EP_MSG, FI_EP_RDM};
+
+struct Query {
+  std::string provider;
+  fi_ep_type type = FI_EP_MSG;
+  Op op = Op::send;
+  bool ordered = false;
+  bool threaded = false;
+  std::size_t slots = 0;  ///< 0: the provider's default.
+  std::string source;
+};
+
+const char* type_name(fi_ep_type type) { return type == FI_EP_MSG ? "msg" : "rdm"; }
+
+Info hints_for(const Query& query) {
+  Info hints = own_info(Library::get().dupinfo(nullptr));
+  // Every operation needs RMA, which carries the probes.
+  hints->caps = FI_RMA | (query.op == Op::send ? FI_MSG : 0) | (is_atomic(query.op) ? FI_ATOMIC : 0);
+  if (query.op == Op::write_imm) {
+    hints->caps |= FI_MSG;
+    hints->domain_attr->cq_data_size = sizeof(std::uint32_t);
+  }
+  hints->mode = FI_CONTEXT | FI_CONTEXT2 | FI_RX_CQ_DATA;
+  hints->ep_attr->type = query.type;
+  hints->domain_attr->mr_mode = FI_MR_LOCAL | FI_MR_VIRT_ADDR | FI_MR_ALLOCATED | FI_MR_PROV_KEY | FI_MR_ENDPOINT;
+  hints->domain_attr->resource_mgmt = FI_RM_ENABLED;
+  hints->domain_attr->threading = query.threaded ? FI_THREAD_SAFE : FI_THREAD_DOMAIN;
+  // We poll all the time, and a provider's own progress thread would only compete with us.
+  hints->domain_attr->data_progress = FI_PROGRESS_MANUAL;
+  hints->tx_attr->msg_order = (query.op == Op::send ? FI_ORDER_SAS : 0) | (query.ordered ? FI_ORDER_RMA_RAW : 0);
+  hints->rx_attr->msg_order = hints->tx_attr->msg_order;
+  hints->tx_attr->size = query.slots;
+  hints->rx_attr->size = query.slots;
+  if (!query.provider.empty()) {
+    hints->fabric_attr->prov_name = strdup(query.provider.c_str());
+  }
+  return hints;
+}
+
+std::string provider_of(const Info& entry) { return entry->fabric_attr->prov_name; }
+
+std::vector<Info> ask(const Query& query) {
+  const Library& library = Library::get();
+  fi_info* first = nullptr;
+  const bool sourced = !query.source.empty();
+  const int status = library.getinfo(library.api_version, sourced ? query.source.c_str() : nullptr, nullptr,
+                                     sourced ? FI_SOURCE | FI_NUMERICHOST : 0, hints_for(query).get(), &first);
+  if (status == -FI_ENODATA) {
+    return {};
+  }
+  check(status, "asking libfabric for a provider");
+  const Info list = own_info(first);
+  std::vector<Info> entries;
+  for (fi_info* entry = first; entry != nullptr; entry = entry->next) {
+    // Shares the list's ownership.
+    entries.emplace_back(list, entry);
+  }
+  return entries;
+}
+
+/// One provider stack and one fabric kind, so that the entries differ only in device and address.
+std::vector<Info> best_stack(std::vector<Info> entries) {
+  const auto drawback = [](const Info& entry) {
+    // rxd rebuilds reliability in software, and efa-direct cannot send large messages.
+    return provider_of(entry).ends_with("ofi_rxd") || std::string_view(entry->fabric_attr->name) == "efa-direct";
+  };
+  if (!std::ranges::all_of(entries, drawback)) {
+    std::erase_if(entries, drawback);
+  }
+  if (!entries.empty()) {
+    std::erase_if(entries,
+                  [stack = provider_of(entries.front())](const Info& entry) { return provider_of(entry) != stack; });
+  }
+  return entries;
+}
+
+std::vector<std::string> operations_of(const std::string& provider, fi_ep_type type) {
+  std::vector<std::string> names;
+  for (const Op op : all_ops) {
+    if (!ask({.provider = provider, .type = type, .op = op, .source = ""}).empty()) {
+      names.emplace_back(name_of(op));
+    }
+  }
+  return names;
+}
+
+/// The providers that a user can name: the bottom of each stack.
+std::vector<std::string> provider_names() {
+  std::vector<std::string> names;
+  for (const fi_ep_type type : endpoint_types) {
+    for (const Info& entry : ask({.provider = "", .type = type, .source = ""})) {
+      const std::string name = provider_of(entry).substr(0, provider_of(entry).find(';'));
+      if (std::ranges::count(names, name) == 0) {
+        names.push_back(name);
+      }
+    }
+  }
+  return names;
+}
+
+[[noreturn]] void refuse_query(const Query& query) {
+  std::vector<std::string> working;
+  for (const fi_ep_type type : endpoint_types) {
+    if (const auto operations = operations_of(query.provider, type); !operations.empty()) {
+      working.push_back(fmt::format("with --endpoint {} it can do {}", type_name(type), join(operations)));
+    }
+  }
+  if (working.empty()) {
+    const auto names = provider_names();
+    throw machine_error("no_provider", fmt::format("libfabric has no usable provider '{}' here", query.provider),
+                        names.empty() ? "it has none at all; check FI_PROVIDER, and see why with FI_LOG_LEVEL=info"
+                                      : "it has " + join(names));
+  }
+  const bool threads_are_the_obstacle =
+      !ask({.provider = query.provider, .type = query.type, .op = query.op, .source = ""}).empty();
+  refuse_option(fmt::format("libfabric's {} provider cannot do {} on {} endpoints{}", query.provider, name_of(query.op),
+                            type_name(query.type), threads_are_the_obstacle ? " with several threads" : ""),
+                join(working, "; "));
+}
+
+}  // namespace
+
+bool follows_route(const std::string& provider) {
+  const std::string core = provider.substr(0, provider.find(';'));
+  return core == "tcp" || core == "net" || core == "sockets" || core == "udp";
+}
+
+Matches discover(const Request& request) {
+  Query query{.provider = request.provider, .source = ""};
+  if (request.endpoint_type == "rdm" || (request.endpoint_type.empty() && ask(query).empty())) {
+    query.type = FI_EP_RDM;
+  }
+  query.op = request.op;
+  query.threaded = request.threaded;
+  if (follows_route(request.provider) && request.device.empty()) {
+    query.source = request.control_address ? request.control_address->text() : "127.0.0.1";
+  }
+  query.ordered = !fetches(request.op) && !notifies(request.op);
+  std::vector<Info> entries = best_stack(ask(query));
+  if (entries.empty() && query.ordered) {
+    query.ordered = false;
+    entries = best_stack(ask(query));
+  }
+  if (entries.empty()) {
+    refuse_query(query);
+  }
+  // A deep queue has to be asked for. If it is not to be had, the default size is reported as the limit.
+  if (const std::size_t slots = request.depth.value_or(0) + 1; slots > entries.front()->tx_attr->size) {
+    query.slots = slots;
+    if (auto deeper = best_stack(ask(query)); !deeper.empty()) {
+      entries = std::move(deeper);
+    }
+  }
+  return {std::move(entries), query.ordered};
+}
+
+std::optional<Address> address_of(const fi_info& entry) {
+  const bool is_ip =
+      entry.addr_format == FI_SOCKADDR || entry.addr_format == FI_SOCKADDR_IN || entry.addr_format == FI_SOCKADDR_IN6;
+  return is_ip ? Address::of(static_cast<const sockaddr*>(entry.src_addr)) : std::nullopt;
+}
+
+const char* endpoint_type_of(const fi_info& entry) { return type_name(entry.ep_attr->type); }
+
+Json list_providers() {
+  Json listing = Json::array();
+  for (const std::string& provider : provider_names()) {
+    for (const fi_ep_type type : endpoint_types) {
+      std::vector<std::string> devices;
+      for (const Info& entry : best_stack(ask({.provider = provider, .type = type, .source = ""}))) {
+        if (std::ranges::count(devices, entry->domain_attr->name) == 0) {
+          devices.emplace_back(entry->domain_attr->name);
+        }
+      }
+      if (!devices.empty()) {
+        listing.push_back({{"provider", provider},
+                           {"endpoint", type_name(type)},
+                           {"devices", devices},
+                           {"ops", operations_of(provider, type)}});
+      }
+    }
+  }
+  return listing;
+}
+
+}  // namespace fabperf::libfabric

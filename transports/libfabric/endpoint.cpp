@@ -1,0 +1,205 @@
+#include "transports/libfabric/endpoint.h"
+
+#include <fmt/format.h>
+#include <netinet/in.h>
+#include <rdma/fi_cm.h>
+
+#include <algorithm>
+#include <cstring>
+
+#include "common/json.h"
+
+namespace fabperf::libfabric {
+namespace {
+
+Matches load_and_discover(const Request& request, Pulse& pulse) {
+  const auto refuse_if = [](bool given, const char* flag) {
+    if (given) {
+      refuse_option(fmt::format("{} cannot be applied through libfabric", flag),
+                    "leave it out, or use --transport verbs");
+    }
+  };
+  refuse_if(request.gid_index.has_value(), "--gid-index");
+  refuse_if(request.mtu.has_value(), "--mtu");
+  refuse_if(request.service_level.has_value(), "--sl");
+  refuse_if(request.traffic_class.has_value(), "--tclass");
+  pulse.step("loading libfabric");
+  static_cast<void>(Library::get());
+  pulse.step(fmt::format("looking for libfabric's {} provider", request.provider));
+  return discover(request);
+}
+
+}  // namespace
+
+Endpoint::Endpoint(const Request& request, Pulse& pulse)
+    : request_(request),
+      pulse_(pulse),
+      matches_(load_and_discover(request, pulse)),
+      device_(matches_.entries, request),
+      info_(device_.entries().front()) {
+  if (request.forbids_relaxed_ordering && owns_memory_ordering()) {
+    refuse_option(fmt::format("libfabric's {} provider decides on relaxed ordering itself", request.provider),
+                  "leave --no-relaxed-ordering out");
+  }
+}
+
+Json Endpoint::inventory() { return {{"version", Library::get().version}, {"providers", list_providers()}}; }
+
+bool Endpoint::owns_memory_ordering() const {
+  return !follows_route(request_.provider) && request_.provider != "shm" && !request_.provider.starts_with("verbs");
+}
+
+std::vector<Candidate> Endpoint::candidates() const {
+  std::vector<Candidate> candidates;
+  for (unsigned index = 0; index < device_.entries().size(); ++index) {
+    if (const auto address = address_of(*device_.entries()[index])) {
+      candidates.push_back({*address, index, 0, address == request_.control_address});
+    }
+  }
+  return candidates;
+}
+
+Json Endpoint::offer() const {
+  return {{"stack", fmt::format("{} ({})", info_->fabric_attr->prov_name, endpoint_type_of(*info_))},
+          {"addresses", candidates()}};
+}
+
+void Endpoint::agree(const Json& peer_offer) {
+  if (const Json own = offer().at("stack"); own != peer_offer.at("stack")) {
+    throw machine_error(
+        "fabric_mismatch",
+        fmt::format("libfabric gave the {} {} and the {} {}", name_of(request_.side), own.get<std::string>(),
+                    name_of(other(request_.side)), peer_offer.at("stack").get<std::string>()),
+        "install the same libfabric on both, or name the whole stack: --provider 'tcp;ofi_rxm'");
+  }
+  if (const auto own = candidates(); !own.empty()) {
+    const auto peer = peer_offer.at("addresses").get<std::vector<Candidate>>();
+    info_ = device_.entries().at(pair_addresses(own, peer, request_.side).own.index);
+  }
+}
+
+Limits Endpoint::limits() const {
+  // An immediate holds 16 bits of link and 16 of sequence.
+  return {.message_bytes = info_->ep_attr->max_msg_size,
+          .links = 1U << 16U,
+          .send_slots = info_->tx_attr->size,
+          .receive_slots = std::min<std::uint64_t>(info_->rx_attr->size, 1U << 16U)};
+}
+
+Traits Endpoint::traits() const {
+  const bool iwarp = info_->ep_attr->protocol == FI_PROTO_IWARP;
+  // Some providers that claim automatic progress still need polling.
+  return {.needs_progress = true,
+          .proves_arrival = awaits_delivery(),
+          .needs_credits = iwarp,
+          .needs_greeting = iwarp || !is_connected_type(),
+          .silent_inline = !request_.streams};
+}
+
+Json Endpoint::create(const Shape& shape, const Memory& memory) {
+  inline_bytes_ = static_cast<std::uint32_t>(std::min<std::size_t>(shape.inline_bytes, info_->tx_attr->inject_size));
+  domain_ = std::make_unique<Domain>(info_, request_, shape, memory, pulse_);
+  Json names = Json::array();
+  if (!is_connected_type()) {
+    for (std::uint32_t link = 0; link < domain_->links(); ++link) {
+      // shm keeps a file for each endpoint. With our name on it, the supervisor can remove it after a kill.
+      const std::string name =
+          request_.provider != "shm"
+              ? ""
+              : fmt::format("fi_shm://{}{}-{}", shared_file_prefix(request_.run_id), name_of(request_.side), link);
+      names.push_back(address_name(&domain_->open_link(link, info_.get(), name)->fid));
+    }
+  } else if (request_.side == Side::server) {
+    listener_ = domain_->open_listener();
+    names.push_back(address_name(&listener_->fid));
+  }
+  return {{"names", std::move(names)}};
+}
+
+Name Endpoint::peer_name(const Json& name) const {
+  Name bytes = name.get<Name>();
+  // The provider reads as much as its format needs, whatever the peer sent.
+  bytes.resize(bytes.size() + std::max<std::size_t>(info_->src_addrlen, sizeof(sockaddr_storage)));
+  // A link-local address is scoped by an interface of ours, not of the peer's.
+  if (const auto own = address_of(*info_); own && !own->is_v4()) {
+    std::memcpy(&bytes[offsetof(sockaddr_in6, sin6_scope_id)], &own->scope, sizeof own->scope);
+  }
+  return bytes;
+}
+
+void Endpoint::connect(const Json& peer_address) {
+  const Json& names = peer_address.at("names");
+  if (!is_connected_type()) {
+    for (std::uint32_t link = 0; link < domain_->links(); ++link) {
+      pulse_.step("giving libfabric the peer's address");
+      domain_->set_peer(link, peer_name(names.at(link)).data());
+    }
+  } else if (request_.side == Side::client) {
+    dial_links(*domain_, info_.get(), peer_name(names.at(0)), request_.run_id, pulse_);
+  } else {
+    answer_links(*domain_, listener_.get(), request_.run_id, pulse_);
+  }
+  connected_ = true;
+  check_abilities();
+}
+
+void Endpoint::check_abilities() {
+  fid_ep* endpoint = domain_->endpoint(0);
+  std::size_t count = 0;
+  if ((request_.op == Op::fetch_add && fi_fetch_atomicvalid(endpoint, FI_UINT64, FI_SUM, &count) != 0) ||
+      (request_.op == Op::cmp_swap && fi_compare_atomicvalid(endpoint, FI_UINT64, FI_CSWAP, &count) != 0)) {
+    refuse_option(fmt::format("libfabric's {} provider cannot do a 64-bit {}", request_.provider, name_of(request_.op)),
+                  "it can do send, write and read");
+  }
+#if FI_VERSION_GE(FI_VERSION(FI_MAJOR_VERSION, FI_MINOR_VERSION), FI_VERSION(1, 22))
+  // The limit for writes can be lower than the general one, or zero.
+  std::size_t most = 0;
+  std::size_t length = sizeof most;
+  const int option = request_.op == Op::send ? FI_OPT_INJECT_MSG_SIZE : FI_OPT_INJECT_RMA_SIZE;
+  if (fi_getopt(&endpoint->fid, FI_OPT_ENDPOINT, option, &most, &length) == 0) {
+    inline_bytes_ = static_cast<std::uint32_t>(std::min<std::size_t>(inline_bytes_, most));
+  }
+#endif
+}
+
+Json Endpoint::keys() const { return domain_->keys(); }
+
+void Endpoint::attach(const Json& peer_keys) {
+  // Arrival is proved by a probe at the end, so otherwise the cheapest level will do.
+  domain_->attach(peer_keys, awaits_delivery() ? FI_DELIVERY_COMPLETE : FI_INJECT_COMPLETE);
+}
+
+void Endpoint::disconnect() noexcept {
+  for (std::uint32_t link = 0; connected_ && is_connected_type() && link < domain_->links(); ++link) {
+    // This fails when the peer closed first, which is fine.
+    fi_shutdown(domain_->endpoint(link), 0);
+  }
+  connected_ = false;
+}
+
+bool Endpoint::writes_in_order() const {
+  // These copy a write into place from inside our own poll, front to back.
+  return follows_route(request_.provider) || request_.provider == "shm";
+}
+
+Json Endpoint::settings() const {
+  const char* level = awaits_delivery() ? "delivery" : "inject";
+  return {{"provider", request_.provider},
+          {"provider_stack", info_->fabric_attr->prov_name},
+          {"endpoint", endpoint_type_of(*info_)},
+          {"fabric_name", info_->fabric_attr->name},
+          {"device", device_.name()},
+          {"completion_level", fetches(request_.op) ? "delivery" : level},
+          {"relaxed_ordering", owns_memory_ordering() ? Json(nullptr) : Json(false)}};
+}
+
+Json Endpoint::describe() const {
+  Json description = device_.describe();
+  if (const auto address = address_of(*info_)) {
+    description["address"] = address->text();
+  }
+  description["libraries"] = {{"libfabric", Library::get().version}};
+  return description;
+}
+
+}  // namespace fabperf::libfabric

@@ -1,0 +1,59 @@
+#pragma once
+
+#include <optional>
+
+#include "transports/libfabric/connections.h"
+#include "transports/libfabric/device.h"
+#include "transports/libfabric/discovery.h"
+#include "transports/pairing.h"
+
+namespace fabperf::libfabric {
+
+/// MSG or RDM endpoints on any provider. Each link is one endpoint at each end.
+class Endpoint final : public fabperf::Endpoint {
+ public:
+  Endpoint(const Request& request, Pulse& pulse);
+
+  [[nodiscard]] static Json inventory();
+
+  [[nodiscard]] Json offer() const override;
+  void agree(const Json& peer_offer) override;
+  [[nodiscard]] Json create(const Shape& shape, const Memory& memory) override;
+  void connect(const Json& peer_address) override;
+  [[nodiscard]] Json keys() const override;
+  void attach(const Json& peer_keys) override;
+  void disconnect() noexcept override;
+
+  [[nodiscard]] Limits limits() const override;
+  [[nodiscard]] Traits traits() const override;
+  [[nodiscard]] Location location() const override { return device_.location(); }
+  [[nodiscard]] Json describe() const override;
+  [[nodiscard]] std::uint32_t inline_bytes() const override { return inline_bytes_; }
+  [[nodiscard]] bool writes_in_order() const override;
+  [[nodiscard]] Json settings() const override;
+
+  template <class Visit>
+  void with_lane(std::size_t index, Visit visit) {
+    visit(domain_->lane(index));
+  }
+
+ private:
+  [[nodiscard]] bool is_connected_type() const { return info_->ep_attr->type == FI_EP_MSG; }
+  [[nodiscard]] bool awaits_delivery() const { return request_.op == Op::write && !matches_.ordered; }
+  [[nodiscard]] bool owns_memory_ordering() const;
+  [[nodiscard]] std::vector<Candidate> candidates() const;
+  [[nodiscard]] Name peer_name(const Json& name) const;
+  void check_abilities();
+
+  Request request_;
+  Pulse& pulse_;
+  Matches matches_;
+  Device device_;
+  Info info_;
+  std::uint32_t inline_bytes_ = 0;
+  bool connected_ = false;
+  std::unique_ptr<Domain> domain_;
+  Handle<fid_pep> listener_;
+};
+
+}  // namespace fabperf::libfabric

@@ -1,0 +1,79 @@
+#include "transports/libfabric/library.h"
+
+#include <dlfcn.h>
+#include <fmt/format.h>
+#include <rdma/fi_errno.h>
+
+#include <algorithm>
+#include <cstdlib>
+
+#include "common/error.h"
+
+namespace fabperf::libfabric {
+namespace {
+
+[[noreturn]] void fail_to_load() {
+  const char* reason = dlerror();
+  throw machine_error("no_library", fmt::format("cannot load libfabric: {}", reason == nullptr ? "" : reason),
+                      "install it (libfabric1 on Debian and Ubuntu), or put its folder in LD_LIBRARY_PATH");
+}
+
+template <class Function>
+void find_symbol(void* library, const char* name, Function& function) {
+  function = reinterpret_cast<Function>(dlsym(library, name));
+  if (function == nullptr) {
+    fail_to_load();
+  }
+}
+
+Library load() {
+  // Otherwise libinfinipath, which Debian's build links, turns every crash and stop signal into exit status 1.
+  setenv("IPATH_NO_BACKTRACE", "1", 0);
+  // rxm sizes its queues for this many peers. Each of our endpoints has one, and its default overflows small devices.
+  setenv("FI_UNIVERSE_SIZE", "4", 0);
+  // Never unloaded: providers leave threads and handlers behind.
+  void* handle = dlopen("libfabric.so.1", RTLD_NOW | RTLD_LOCAL);
+  if (handle == nullptr) {
+    fail_to_load();
+  }
+  Library library;
+  decltype(&fi_version) version = nullptr;
+  find_symbol(handle, "fi_getinfo", library.getinfo);
+  find_symbol(handle, "fi_freeinfo", library.freeinfo);
+  find_symbol(handle, "fi_dupinfo", library.dupinfo);
+  find_symbol(handle, "fi_fabric", library.fabric);
+  find_symbol(handle, "fi_strerror", library.strerror);
+  find_symbol(handle, "fi_version", version);
+  library.api_version = std::min<std::uint32_t>(version(), FI_VERSION(FI_MAJOR_VERSION, FI_MINOR_VERSION));
+  library.version = fmt::format("{}.{}", FI_MAJOR(version()), FI_MINOR(version()));
+  return library;
+}
+
+}  // namespace
+
+const Library& Library::get() {
+  static const Library library = load();
+  return library;
+}
+
+Info own_info(fi_info* list) {
+  if (list == nullptr) {
+    throw std::bad_alloc();
+  }
+  return {list, Library::get().freeinfo};
+}
+
+std::string error_text(long status) { return Library::get().strerror(static_cast<int>(std::abs(status))); }
+
+void check(long status, const std::string& action) {
+  if (status >= 0) {
+    return;
+  }
+  if (status == -FI_ENOMEM || status == -FI_EMFILE || status == -FI_EACCES) {
+    throw call_error(action, static_cast<int>(-status));
+  }
+  throw machine_error("call_failed", fmt::format("{} failed: {}", action, error_text(status)),
+                      "FI_LOG_LEVEL=warn shows the provider's reason");
+}
+
+}  // namespace fabperf::libfabric

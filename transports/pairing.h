@@ -1,0 +1,30 @@
+#pragma once
+
+#include <cstddef>
+#include <vector>
+
+#include "transports/endpoint.h"
+
+namespace fabperf {
+
+/// A GID or an IP address that one end could use for the data path.
+struct Candidate {
+  Address address;
+  unsigned index = 0;         ///< Its place in the owner's table.
+  unsigned roce_version = 0;  ///< 0 for a plain IP address.
+  bool is_control = false;    ///< The control connection uses it, so it is known to work.
+};
+
+void to_json(Json& json, const Candidate& candidate);
+void from_json(const Json& json, Candidate& candidate);
+
+struct Pairing {
+  Candidate own;
+  Candidate peer;
+};
+
+/// The pair most likely to carry traffic. Both ends reach the same answer. A pair must match in RoCE version, family
+/// and scope; then routable beats link-local, v2 beats v1, the control path beats IPv4, which beats the nearest prefix.
+[[nodiscard]] Pairing pair_addresses(const std::vector<Candidate>& own, const std::vector<Candidate>& peer, Side side);
+
+}  // namespace fabperf

@@ -1,0 +1,233 @@
+#include "transports/rdmacm/endpoint.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+
+#include "common/host.h"
+#include "common/json.h"
+
+namespace fabperf::rdmacm {
+namespace {
+
+using verbs::check;
+
+/// Shorter than the default --timeout, so that the connection manager's own reason is the one reported.
+constexpr int resolve_timeout_ms = 3000;
+
+}  // namespace
+
+Endpoint::Endpoint(const Request& request, Pulse& pulse) : DataPath(request, pulse), manager_(pulse) {
+  for (const Address& address : addresses_of(port(), interface_addresses())) {
+    addresses_.push_back({address, 0, 0, address == request.control_address});
+  }
+  if (addresses_.empty()) {
+    throw machine_error("no_address", port().name() + " has no IP address, and rdma_cm needs one",
+                        "give its network interface one (on InfiniBand, with IPoIB), or use --transport verbs");
+  }
+  // Binding is what makes librdmacm open the device. It keeps the context, so the context is never closed here.
+  const auto routable =
+      std::ranges::min_element(addresses_, {}, [](const Candidate& c) { return c.address.is_link_local(); });
+  const Handle<rdma_cm_id> anchor = bound_id(routable->address);
+  adopt(Handle<ibv_context>(anchor, anchor->verbs));
+  if (request.gid_index && port().fabric == Fabric::roce) {
+    const Address wanted =
+        verbs::gid_at(verbs::gid_table(context(), port().number), *request.gid_index, port()).address;
+    std::erase_if(addresses_, [&](const Candidate& candidate) { return candidate.address != wanted; });
+  }
+}
+
+Json Endpoint::inventory() { return Json::object(); }
+
+Handle<rdma_cm_id> Endpoint::bound_id(const Address& address) const {
+  Handle<rdma_cm_id> id = manager_.create_id();
+  check(rdma_bind_addr(id.get(), SocketAddress(address, 0).get()), ("binding rdma_cm to " + address.text()).c_str());
+  const std::string device = id->verbs == nullptr ? "no device" : ibv_get_device_name(id->verbs->device);
+  if (device != port().device) {
+    throw machine_error("wrong_device",
+                        fmt::format("rdma_cm maps {} to {}, not to {}", address.text(), device, port().device),
+                        "give each NIC an address of its own, or use --transport verbs");
+  }
+  return id;
+}
+
+Json Endpoint::offer() const {
+  Json offer = offer_device();
+  offer["addresses"] = addresses_;
+  return offer;
+}
+
+void Endpoint::agree(const Json& peer_offer) {
+  agree_device(peer_offer);
+  pairing_ = pair_addresses(addresses_, peer_offer.at("addresses").get<std::vector<Candidate>>(), request().side);
+  pairing_.peer.address.scope = pairing_.own.address.scope;
+}
+
+void Endpoint::set_options(rdma_cm_id* id) const {
+  if (const auto wanted = request().traffic_class) {
+    auto traffic_class = static_cast<std::uint8_t>(*wanted);
+    check(rdma_set_option(id, RDMA_OPTION_ID, RDMA_OPTION_ID_TOS, &traffic_class, sizeof traffic_class),
+          "setting the traffic class");
+  }
+  if (port().fabric != Fabric::iwarp) {
+    // Kernels before 5.1 lack this option, and keep their own longer timeout.
+    std::uint8_t timeout = ack_timeout;
+    rdma_set_option(id, RDMA_OPTION_ID, RDMA_OPTION_ID_ACK_TIMEOUT, &timeout, sizeof timeout);
+  }
+}
+
+Json Endpoint::create(const Shape& shape, const Memory& memory) {
+  create_queues(shape, memory);
+  connections_.resize(shape.links());
+  if (request().side == Side::client) {
+    return Json::object();
+  }
+  pulse().step("listening with rdma_cm on " + pairing_.own.address.text());
+  listener_ = bound_id(pairing_.own.address);
+  set_options(listener_.get());
+  check(rdma_listen(listener_.get(), 0), "listening with rdma_cm");
+  return {{"port", port_of(rdma_get_local_addr(listener_.get()))}};
+}
+
+void Endpoint::connect(const Json& peer_address) {
+  if (request().side == Side::client) {
+    for (std::uint32_t link = 0; link < connections_.size(); ++link) {
+      dial(link, peer_address.at("port").get<std::uint16_t>());
+    }
+  } else {
+    answer_all();
+  }
+  if (port().fabric != Fabric::iwarp) {
+    // The connection manager leaves 655 ms, which one late receive would add to the run.
+    ibv_qp_attr attributes{};
+    attributes.min_rnr_timer = min_rnr_timer;
+    for (const Handle<ibv_qp>& queue_pair : queue_pairs()) {
+      check(ibv_modify_qp(queue_pair.get(), &attributes, IBV_QP_MIN_RNR_TIMER), "shortening the RNR delay");
+    }
+  }
+  check_chosen_path();
+}
+
+void Endpoint::attach_queue_pair(std::uint32_t link, const Handle<rdma_cm_id>& id) {
+  connections_.at(link) = id;
+  create_queue_pair(link, [&](ibv_pd* domain, ibv_qp_init_attr& attributes, Parents parents) -> Handle<ibv_qp> {
+    parents.push_back(id);
+    if (rdma_create_qp(id.get(), domain, &attributes) != 0) {
+      return nullptr;
+    }
+    // rdma_destroy_qp does no more than this, but hides the status.
+    const auto destroy = [owner = id.get()](ibv_qp* queue_pair) {
+      owner->qp = nullptr;
+      return ibv_destroy_qp(queue_pair);
+    };
+    return own(id->qp, "queue pair", destroy, std::move(parents));
+  });
+}
+
+void Endpoint::expect(rdma_cm_event_type type) const {
+  if (const Event event = manager_.await_event(); event.type != type) {
+    fail_on(event, pairing_.peer.address.text());
+  }
+}
+
+void Endpoint::dial(std::uint32_t link, std::uint16_t peer_port) {
+  const std::string peer = pairing_.peer.address.text();
+  pulse().step("resolving " + peer + " with rdma_cm");
+  const Handle<rdma_cm_id> id = bound_id(pairing_.own.address);
+  set_options(id.get());
+  check(rdma_resolve_addr(id.get(), nullptr, SocketAddress(pairing_.peer.address, peer_port).get(), resolve_timeout_ms),
+        ("resolving " + peer).c_str());
+  expect(RDMA_CM_EVENT_ADDR_RESOLVED);
+  check(rdma_resolve_route(id.get(), resolve_timeout_ms), ("finding a route to " + peer).c_str());
+  expect(RDMA_CM_EVENT_ROUTE_RESOLVED);
+  attach_queue_pair(link, id);
+
+  pulse().step("connecting to " + peer + " with rdma_cm");
+  const std::string ticket = link_ticket(request().run_id, link);
+  rdma_conn_param parameters{};
+  parameters.private_data = ticket.data();
+  parameters.private_data_len = static_cast<std::uint8_t>(ticket.size());
+  parameters.responder_resources = read_depths().incoming;
+  parameters.initiator_depth = read_depths().outgoing;
+  parameters.retry_count = retry_count;
+  parameters.rnr_retry_count = rnr_retry_count;
+  check(rdma_connect(id.get(), &parameters), ("connecting to " + peer).c_str());
+  expect(RDMA_CM_EVENT_ESTABLISHED);
+}
+
+void Endpoint::answer_all() {
+  const std::string peer = pairing_.peer.address.text();
+  for (std::size_t established = 0; established < connections_.size();) {
+    pulse().step("waiting for " + peer + " to connect with rdma_cm");
+    const Event event = manager_.await_event();
+    if (event.type == RDMA_CM_EVENT_CONNECT_REQUEST) {
+      answer(event);
+    } else if (event.type == RDMA_CM_EVENT_ESTABLISHED) {
+      ++established;
+    } else {
+      fail_on(event, peer);
+    }
+  }
+  listener_.reset();
+}
+
+void Endpoint::answer(const Event& event) {
+  const auto link = ticket_link(request().run_id, event.private_data);
+  if (!link || *link >= connections_.size() || connections_[*link] || event.id->verbs != context()) {
+    rdma_reject(event.id, nullptr, 0);
+    return;
+  }
+  set_options(event.id);
+  attach_queue_pair(*link, event.new_id);
+  rdma_conn_param parameters{};
+  parameters.responder_resources = std::min(read_depths().incoming, event.responder_resources);
+  parameters.initiator_depth = std::min(read_depths().outgoing, event.initiator_depth);
+  parameters.rnr_retry_count = rnr_retry_count;
+  check(rdma_accept(event.id, &parameters), "accepting a connection");
+}
+
+void Endpoint::check_chosen_path() const {
+  const Json actual = settings();
+  const auto require = [&](const char* flag, const char* key, const std::optional<unsigned>& wanted) {
+    if (wanted && (!actual.contains(key) || actual.at(key) != *wanted)) {
+      const bool known = actual.contains(key) && !actual.at(key).is_null();
+      refuse_option(fmt::format("{} {} cannot be applied: rdma_cm takes it from the route, which gives {}", flag,
+                                *wanted, known ? to_text(actual.at(key)) : "none"),
+                    "leave it out, or use --transport verbs");
+    }
+  };
+  require("--mtu", "mtu", request().mtu);
+  require("--sl", "sl", request().service_level);
+  require("--gid-index", "gid_index", request().gid_index);
+}
+
+void Endpoint::disconnect() noexcept {
+  for (const Handle<rdma_cm_id>& id : connections_) {
+    if (id && id->qp != nullptr) {
+      // This fails when the connection never came up or the peer closed it first, and both are fine.
+      rdma_disconnect(id.get());
+    }
+  }
+  stop_queues();
+}
+
+void Endpoint::check_events() {
+  DataPath::check_events();
+  // A peer that disconnects says why on the control channel.
+  while (const auto event = manager_.next_event()) {
+    if (event->type == RDMA_CM_EVENT_DEVICE_REMOVAL) {
+      throw peer_error("device_event", port().device + " was removed", "the kernel log (dmesg) may say why");
+    }
+  }
+}
+
+Json Endpoint::describe() const {
+  Json description = DataPath::describe();
+  description["libraries"]["librdmacm"] = library_version(reinterpret_cast<void*>(&rdma_create_id));
+  if (!pairing_.own.address.is_zero()) {
+    description["address"] = pairing_.own.address.text();
+  }
+  return description;
+}
+
+}  // namespace fabperf::rdmacm

@@ -1,0 +1,82 @@
+#include "transports/rdmacm/manager.h"
+
+#include <fmt/format.h>
+
+#include <array>
+#include <cerrno>
+
+#include "common/error.h"
+#include "transports/verbs/device.h"
+
+namespace fabperf::rdmacm {
+
+Manager::Manager(Pulse& pulse) : pulse_(pulse) {
+  pulse.step("opening the RDMA connection manager");
+  rdma_event_channel* channel = rdma_create_event_channel();
+  if (channel == nullptr) {
+    throw machine_error("no_connection_manager", "cannot open the RDMA connection manager: " + errno_text(errno),
+                        "load it (modprobe rdma_ucm) and check this user's access to /dev/infiniband/*");
+  }
+  channel_ = own(channel, "event channel", [](rdma_event_channel* owned) {
+    rdma_destroy_event_channel(owned);
+    return 0;
+  });
+  make_nonblocking(fd());
+}
+
+Handle<rdma_cm_id> Manager::adopt(rdma_cm_id* id) const {
+  return own(id, "connection id", rdma_destroy_id, {channel_});
+}
+
+Handle<rdma_cm_id> Manager::create_id() const {
+  rdma_cm_id* id = nullptr;
+  verbs::check(rdma_create_id(channel_.get(), &id, nullptr, RDMA_PS_TCP), "creating a connection id");
+  return adopt(id);
+}
+
+std::optional<Event> Manager::next_event() const {
+  rdma_cm_event* raw = nullptr;
+  if (rdma_get_cm_event(channel_.get(), &raw) != 0) {
+    if (errno == EAGAIN || errno == EINTR) {
+      return std::nullopt;
+    }
+    throw call_error("reading a connection event", errno);
+  }
+  Event event;
+  // Declared after `event`, so that the acknowledgement comes before any id is destroyed, which would block on it.
+  const std::unique_ptr<rdma_cm_event, int (*)(rdma_cm_event*)> acknowledge(raw, rdma_ack_cm_event);
+  event.type = raw->event;
+  event.status = raw->status;
+  event.id = raw->id;
+  if (raw->event == RDMA_CM_EVENT_CONNECT_REQUEST) {
+    const rdma_conn_param& offered = raw->param.conn;
+    event.new_id = adopt(raw->id);
+    if (offered.private_data != nullptr) {
+      event.private_data.assign(static_cast<const char*>(offered.private_data), offered.private_data_len);
+    }
+    event.responder_resources = offered.responder_resources;
+    event.initiator_depth = offered.initiator_depth;
+  }
+  return event;
+}
+
+Event Manager::await_event() const {
+  while (true) {
+    pulse_.check();
+    if (auto event = next_event()) {
+      return std::move(*event);
+    }
+    std::array channel{readable(fd())};
+    wait_for(channel, Steady::now() + std::chrono::milliseconds(50));
+  }
+}
+
+void fail_on(const Event& event, const std::string& peer) {
+  const std::string status = event.status < 0 ? errno_text(-event.status) : fmt::format("status {}", event.status);
+  throw peer_error(
+      "unreachable",
+      fmt::format("connecting with {} through rdma_cm failed: {} ({})", peer, rdma_event_str(event.type), status),
+      "ping that address from this NIC, or choose another path with --device and --remote-device");
+}
+
+}  // namespace fabperf::rdmacm

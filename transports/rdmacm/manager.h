@@ -1,0 +1,45 @@
+#pragma once
+
+#include <rdma/rdma_cma.h>
+
+#include <optional>
+#include <string>
+
+#include "common/handle.h"
+#include "transports/endpoint.h"
+
+namespace fabperf::rdmacm {
+
+/// A copy of an event, which has already been acknowledged.
+struct Event {
+  rdma_cm_event_type type = RDMA_CM_EVENT_ADDR_RESOLVED;
+  int status = 0;
+  rdma_cm_id* id = nullptr;
+  Handle<rdma_cm_id> new_id;  ///< A connection request brings an id that must be destroyed even if it is refused.
+  std::string private_data;
+  std::uint8_t responder_resources = 0;
+  std::uint8_t initiator_depth = 0;
+};
+
+/// An event channel and the ids on it.
+class Manager {
+ public:
+  explicit Manager(Pulse& pulse);
+
+  [[nodiscard]] Handle<rdma_cm_id> create_id() const;
+  [[nodiscard]] std::optional<Event> next_event() const;
+  /// Sleeps until an event comes. Connecting has no timeout of its own, so this ends when the run is abandoned.
+  [[nodiscard]] Event await_event() const;
+  [[nodiscard]] int fd() const { return channel_->fd; }
+
+ private:
+  [[nodiscard]] Handle<rdma_cm_id> adopt(rdma_cm_id* id) const;
+
+  Pulse& pulse_;
+  Handle<rdma_event_channel> channel_;
+};
+
+/// The error for an event that ends a connection attempt with `peer`.
+[[noreturn]] void fail_on(const Event& event, const std::string& peer);
+
+}  // namespace fabperf::rdmacm

@@ -1,0 +1,290 @@
+#include "transports/verbs/data_path.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <cerrno>
+#include <cstdlib>
+
+#include "common/host.h"
+#include "common/json.h"
+#include "common/text.h"
+
+namespace fabperf::verbs {
+namespace {
+
+std::uint8_t as_read_depth(int depth) {
+  // 8 bits on the wire, and rdma_cm reads 255 as "the maximum".
+  return static_cast<std::uint8_t>(std::clamp(depth, 0, 254));
+}
+
+Region local_region(const Handle<ibv_mr>& region, std::uint64_t offset) {
+  return region ? Region{reinterpret_cast<std::uintptr_t>(region->addr) + offset, region->lkey} : Region{};
+}
+
+Json region_keys(const Handle<ibv_mr>& region) {
+  return {{"address", local_region(region, 0).address}, {"key", region ? region->rkey : 0}};
+}
+
+Region peer_region(const Json& keys, std::uint64_t offset) {
+  return {keys.at("address").get<std::uint64_t>() + offset, keys.at("key").get<std::uint32_t>()};
+}
+
+}  // namespace
+
+DataPath::DataPath(const Request& request, Pulse& pulse)
+    : request_(request), pulse_(pulse), choice_(choose_usable_port(request)) {
+  // Without this, everything that belonged to a removed device refuses to be destroyed.
+  setenv("RDMAV_ALLOW_DISASSOC_DESTROY", "1", 0);
+  if (port().fabric == Fabric::efa) {
+    refuse_option(port().device + " is an EFA device, which has no RC queue pairs", "use --transport libfabric");
+  }
+  pulse.step(fmt::format("opening {} with libibverbs", port().name()));
+}
+
+void DataPath::adopt(Handle<ibv_context> context) {
+  context_ = std::move(context);
+  make_nonblocking(context_->async_fd);
+  device_ = query_device(context_.get());
+  port_attributes_ = query_port(context_.get(), port().number);
+  if (!supports(request_.op)) {
+    std::vector<std::string> working;
+    for (const Op op : all_ops) {
+      if (supports(op)) {
+        working.emplace_back(name_of(op));
+      }
+    }
+    refuse_option(fmt::format("{} cannot do {}", port().summary(), name_of(request_.op)), "it can do " + join(working));
+  }
+}
+
+bool DataPath::supports(Op op) const {
+  if (is_atomic(op)) {
+    return device_.atomic_cap != IBV_ATOMIC_NONE;
+  }
+  // Immediates are an extension to iWARP, and verbs has no way to ask for it.
+  return op != Op::write_imm || port().fabric != Fabric::iwarp;
+}
+
+Json DataPath::offer_device() const {
+  return {{"port", port().summary()},
+          {"fabric", name_of(port().fabric)},
+          {"reads_out", as_read_depth(device_.max_qp_init_rd_atom)},
+          {"reads_in", as_read_depth(device_.max_qp_rd_atom)}};
+}
+
+void DataPath::agree_device(const Json& peer_offer) {
+  if (peer_offer.at("fabric") != name_of(port().fabric)) {
+    throw machine_error(
+        "fabric_mismatch",
+        fmt::format("the {} chose {} and the {} chose {}, which cannot talk to each other", name_of(request_.side),
+                    port().summary(), name_of(other(request_.side)), peer_offer.at("port").get<std::string>()),
+        "name two ports on one fabric with --device and --remote-device");
+  }
+  read_depths_ = {as_read_depth(std::min(device_.max_qp_init_rd_atom, peer_offer.at("reads_in").get<int>())),
+                  as_read_depth(std::min(device_.max_qp_rd_atom, peer_offer.at("reads_out").get<int>()))};
+}
+
+Limits DataPath::limits() const {
+  const auto count = [](int value) { return static_cast<std::uint64_t>(std::max(value, 0)); };
+  // A scatter-gather entry cannot say more than 2 GiB, and some iWARP drivers report no limit at all.
+  constexpr std::uint32_t largest = 1U << 31U;
+  const std::uint32_t reported = port_attributes_.max_msg_sz;
+  return {reported == 0 ? largest : std::min(reported, largest), count(device_.max_qp), count(device_.max_qp_wr),
+          count(device_.max_qp_wr), count(device_.max_cqe)};
+}
+
+Traits DataPath::traits() const {
+  const bool iwarp = port().fabric == Fabric::iwarp;
+  return {.proves_arrival = !iwarp, .needs_credits = iwarp, .needs_greeting = iwarp, .favours_batching = true};
+}
+
+unsigned DataPath::exposed_access() const {
+  if (request_.op == Op::read) {
+    return IBV_ACCESS_REMOTE_READ;
+  }
+  if (request_.op == Op::send) {
+    return IBV_ACCESS_LOCAL_WRITE;
+  }
+  return IBV_ACCESS_LOCAL_WRITE | (is_atomic(request_.op) ? IBV_ACCESS_REMOTE_ATOMIC : IBV_ACCESS_REMOTE_WRITE);
+}
+
+unsigned DataPath::mailbox_access() const {
+  return (shape_.probes ? unsigned{IBV_ACCESS_REMOTE_READ} : 0U) |
+         (shape_.announces ? unsigned{IBV_ACCESS_REMOTE_WRITE} : 0U);
+}
+
+unsigned DataPath::remote_access() const {
+  return shape_.responds ? (exposed_access() | mailbox_access()) & ~unsigned{IBV_ACCESS_LOCAL_WRITE} : 0U;
+}
+
+Handle<ibv_mr> DataPath::register_buffer(const std::shared_ptr<Buffer>& buffer, unsigned access) const {
+  if (!buffer) {
+    return nullptr;
+  }
+  const std::string action = fmt::format("registering {} with {}", format_bytes(buffer->size()), port().device);
+  pulse_.step(action);
+  // This entry point is the one that knows the optional flags, relaxed ordering among them.
+  ibv_mr* region = ibv_reg_mr_iova2(domain_.get(), buffer->data(), buffer->size(),
+                                    reinterpret_cast<std::uintptr_t>(buffer->data()), access);
+  return own(created(region, action), "memory region", ibv_dereg_mr, {domain_, buffer});
+}
+
+void DataPath::create_queues(const Shape& shape, const Memory& memory) {
+  shape_ = shape;
+  lane_bytes_ = memory.lane_bytes;
+  pulse_.step("allocating a protection domain on " + port().device);
+  domain_ = own(created(ibv_alloc_pd(context()), "allocating a protection domain"), "protection domain", ibv_dealloc_pd,
+                {context_});
+
+  // On iWARP the answer to a read arrives as a remote write.
+  const unsigned read_sink =
+      IBV_ACCESS_LOCAL_WRITE | (port().fabric == Fabric::iwarp ? unsigned{IBV_ACCESS_REMOTE_WRITE} : 0U);
+  const unsigned ordering = shape.relaxed_ordering ? unsigned{IBV_ACCESS_RELAXED_ORDERING} : 0U;
+  local_ = register_buffer(memory.local, (fetches(request_.op) ? read_sink : 0U) | ordering);
+  exposed_ = register_buffer(memory.exposed, exposed_access() | ordering);
+  mailboxes_ = register_buffer(memory.mailboxes, read_sink | (shape.responds ? mailbox_access() : 0U));
+
+  for (const std::uint32_t links : shape.lane_links) {
+    // A flush completes every request, signalled or not, and an overrun is fatal.
+    const std::uint32_t entries = links * (shape.send_slots + shape.receive_slots);
+    const std::string action = fmt::format("creating a completion queue of {} entries on {}", entries, port().device);
+    pulse_.step(action);
+    ibv_cq* queue = created(ibv_create_cq(context(), static_cast<int>(entries), nullptr, nullptr, 0), action);
+    lane_of_link_.insert(lane_of_link_.end(), links, completion_queues_.size());
+    completion_queues_.push_back(own(queue, "completion queue", ibv_destroy_cq, {context_}));
+  }
+  queue_pairs_.resize(shape.links());
+}
+
+void DataPath::create_queue_pair(std::uint32_t link, const MakeQueuePair& make) {
+  const std::string action =
+      fmt::format("creating queue pair {} of {} on {}", link + 1, queue_pairs_.size(), port().device);
+  pulse_.step(action);
+  const Handle<ibv_cq>& completions = completion_queues_.at(lane_of_link_.at(link));
+  // No query gives the inline limit, and some drivers refuse too much. These are the limits of known devices.
+  constexpr std::array fallbacks{912U, 512U, 256U, 216U, 128U, 101U, 96U, 80U, 64U, 48U, 32U};
+  while (true) {
+    ibv_qp_init_attr attributes{};
+    attributes.send_cq = completions.get();
+    attributes.recv_cq = completions.get();
+    attributes.qp_type = IBV_QPT_RC;
+    attributes.cap = {shape_.send_slots, std::max(shape_.receive_slots, 1U), 1, 1, shape_.inline_bytes};
+    if (auto made = make(domain_.get(), attributes, {domain_, local_, exposed_, mailboxes_, completions})) {
+      shape_.inline_bytes = std::min(shape_.inline_bytes, attributes.cap.max_inline_data);
+      queue_pairs_.at(link) = std::move(made);
+      return;
+    }
+    // Once one queue pair has this inline size, a later failure has another cause.
+    if (shape_.inline_bytes == 0 ||
+        std::ranges::any_of(queue_pairs_, [](const auto& made) { return made != nullptr; })) {
+      throw call_error(action, errno);
+    }
+    const auto* smaller = std::ranges::find_if(fallbacks, [&](unsigned size) { return size < shape_.inline_bytes; });
+    shape_.inline_bytes = smaller == fallbacks.end() ? 0 : *smaller;
+  }
+}
+
+Json DataPath::keys() const { return {{"exposed", region_keys(exposed_)}, {"mailboxes", region_keys(mailboxes_)}}; }
+
+void DataPath::attach(const Json& peer_keys) {
+  lanes_.reserve(shape_.lane_links.size());
+  for (std::size_t lane = 0; lane < shape_.lane_links.size(); ++lane) {
+    const std::uint32_t first = shape_.first_link(lane);
+    const std::uint64_t data = lane * lane_bytes_;
+    const std::uint64_t mail = first * sizeof(Mailbox);
+    Lane::Parts parts{completion_queues_[lane].get(),
+                      {},
+                      local_region(local_, data),
+                      local_region(exposed_, data),
+                      local_region(mailboxes_, mail),
+                      peer_region(peer_keys.at("exposed"), data),
+                      peer_region(peer_keys.at("mailboxes"), mail)};
+    for (std::uint32_t link = first; link < first + shape_.lane_links[lane]; ++link) {
+      parts.queue_pairs.push_back(queue_pairs_[link].get());
+    }
+    lanes_.emplace_back(std::move(parts));
+  }
+}
+
+void DataPath::stop_queues() noexcept {
+  ibv_qp_attr attributes{};
+  attributes.qp_state = IBV_QPS_ERR;
+  for (const Handle<ibv_qp>& queue_pair : queue_pairs_) {
+    if (queue_pair) {
+      // This fails on a device that has gone, and destroying the queue pair stops it just the same.
+      ibv_modify_qp(queue_pair.get(), &attributes, IBV_QP_STATE);
+    }
+  }
+  const Deadline deadline = Steady::now() + std::chrono::milliseconds(200);
+  std::array<ibv_wc, 64> flushed{};
+  for (const Handle<ibv_cq>& queue : completion_queues_) {
+    while (ibv_poll_cq(queue.get(), static_cast<int>(flushed.size()), flushed.data()) > 0 && Steady::now() < deadline) {
+    }
+  }
+}
+
+void DataPath::check_events() {
+  ibv_async_event event{};
+  while (ibv_get_async_event(context(), &event) == 0) {
+    const ibv_event_type type = event.event_type;
+    const bool port_lost = type == IBV_EVENT_PORT_ERR && event.element.port_num == static_cast<int>(port().number);
+    ibv_ack_async_event(&event);
+    if (port_lost || type == IBV_EVENT_DEVICE_FATAL || type == IBV_EVENT_CQ_ERR || type == IBV_EVENT_QP_FATAL ||
+        type == IBV_EVENT_QP_REQ_ERR || type == IBV_EVENT_QP_ACCESS_ERR) {
+      throw peer_error(
+          "device_event", fmt::format("{} reported: {}", port().name(), ibv_event_type_str(type)),
+          port_lost ? "the link went down; check the cable and the switch" : "the kernel log (dmesg) may say more");
+    }
+  }
+}
+
+ibv_qp_attr DataPath::read_back() const {
+  ibv_qp_attr attributes{};
+  ibv_qp_init_attr initial{};
+  const int mask = IBV_QP_MAX_QP_RD_ATOMIC | (port().fabric == Fabric::iwarp ? 0 : IBV_QP_PATH_MTU | IBV_QP_AV);
+  check(ibv_query_qp(queue_pairs_.front().get(), &attributes, mask, &initial), "querying a queue pair");
+  return attributes;
+}
+
+bool DataPath::writes_in_order() const {
+  return ibv_query_qp_data_in_order(queue_pairs_.front().get(), IBV_WR_RDMA_WRITE, 0) == 1;
+}
+
+Json DataPath::settings() const {
+  const ibv_qp_attr actual = read_back();
+  Json settings = {{"device", port().device},
+                   {"port", port().number},
+                   {"qp_type", "rc"},
+                   {"read_depth", actual.max_rd_atomic},
+                   {"relaxed_ordering", shape_.relaxed_ordering}};
+  if (port().fabric != Fabric::iwarp) {
+    const bool global = actual.ah_attr.is_global != 0;
+    settings["mtu"] = bytes_of(actual.path_mtu);
+    settings["sl"] = actual.ah_attr.sl;
+    settings["gid_index"] = global ? Json(actual.ah_attr.grh.sgid_index) : Json(nullptr);
+    settings["tclass"] = global ? Json(actual.ah_attr.grh.traffic_class) : Json(nullptr);
+  }
+  return settings;
+}
+
+Json DataPath::describe() const {
+  Json description = fabperf::describe(choice_);
+  description["firmware"] = or_null(std::string(device_.fw_ver));
+  description["mtu"] = bytes_of(port_attributes_.active_mtu);
+  description["libraries"] = {{"libibverbs", library_version(reinterpret_cast<void*>(&ibv_open_device))}};
+  if (port().fabric == Fabric::infiniband) {
+    description["lid"] = port_attributes_.lid;
+  }
+  if (!lanes_.empty() && port().fabric != Fabric::iwarp) {
+    const ibv_ah_attr route = read_back().ah_attr;
+    const Candidate gid =
+        gid_at(gid_table(context(), port().number), route.is_global != 0 ? route.grh.sgid_index : 0, port());
+    description["gid"] = gid.address.v6_text();
+    description["gid_index"] = gid.index;
+    description["roce_version"] = gid.roce_version == 0 ? Json(nullptr) : Json(gid.roce_version);
+  }
+  return description;
+}
+
+}  // namespace fabperf::verbs

@@ -1,0 +1,98 @@
+#pragma once
+
+#include <functional>
+#include <optional>
+#include <vector>
+
+#include "transports/endpoint.h"
+#include "transports/verbs/device.h"
+#include "transports/verbs/lane.h"
+
+namespace fabperf::verbs {
+
+/// Everything about RC queue pairs except how they are connected: the base of the verbs and rdmacm endpoints.
+class DataPath : public fabperf::Endpoint {
+ public:
+  [[nodiscard]] Json keys() const override;
+  void attach(const Json& peer_keys) override;
+
+  [[nodiscard]] Limits limits() const override;
+  [[nodiscard]] Traits traits() const override;
+  [[nodiscard]] Location location() const override { return location_of(port()); }
+  [[nodiscard]] Json describe() const override;
+  [[nodiscard]] std::uint32_t inline_bytes() const override { return shape_.inline_bytes; }
+  [[nodiscard]] bool writes_in_order() const override;
+  [[nodiscard]] Json settings() const override;
+  [[nodiscard]] std::vector<int> event_fds() const override { return {context_->async_fd}; }
+  void check_events() override;
+
+  template <class Visit>
+  void with_lane(std::size_t index, Visit visit) {
+    visit(lanes_.at(index));
+  }
+
+ protected:
+  /// The InfiniBand timer codes that perftest uses, so that figures compare: 67 ms, 7 tries, 0.64 ms.
+  static constexpr std::uint8_t ack_timeout = 14;
+  static constexpr std::uint8_t retry_count = 7;
+  static constexpr std::uint8_t min_rnr_timer = 12;
+  /// For ever. A receiver that never comes is the supervisor's deadline to catch.
+  static constexpr std::uint8_t rnr_retry_count = 7;
+
+  struct ReadDepths {
+    std::uint8_t outgoing = 0;
+    std::uint8_t incoming = 0;
+  };
+
+  /// Returns null with errno set when it cannot make the queue pair.
+  using MakeQueuePair = std::function<Handle<ibv_qp>(ibv_pd*, ibv_qp_init_attr&, Parents)>;
+
+  DataPath(const Request& request, Pulse& pulse);
+
+  /// Takes the open device, and refuses an operation that it lacks.
+  void adopt(Handle<ibv_context> context);
+  [[nodiscard]] Json offer_device() const;
+  void agree_device(const Json& peer_offer);
+  /// Builds the protection domain, the memory regions and the completion queues.
+  void create_queues(const Shape& shape, const Memory& memory);
+  void create_queue_pair(std::uint32_t link, const MakeQueuePair& make);
+  /// Moves each queue pair to the error state, and reads the flushed completions.
+  void stop_queues() noexcept;
+
+  [[nodiscard]] const Request& request() const { return request_; }
+  [[nodiscard]] Pulse& pulse() const { return pulse_; }
+  [[nodiscard]] const Port& port() const { return choice_.port; }
+  [[nodiscard]] ibv_context* context() const { return context_.get(); }
+  [[nodiscard]] const std::vector<Handle<ibv_qp>>& queue_pairs() const { return queue_pairs_; }
+  [[nodiscard]] ReadDepths read_depths() const { return read_depths_; }
+  /// The rights that the peer needs over this end's queue pairs.
+  [[nodiscard]] unsigned remote_access() const;
+
+ private:
+  [[nodiscard]] bool supports(Op op) const;
+  [[nodiscard]] unsigned exposed_access() const;
+  [[nodiscard]] unsigned mailbox_access() const;
+  [[nodiscard]] Handle<ibv_mr> register_buffer(const std::shared_ptr<Buffer>& buffer, unsigned access) const;
+  [[nodiscard]] ibv_qp_attr read_back() const;
+
+  Request request_;
+  Pulse& pulse_;
+  PortChoice choice_;
+  ibv_device_attr device_{};
+  ibv_port_attr port_attributes_{};
+  ReadDepths read_depths_;
+  Shape shape_;
+  std::uint64_t lane_bytes_ = 0;
+
+  Handle<ibv_context> context_;
+  Handle<ibv_pd> domain_;
+  Handle<ibv_mr> local_;
+  Handle<ibv_mr> exposed_;
+  Handle<ibv_mr> mailboxes_;
+  std::vector<Handle<ibv_cq>> completion_queues_;
+  std::vector<std::size_t> lane_of_link_;
+  std::vector<Handle<ibv_qp>> queue_pairs_;
+  std::vector<Lane> lanes_;
+};
+
+}  // namespace fabperf::verbs

@@ -1,0 +1,141 @@
+#include "transports/verbs/endpoint.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <bit>
+#include <cerrno>
+
+#include "common/json.h"
+#include "common/secrets.h"
+
+namespace fabperf::verbs {
+
+Endpoint::Endpoint(const Request& request, Pulse& pulse)
+    : DataPath(request, pulse), first_sequence_(static_cast<std::uint32_t>(std::stoul(random_hex(3), nullptr, 16))) {
+  if (port().fabric == Fabric::iwarp) {
+    refuse_option(port().device + " is an iWARP device, which only the connection manager can connect",
+                  "use --transport rdmacm");
+  }
+  adopt(open_device(port().device));
+  port_attributes_ = query_port(context(), port().number);
+  if (request.mtu && *request.mtu > bytes_of(port_attributes_.active_mtu)) {
+    refuse_option(fmt::format("--mtu {} is above the active MTU of {}, which is {}", *request.mtu, port().name(),
+                              bytes_of(port_attributes_.active_mtu)),
+                  "lower it or leave it out; on RoCE, 4096 needs an Ethernet MTU of 4200 or more");
+  }
+  gids_ = gid_table(context(), port().number);
+  if (request.gid_index) {
+    gids_ = {gid_at(gids_, *request.gid_index, port())};
+  }
+  for (Candidate& gid : gids_) {
+    gid.is_control = gid.address == request.control_address;
+  }
+}
+
+Json Endpoint::inventory() { return {{"ports", list_ports()}}; }
+
+bool Endpoint::wants_global_route() const {
+  // The traffic class lives in the global route header.
+  return port().fabric == Fabric::roce || (port_attributes_.flags & IBV_QPF_GRH_REQUIRED) != 0 || request().gid_index ||
+         request().traffic_class;
+}
+
+Json Endpoint::offer() const {
+  Json offer = offer_device();
+  offer["mtu"] = bytes_of(port_attributes_.active_mtu);
+  offer["lid"] = port_attributes_.lid;
+  offer["global"] = wants_global_route();
+  offer["gids"] = gids_;
+  return offer;
+}
+
+void Endpoint::agree(const Json& peer_offer) {
+  agree_device(peer_offer);
+  const unsigned mtu = std::min({bytes_of(port_attributes_.active_mtu), peer_offer.at("mtu").get<unsigned>(),
+                                 request().mtu.value_or(bytes_of(IBV_MTU_4096))});
+  mtu_ = static_cast<ibv_mtu>(std::bit_width(std::max(mtu, 256U) >> 8U));
+  route_.port_num = static_cast<std::uint8_t>(port().number);
+  route_.dlid = peer_offer.at("lid").get<std::uint16_t>();
+  route_.sl = static_cast<std::uint8_t>(request().service_level.value_or(0));
+  if (wants_global_route() || peer_offer.at("global").get<bool>()) {
+    const Pairing pairing = pair_addresses(gids_, peer_offer.at("gids").get<std::vector<Candidate>>(), request().side);
+    route_.is_global = 1;
+    route_.grh.sgid_index = static_cast<std::uint8_t>(pairing.own.index);
+    std::ranges::copy(pairing.peer.address.bytes, std::begin(route_.grh.dgid.raw));
+    route_.grh.hop_limit = 255;
+    route_.grh.traffic_class = static_cast<std::uint8_t>(request().traffic_class.value_or(0));
+  }
+}
+
+Json Endpoint::create(const Shape& shape, const Memory& memory) {
+  create_queues(shape, memory);
+  Json numbers = Json::array();
+  for (std::uint32_t link = 0; link < queue_pairs().size(); ++link) {
+    create_queue_pair(link, [](ibv_pd* domain, ibv_qp_init_attr& attributes, Parents parents) {
+      ibv_qp* made = ibv_create_qp(domain, &attributes);
+      return made == nullptr ? nullptr : own(made, "queue pair", ibv_destroy_qp, std::move(parents));
+    });
+    initialise(queue_pairs()[link].get());
+    numbers.push_back(queue_pairs()[link]->qp_num);
+  }
+  return {{"queue_pairs", std::move(numbers)}, {"first_sequence", first_sequence_}};
+}
+
+void Endpoint::connect(const Json& peer_address) {
+  for (std::size_t link = 0; link < queue_pairs().size(); ++link) {
+    pulse().step("connecting a queue pair on " + port().name());
+    ready_to_receive(queue_pairs()[link].get(), peer_address.at("queue_pairs").at(link).get<std::uint32_t>(),
+                     peer_address.at("first_sequence").get<std::uint32_t>());
+    ready_to_send(queue_pairs()[link].get());
+  }
+}
+
+void Endpoint::initialise(ibv_qp* queue_pair) const {
+  ibv_qp_attr attributes{};
+  attributes.qp_state = IBV_QPS_INIT;
+  attributes.port_num = route_.port_num;
+  attributes.qp_access_flags = remote_access();
+  check(ibv_modify_qp(queue_pair, &attributes, IBV_QP_STATE | IBV_QP_PKEY_INDEX | IBV_QP_PORT | IBV_QP_ACCESS_FLAGS),
+        "initialising a queue pair");
+}
+
+void Endpoint::ready_to_receive(ibv_qp* queue_pair, std::uint32_t peer_number, std::uint32_t peer_sequence) const {
+  ibv_qp_attr attributes{};
+  attributes.qp_state = IBV_QPS_RTR;
+  attributes.ah_attr = route_;
+  attributes.path_mtu = mtu_;
+  attributes.dest_qp_num = peer_number;
+  attributes.rq_psn = peer_sequence;
+  attributes.max_dest_rd_atomic = read_depths().incoming;
+  attributes.min_rnr_timer = min_rnr_timer;
+  const int status = ibv_modify_qp(queue_pair, &attributes,
+                                   IBV_QP_STATE | IBV_QP_AV | IBV_QP_PATH_MTU | IBV_QP_DEST_QPN | IBV_QP_RQ_PSN |
+                                       IBV_QP_MAX_DEST_RD_ATOMIC | IBV_QP_MIN_RNR_TIMER);
+  // On RoCE this is where the kernel looks up the peer's MAC address.
+  if (const int error = errno_of(status); error == ETIMEDOUT || error == ENETUNREACH || error == EHOSTUNREACH) {
+    Address peer;
+    std::ranges::copy(route_.grh.dgid.raw, peer.bytes.begin());
+    throw peer_error(
+        "unreachable",
+        fmt::format("{} cannot reach the peer's GID {}: {}", port().name(), peer.text(), errno_text(error)),
+        "ping that address from this NIC, or choose another path with --device or --gid-index");
+  }
+  check(status, "making a queue pair ready to receive");
+}
+
+void Endpoint::ready_to_send(ibv_qp* queue_pair) const {
+  ibv_qp_attr attributes{};
+  attributes.qp_state = IBV_QPS_RTS;
+  attributes.sq_psn = first_sequence_;
+  attributes.timeout = ack_timeout;
+  attributes.retry_cnt = retry_count;
+  attributes.rnr_retry = rnr_retry_count;
+  attributes.max_rd_atomic = read_depths().outgoing;
+  check(ibv_modify_qp(queue_pair, &attributes,
+                      IBV_QP_STATE | IBV_QP_SQ_PSN | IBV_QP_TIMEOUT | IBV_QP_RETRY_CNT | IBV_QP_RNR_RETRY |
+                          IBV_QP_MAX_QP_RD_ATOMIC),
+        "making a queue pair ready to send");
+}
+
+}  // namespace fabperf::verbs

@@ -1,0 +1,34 @@
+#pragma once
+
+#include "transports/verbs/data_path.h"
+
+namespace fabperf::verbs {
+
+/// RC queue pairs connected by hand, on InfiniBand and RoCE.
+class Endpoint final : public DataPath {
+ public:
+  Endpoint(const Request& request, Pulse& pulse);
+
+  [[nodiscard]] static std::vector<Port> ports() { return usable_ports(); }
+  [[nodiscard]] static Json inventory();
+
+  [[nodiscard]] Json offer() const override;
+  void agree(const Json& peer_offer) override;
+  [[nodiscard]] Json create(const Shape& shape, const Memory& memory) override;
+  void connect(const Json& peer_address) override;
+  void disconnect() noexcept override { stop_queues(); }
+
+ private:
+  [[nodiscard]] bool wants_global_route() const;
+  void initialise(ibv_qp* queue_pair) const;
+  void ready_to_receive(ibv_qp* queue_pair, std::uint32_t peer_number, std::uint32_t peer_sequence) const;
+  void ready_to_send(ibv_qp* queue_pair) const;
+
+  ibv_port_attr port_attributes_{};
+  std::vector<Candidate> gids_;
+  std::uint32_t first_sequence_ = 0;
+  ibv_mtu mtu_ = IBV_MTU_256;
+  ibv_ah_attr route_{};
+};
+
+}  // namespace fabperf::verbs
