@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <memory>
 #include <string>
 #include <string_view>
@@ -16,7 +17,7 @@ struct Backend {
   std::string_view name;
   std::string_view needs;  ///< The package without which it is left out of the build.
   std::unique_ptr<Endpoint> (*open)(const Request&, Pulse&) = nullptr;
-  void (*run_lane)(Endpoint&, LaneJob&) = nullptr;
+  std::function<void(Endpoint&, LaneJob&)> run_lane;
   Json (*inventory)() = nullptr;
   std::vector<Port> (*ports)() = nullptr;  ///< Only where it drives RDMA ports itself.
 

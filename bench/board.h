@@ -19,6 +19,9 @@ enum class Stop : std::uint8_t {
   abandon,  ///< The peer cannot be counted on: leave now.
 };
 
+/// How the name of a worker's last step begins.
+inline constexpr std::string_view closing_step = "closing";
+
 /// What one polling thread has done so far.
 struct alignas(cache_line_bytes) LaneBoard {
   std::atomic<std::uint64_t> progress{0};

@@ -35,6 +35,7 @@ struct Request {
   std::optional<unsigned> depth;
   Op op = Op::write;
   bool streams = true;  ///< A bandwidth test.
+  bool verified = false;
   bool threaded = false;
   bool skips_signals = false;  ///< --signal-every is above 1.
   bool forbids_relaxed_ordering = false;
@@ -118,6 +119,8 @@ class Endpoint {
   [[nodiscard]] virtual Json keys() const = 0;
   /// The lanes exist once this returns.
   virtual void attach(const Json& peer_keys) = 0;
+  /// After a failure: lets what is still in flight settle, for a short time. Safe in any state.
+  virtual void settle() noexcept {}
   /// Stops the queues and drains them, with a deadline. Safe in any state.
   virtual void disconnect() noexcept = 0;
 

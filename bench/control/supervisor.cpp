@@ -163,7 +163,8 @@ class Supervisor {
   void bury_worker(int status) {
     worker_.reset();
     kill_at_ = Deadline::max();
-    if (status != 0) {
+    // A provider that crashes while it is closed after a failure did not cause that failure.
+    if (status != 0 && !(problem_ && board_->step().starts_with(closing_step))) {
       fail(own(
           peer_error(
               "worker_died", fmt::format("the worker process {} while {}", describe_status(status), board_->step()),

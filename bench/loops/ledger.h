@@ -13,7 +13,12 @@ template <Lane L>
 class Ledger {
  public:
   Ledger(L& lane, const Script& script, LaneState& state, Verifier& verifier)
-      : lane_(lane), script_(script), state_(state), verifier_(verifier) {}
+      : lane_(lane), script_(script), state_(state), verifier_(verifier) {
+    // Slots that were filled for a refused post hold the last case's size.
+    for (std::uint32_t link = 0; link < script.links; ++link) {
+      state.accounts[link].filled = state.outbound[link].posted;
+    }
+  }
 
   /// How many more the target will take.
   [[nodiscard]] std::uint64_t credit(std::uint32_t link) const {

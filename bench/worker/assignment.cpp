@@ -33,6 +33,7 @@ Request Assignment::request() const {
           .depth = plan.depth,
           .op = plan.op,
           .streams = plan.streams(),
+          .verified = plan.verify,
           .threaded = plan.threads > 1,
           .skips_signals = plan.signal_every.value_or(1) > 1,
           .forbids_relaxed_ordering = plan.no_relaxed_ordering};

@@ -193,6 +193,13 @@ void Connection::explain_path() const {
     warn(warning("loopback", fmt::format("loopback within {}: no cable or switch was tested", location_.name),
                  "to test the fabric, run `fabperf serve` on another host and name it as HOST"));
   }
+  if (const Json level = endpoint_->settings().value("sl", Json());
+      plan_.service_level && level != *plan_.service_level) {
+    warn(warning(
+        "unconfirmed_setting",
+        fmt::format("{} accepted --sl {}, but reports {}", location_.name, *plan_.service_level, to_text(level)),
+        "some RoCE drivers drop the service level, and some only fail to report it; --tclass is the surer way"));
+  }
   if (plan_.echoes() && plan_.op == Op::write && !plan_.verify && !endpoint_->writes_in_order()) {
     warn(warning("assumes_write_order",
                  fmt::format("arrival is seen by a write's last byte, and {} does not promise that it lands last",
@@ -251,11 +258,15 @@ void Connection::say_goodbye() {
   // From here on, a device event may be only the peer leaving first.
   connected_ = false;
   swap("goodbye", Json::object());
+  parted_ = true;
 }
 
 void Connection::close() {
   connected_ = false;
-  board_.begin_step(fmt::format("closing {}", location_.name));
+  board_.begin_step(fmt::format("{} {}", closing_step, location_.name));
+  if (endpoint_ && !parted_) {
+    endpoint_->settle();
+  }
   if (endpoint_) {
     endpoint_->disconnect();
   }

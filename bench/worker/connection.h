@@ -66,6 +66,7 @@ class Connection final : public Pulse {
   bool same_host_ = false;
   bool loopback_ = false;
   bool connected_ = false;
+  bool parted_ = false;
 
   std::unique_ptr<Placement> placement_;
   Memory memory_;

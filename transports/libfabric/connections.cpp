@@ -4,6 +4,8 @@
 
 #include <array>
 #include <cerrno>
+#include <cstdlib>
+#include <cstring>
 
 #include "common/error.h"
 
@@ -62,9 +64,18 @@ Name address_name(fid* object) {
   return name;
 }
 
-void dial_links(Domain& domain, fi_info* info, const Name& listener, const std::string& run_id, Pulse& pulse) {
+void dial_links(Domain& domain, const fi_info& own, const Name& listener, const std::string& run_id, Pulse& pulse) {
+  // The verbs provider resolves the route as it opens an endpoint, so it must know the destination by then.
+  const Info info = own_info(Library::get().dupinfo(&own));
+  std::free(info->dest_addr);
+  info->dest_addrlen = own.src_addrlen;
+  info->dest_addr = std::malloc(listener.size());
+  if (info->dest_addr == nullptr) {
+    throw std::bad_alloc();
+  }
+  std::memcpy(info->dest_addr, listener.data(), listener.size());
   for (std::uint32_t link = 0; link < domain.links(); ++link) {
-    fid_ep* endpoint = domain.open_link(link, info);
+    fid_ep* endpoint = domain.open_link(link, info.get());
     pulse.step("connecting through libfabric");
     const std::string ticket = link_ticket(run_id, link);
     if (const int status = fi_connect(endpoint, listener.data(), ticket.data(), ticket.size()); status != 0) {

@@ -3,6 +3,8 @@
 #include <fmt/format.h>
 #include <rdma/fi_cm.h>
 
+#include <thread>
+
 #include "common/json.h"
 
 namespace fabperf::libfabric {
@@ -141,6 +143,18 @@ Handle<fid_pep> Domain::open_listener() const {
   check(fi_pep_bind(listener.get(), &events_->fid, 0), "binding a listener");
   check(fi_listen(listener.get()), "listening with libfabric");
   return listener;
+}
+
+void Domain::discard_completions(Deadline deadline) const {
+  std::array<fi_cq_data_entry, 64> entries{};
+  while (Steady::now() < deadline) {
+    for (const Handle<fid_cq>& queue : completion_queues_) {
+      if (fi_cq_err_entry failed{}; fi_cq_read(queue.get(), entries.data(), entries.size()) == -FI_EAVAIL) {
+        fi_cq_readerr(queue.get(), &failed, 0);
+      }
+    }
+    std::this_thread::yield();
+  }
 }
 
 Json Domain::keys() const {

@@ -28,6 +28,9 @@ class Domain {
   [[nodiscard]] Handle<fid_pep> open_listener() const;
   [[nodiscard]] fid_eq* events() const { return events_.get(); }
 
+  /// Reads and discards completions until the deadline.
+  void discard_completions(Deadline deadline) const;
+
   [[nodiscard]] Json keys() const;
   /// Builds the lanes, whose requests complete at `completion_level`.
   void attach(const Json& peer_keys, std::uint64_t completion_level);

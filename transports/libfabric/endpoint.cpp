@@ -41,6 +41,13 @@ Endpoint::Endpoint(const Request& request, Pulse& pulse)
     refuse_option(fmt::format("libfabric's {} provider decides on relaxed ordering itself", request.provider),
                   "leave --no-relaxed-ordering out");
   }
+  // Such an atomic takes the usual time, so it can still be measured.
+  if (request.verified && is_atomic(request.op) && std::string_view(info_->fabric_attr->prov_name) == "verbs" &&
+      info_->fabric_attr->prov_version < FI_VERSION(202, 0)) {
+    refuse_option(
+        "before libfabric 2.2, the verbs provider's atomics send the wrong operands, so they cannot be verified",
+        "use --endpoint rdm or --transport verbs, or leave --verify out");
+  }
 }
 
 Json Endpoint::inventory() { return {{"version", Library::get().version}, {"providers", list_providers()}}; }
@@ -135,7 +142,7 @@ void Endpoint::connect(const Json& peer_address) {
       domain_->set_peer(link, peer_name(names.at(link)).data());
     }
   } else if (request_.side == Side::client) {
-    dial_links(*domain_, info_.get(), peer_name(names.at(0)), request_.run_id, pulse_);
+    dial_links(*domain_, *info_, peer_name(names.at(0)), request_.run_id, pulse_);
   } else {
     answer_links(*domain_, listener_.get(), request_.run_id, pulse_);
   }
@@ -167,6 +174,13 @@ Json Endpoint::keys() const { return domain_->keys(); }
 void Endpoint::attach(const Json& peer_keys) {
   // Arrival is proved by a probe at the end, so otherwise the cheapest level will do.
   domain_->attach(peer_keys, awaits_delivery() ? FI_DELIVERY_COMPLETE : FI_INJECT_COMPLETE);
+}
+
+void Endpoint::settle() noexcept {
+  // rxm crashes if it is closed while messages are still arriving, so the peer gets time to hear that it must stop.
+  if (connected_ && std::string_view(info_->fabric_attr->prov_name).ends_with("ofi_rxm")) {
+    domain_->discard_completions(Steady::now() + std::chrono::milliseconds(100));
+  }
 }
 
 void Endpoint::disconnect() noexcept {

@@ -1,0 +1,15 @@
+import os
+from pathlib import Path
+
+import pytest
+from driver import Driver
+
+
+@pytest.fixture
+def fabperf(tmp_path):
+    """Every test also shows that its runs left no process and no shared-memory file behind."""
+    files_before = set(Path("/dev/shm").iterdir())
+    driver = Driver(Path(os.environ["FABPERF_BUILD"]) / "fabperf", tmp_path)
+    yield driver
+    assert driver.close() == []
+    assert set(Path("/dev/shm").iterdir()) - files_before == set()

@@ -1,0 +1,125 @@
+"""Runs inside a guest, on Soft-RoCE."""
+
+import contextlib
+import json
+import os
+import signal
+import subprocess
+
+import pytest
+from driver import warning_codes
+
+FAST = "--iters 20 --warmup 0"
+
+
+def shell(line):
+    return subprocess.run(line, shell=True, check=True, capture_output=True, text=True).stdout
+
+
+@contextlib.contextmanager
+def changed(change, undo):
+    shell(change)
+    try:
+        yield
+    finally:
+        shell(undo)
+
+
+@pytest.fixture(autouse=True)
+def kernel_objects_are_released():
+    before = shell("rdma resource show")
+    yield
+    assert shell("rdma resource show") == before
+
+
+def test_with_no_flags_it_uses_the_nic(fabperf):
+    run = fabperf.run("bw --duration 100ms")
+    expected = {"transport": "verbs", "device": "rxe0", "gid_index": 1, "mtu": 4096, "read_depth": 128,
+                "relaxed_ordering": True, "loopback": True, "arrival": "completion"}
+    assert {key: run.case["settings"][key] for key in expected} == expected
+    assert (run.result["server"]["gid"], run.result["server"]["cpus"]) == ("::ffff:198.18.0.1", [])
+    assert warning_codes(run) == {"loopback"}
+
+
+def test_devices_shows_the_port_and_its_gids(fabperf):
+    inventory = json.loads(fabperf.run("devices --json").out)
+    (port,) = inventory["ports"]
+    assert (port["device"], port["fabric"], port["state"], port["link_rate_gbps"]) == ("rxe0", "RoCE", "active", 2.5)
+    assert port["gids"][1] == {"index": 1, "gid": "::ffff:198.18.0.1", "type": "RoCE v2"}
+    assert "verbs" in {entry["provider"] for entry in inventory["providers"]}
+
+
+@pytest.mark.parametrize("transport", ["verbs", "rdmacm"])
+def test_the_kernel_counts_exactly_the_messages_asked_for(fabperf, transport):
+    flags = "--op send --size 100 --iters 101 --qps 3 --depth 13 --batch 7 --signal-every 5 --transport"
+    (repetition,) = fabperf.run("bw " + flags, transport).case["repetitions"]
+    assert repetition["messages"] == repetition["counters"]["server"]["rdma_recvs"] == 303
+
+
+def test_path_flags_are_read_back_from_the_queue_pair(fabperf):
+    flags = "--device rxe0:1 --gid-index 0 --mtu 512 --sl 3 --tclass 104 --inline 48 --size 40 --no-relaxed-ordering"
+    run = fabperf.run(f"bw {FAST} {flags}")
+    settings = run.case["settings"]
+    # Soft-RoCE has no service levels.
+    assert "accepted --sl 3, but reports 0" in run.err
+    expected = {"gid_index": 0, "mtu": 512, "sl": 0, "tclass": 104, "inline_bytes": 48, "inlined": True,
+                "relaxed_ordering": False}
+    assert {key: settings[key] for key in expected} == expected
+    assert fabperf.run(f"bw {FAST} --transport rdmacm --tclass 104").case["settings"]["tclass"] == 104
+
+
+@pytest.mark.parametrize("line", ["bw --verify", "lat --op write"])
+def test_polled_and_verified_buffers_keep_their_order(fabperf, line):
+    assert fabperf.run(f"{line} {FAST}").case["settings"]["relaxed_ordering"] is False
+
+
+@pytest.mark.parametrize("flags, words", [
+    ("--gid-index 9", "choose from 0 (fe80"), ("--device mlx5_0", "this machine has rxe0:1"),
+    ("--gid-index 0 --remote-gid-index 1", "no address of the same kind"), ("--inline 4K", "--inline 512 works"),
+    ("--transport rdmacm --mtu 512", "takes it from the route"), ("--depth 20000 --qps 2", "completion queue"),
+])
+def test_what_the_device_cannot_apply_is_refused(fabperf, flags, words):
+    assert words in fabperf.run(f"bw {FAST} {flags}", expect=3).err
+
+
+def test_many_queue_pairs_fit_the_completion_queue(fabperf):
+    case = fabperf.run("bw --op send --size 8 --qps 300 --iters 3 --warmup 0").case
+    assert case["repetitions"][0]["messages"] == 900
+
+
+@pytest.mark.parametrize("transport", ["verbs", "rdmacm", "libfabric"])
+def test_ctrl_c_and_a_dead_peer(fabperf, transport):
+    line = f"bw --op send --size 4K --duration 1m --interval 10ms --warmup 0 --transport {transport}"
+    run = fabperf.start(line).await_measuring()
+    os.killpg(run.pid, signal.SIGINT)
+    assert run.finish(130).case["repetitions"][0]["messages"] > 0
+    run = fabperf.start(line).await_measuring()
+    os.kill(run.worker("server"), signal.SIGKILL)
+    assert run.finish(4).result["error"]["code"] == "worker_died"
+
+
+def test_among_several_nics_the_control_address_decides(fabperf):
+    add = "ip link add eth2 type dummy && ip link set eth2 up && ip address add 198.18.1.1/24 dev eth2"
+    with changed(add + " && rdma link add rxe1 type rxe netdev eth2", "rdma link delete rxe1 && ip link delete eth2"):
+        server = fabperf.serve(bind="198.18.1.1")
+        for transport in ("verbs", "rdmacm", "libfabric"):
+            run = fabperf.run(f"lat {FAST} --transport {transport}", server.address)
+            assert run.result["client"]["device"] == run.result["server"]["device"] == "rxe1"
+            assert "also there: rxe0:1" in run.out
+        assert fabperf.run(f"lat {FAST} --device rxe1").case["settings"]["mtu"] == 1024
+        across = fabperf.run(f"lat {FAST} --device rxe0 --remote-device rxe1", expect=None)
+        assert across.result["server"]["device"] == "rxe1"
+
+
+def test_unusable_hardware_is_an_error_and_never_a_fallback(fabperf):
+    with changed("ip link set eth1 down", "ip link set eth1 up"):
+        assert fabperf.run("bw", expect=3).result["error"]["code"] == "port_down"
+    with changed("rmmod rdma_ucm", "insmod /run/modules/rdma_ucm.ko"):
+        assert "modprobe rdma_ucm" in fabperf.run("bw --transport rdmacm", expect=3).err
+    with changed("mv /dev/infiniband /dev/hidden", "mv /dev/hidden /dev/infiniband"):
+        assert fabperf.run("bw", expect=3).result["error"]["code"] == "device_unusable"
+
+
+def test_a_low_memlock_limit_is_named(fabperf):
+    limited = ["prlimit", "--memlock=1048576", "setpriv", "--bounding-set=-ipc_lock"]
+    assert "limit is 1 MiB" in fabperf.run("bw --size 8M", before=limited, expect=3).err

@@ -1,0 +1,130 @@
+#include "tests/loops/trial.h"
+
+#include "bench/loops/variants.h"
+
+namespace fabperf::testing {
+namespace {
+
+class TrialRun {
+ public:
+  explicit TrialRun(const Trial& trial)
+      : trial_(trial),
+        tuning_(tune(trial.plan, Limits{}, trial.traits)),
+        links_(links_by_lane(trial.plan).front()),
+        fabric_(trial.seed, trial.traits, trial.misbehaviour) {}
+
+  std::array<Trial::End, 2> run() {
+    Bench client(*this, Side::client);
+    Bench server(*this, Side::server);
+    fabric_.on_delivery = [&] {
+      if (fabric_.deliveries + 1 == trial_.stop_at) {
+        stop_ = Stop::finish;
+      }
+    };
+    fabric_.run([&](Side side) {
+      Bench& bench = side == Side::client ? client : server;
+      try {
+        for (std::size_t index = 0; index < trial_.plan.sizes.size(); ++index) {
+          run_case(bench, side, index);
+        }
+      } catch (const Abandoned&) {
+        // The other end has the reason.
+      } catch (...) {
+        bench.end.problem = current_problem();
+        stop_ = Stop::abandon;
+      }
+      bench.end.controls = bench.lane.controls();
+      bench.end.bursts = bench.lane.bursts();
+    });
+    return {client.end, server.end};
+  }
+
+ private:
+  struct Bench {
+    Bench(TrialRun& run, Side side)
+        : local(Layout(run.trial_.plan, run.tuning_).lane_bytes),
+          exposed(local.size()),
+          mailboxes(run.links_),
+          state(run.links_, {local.data(), exposed.data(), mailboxes.data(), 0}),
+          lane(run.fabric_, side, run.links_, state.memory) {}
+
+    Buffer local;
+    Buffer exposed;
+    std::vector<Mailbox> mailboxes;
+    LaneState state;
+    FakeLane lane;
+    std::atomic<std::uint64_t> progress{0};
+    unsigned barriers = 0;
+    Trial::End end;
+  };
+
+  template <class Loop>
+  void barrier(Loop& loop, Bench& bench) {
+    ++at_barriers_;
+    for (++bench.barriers; at_barriers_ < 2 * bench.barriers;) {
+      loop.serve();
+    }
+  }
+
+  static void note(Trial::Outcome& outcome, const Bench& bench, LinkRange leads, bool subtract) {
+    outcome.posted.resize(leads.count);
+    outcome.delivered.resize(leads.count);
+    for (std::uint32_t link = 0; link < leads.count; ++link) {
+      outcome.posted[link] = bench.lane.posted(leads.first + link) - (subtract ? outcome.posted[link] : 0);
+      outcome.delivered[link] = bench.lane.delivered(leads.first + link) - (subtract ? outcome.delivered[link] : 0);
+    }
+  }
+
+  void run_case(Bench& bench, Side side, std::size_t index) {
+    const Script script(trial_.plan, tuning_, trial_.traits, side, links_,
+                        work_for(trial_.plan, tuning_, trial_.traits, index, tuning_.inline_bytes),
+                        tuning_.paces[index].depth);
+    bench.lane.expect(script);
+    Flow flow;
+    flow.series = Series(1'000'000);
+    Trial::Outcome outcome;
+    note(outcome, bench, script.leads, false);
+    const Extent extent{trial_.plan.iterations, trial_.plan.duration.value_or(Duration(0))};
+    const Clock& clock = Clock::get();
+    with_loop(bench.lane, script, bench.state, Lifeline(stop_, bench.progress), [&](auto& loop) {
+      loop.open();
+      const std::uint64_t before = allocations();
+      barrier(loop, bench);
+      if (script.leads.count != 0) {
+        Meter meter(flow, clock, clock.ticks(), extent);
+        loop.run(extent, meter);
+        note(outcome, bench, script.leads, true);
+      }
+      barrier(loop, bench);
+      // As a worker does, once it has the peer's count.
+      const auto& peer = *fabric_.lanes.at(static_cast<std::size_t>(other(side)));
+      for (std::uint32_t link = 0; script.streams && notifies(script.work.op) && link < links_; ++link) {
+        while (bench.state.inbound[link].arrived < peer.posted(link)) {
+          loop.serve();
+        }
+      }
+      barrier(loop, bench);
+      bench.end.allocations += allocations() - before;
+    });
+    outcome.messages = flow.messages;
+    outcome.samples = flow.round_trips.count();
+    outcome.complete = flow.complete;
+    for (const Interval& interval : flow.series.intervals()) {
+      outcome.in_series += interval.count;
+    }
+    bench.end.cases.push_back(outcome);
+  }
+
+  const Trial& trial_;
+  Tuning tuning_;
+  std::uint32_t links_;
+  FakeFabric fabric_;
+  std::atomic<Stop> stop_{Stop::no};
+  unsigned at_barriers_ = 0;
+};
+
+}  // namespace
+
+std::array<Trial::End, 2> Trial::run() const { return TrialRun(*this).run(); }
+
+}  // namespace fabperf::testing
