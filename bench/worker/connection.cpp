@@ -62,9 +62,9 @@ void Connection::wait(std::vector<int> fds) {
   }
 }
 
-Json Connection::swap(std::string_view topic, const Json& own) {
+Json Connection::exchange(std::string_view topic, const Json& own) {
   step(fmt::format("waiting for the {} ({})", name_of(other(assignment_.side)), topic));
-  return conversation_.swap(topic, own, [this](int fd) { wait({fd}); });
+  return conversation_.exchange(topic, own, [this](int fd) { wait({fd}); });
 }
 
 void Connection::warn(Problem warning) const {
@@ -93,9 +93,9 @@ void Connection::open(const std::vector<Backend>& available) {
     step("looking for RDMA hardware");
     route_ = choose_route(plan_, request, needs_survey(plan_) ? survey_hardware(available) : Hardware{});
     backend_ = &find_backend(available, route_.transport);
-    swap("route", {{"transport", route_.transport}, {"provider", route_.provider}});
+    exchange("route", {{"transport", route_.transport}, {"provider", route_.provider}});
   } else {
-    const Json chosen = swap("route", Json::object());
+    const Json chosen = exchange("route", Json::object());
     route_ = {chosen.at("transport").get<std::string>(), chosen.at("provider").get<std::string>()};
     backend_ = &find_backend(available, route_.transport);
   }
@@ -107,7 +107,7 @@ void Connection::open(const std::vector<Backend>& available) {
 }
 
 void Connection::agree() {
-  const Json peer = swap("offer", {{"host", boot_id()},
+  const Json peer = exchange("offer", {{"host", boot_id()},
                                    {"location", location_.name},
                                    {"limits", nlohmann::json(endpoint_->limits())},
                                    {"traits", nlohmann::json(endpoint_->traits())},
@@ -127,7 +127,7 @@ void Connection::agree() {
                       work_for(plan_, tuning_, traits_, 0, 0), 1);
   placement_->settle_near(location_.numa_node, script.polls() ? plan_.threads : 0);
 
-  const Json clients = swap("tuning", tuning_);
+  const Json clients = exchange("tuning", tuning_);
   if (assignment_.side == Side::server) {
     tuning_ = read_tuning(clients, plan_);
   }
@@ -150,7 +150,7 @@ void Connection::allocate() {
   const std::uint64_t bytes = memory_.lane_bytes * plan_.threads;
   require_memory(bytes * regions_of(plan_, side) * (same_host_ ? 2 : 1));
   // Neither end starts to take memory until both have seen that there is enough.
-  swap("memory", Json::object());
+  exchange("memory", Json::object());
   if (plan_.posts(side)) {
     // Not zeroes, which some layers treat specially.
     memory_.local = placement_->allocate(bytes, std::byte{0x5a}, *this);
@@ -162,14 +162,14 @@ void Connection::allocate() {
 }
 
 void Connection::connect() {
-  const Json peer_address = swap("address", endpoint_->create(shape_, memory_));
+  const Json peer_address = exchange("address", endpoint_->create(shape_, memory_));
   endpoint_->connect(peer_address);
   if (plan_.inline_bytes && endpoint_->inline_bytes() < shape_.inline_bytes) {
     throw machine_error("device_limit",
                         fmt::format("{} cannot send {} bytes inline", location_.name, shape_.inline_bytes),
                         fmt::format("--inline {} works", endpoint_->inline_bytes()));
   }
-  endpoint_->attach(swap("keys", endpoint_->keys()));
+  endpoint_->attach(exchange("keys", endpoint_->keys()));
   connected_ = true;
 }
 
@@ -257,7 +257,7 @@ Json Connection::settings_for(std::size_t case_index) const {
 void Connection::say_goodbye() {
   // From here on, a device event may be only the peer leaving first.
   connected_ = false;
-  swap("goodbye", Json::object());
+  exchange("goodbye", Json::object());
   parted_ = true;
 }
 

@@ -31,7 +31,7 @@ class Connection final : public Pulse {
   /// Sleeps until one of `fds` is readable, and throws if the device reports a fault or the run is abandoned.
   void wait(std::vector<int> fds);
   /// Swaps with the peer while no thread is running.
-  Json swap(std::string_view topic, const Json& own);
+  Json exchange(std::string_view topic, const Json& own);
   void warn(Problem warning) const;
 
   [[nodiscard]] Script script_for(std::size_t case_index, std::size_t lane) const;

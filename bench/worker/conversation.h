@@ -17,7 +17,7 @@ class Conversation {
 
   /// Gives the peer `own` and returns what it gave under the same topic, so it is also a barrier. The client speaks
   /// first, which leaves the server silent and asleep while the client measures.
-  [[nodiscard]] virtual Json swap(std::string_view topic, const Json& own, const Wait& wait) = 0;
+  [[nodiscard]] virtual Json exchange(std::string_view topic, const Json& own, const Wait& wait) = 0;
 
   /// Tells the user's end something for the result: see docs/protocol.md.
   virtual void report(const Json& news) = 0;

@@ -41,10 +41,10 @@ class CaseRun {
     conversation_.report({{"case", index_}, {"settings", connection_.settings_for(index_)}});
     play(Stage::greet, "making first contact");
     if (index_ == 0 && connection_.needs_greeting()) {
-      swap("greeted", Json::object());
+      exchange("greeted", Json::object());
     }
     play(Stage::warm_up, "warming up");
-    swap("warm", Json::object());
+    exchange("warm", Json::object());
     crew_.cue(Stage::pause);
     const PortCounters counters = read_counters(connection_.location());
     if (agree_to_stop("start")) {
@@ -103,7 +103,7 @@ class CaseRun {
     for (std::size_t lane = 0; lane < assignment_.plan.threads; ++lane) {
       posted.push_back(measures ? crew_.jobs()[lane].posted : 0);
     }
-    const Json peer = swap("counts", {{"posted", std::move(posted)}});
+    const Json peer = exchange("counts", {{"posted", std::move(posted)}});
     Measurement::Usage usage = process_usage();
     usage.user_s -= before.user_s;
     usage.system_s -= before.system_s;
@@ -132,8 +132,8 @@ class CaseRun {
     }
   }
 
-  Json swap(std::string_view topic, const Json& own) {
-    return conversation_.swap(topic, own, [this](int fd) {
+  Json exchange(std::string_view topic, const Json& own) {
+    return conversation_.exchange(topic, own, [this](int fd) {
       connection_.wait({fd, crew_.cues().bell.fd()});
       static_cast<void>(crew_.has_reported());
     });
@@ -141,7 +141,7 @@ class CaseRun {
 
   bool agree_to_stop(std::string_view topic) {
     const bool stop = board_.stop() != Stop::no;
-    return swap(topic, {{"stop", stop}}).at("stop").get<bool>() || stop;
+    return exchange(topic, {{"stop", stop}}).at("stop").get<bool>() || stop;
   }
 
   const Assignment& assignment_;

@@ -16,7 +16,7 @@ class RelayedConversation final : public Conversation {
  public:
   RelayedConversation(Channel& supervisor, Side side) : supervisor_(supervisor), side_(side) {}
 
-  Json swap(std::string_view topic, const Json& own, const Wait& wait) override {
+  Json exchange(std::string_view topic, const Json& own, const Wait& wait) override {
     const Json message = {{"type", "talk"}, {"topic", topic}, {"body", own}};
     if (side_ == Side::client) {
       say(message);

@@ -40,7 +40,7 @@ class DirectConversation final : public Conversation {
  public:
   explicit DirectConversation(const Board& peer_board) : peer_board_(peer_board) {}
 
-  Json swap(std::string_view /*topic*/, const Json& own, const Wait& wait) override {
+  Json exchange(std::string_view /*topic*/, const Json& own, const Wait& wait) override {
     twins.channel->send({{"talk", own}});
     twins.channel->flush(Deadline::max());
     while (!(last_heard = twins.channel->receive()) && !twins.channel->closed()) {

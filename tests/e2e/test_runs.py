@@ -44,7 +44,7 @@ def test_the_clock_agrees_with_the_wall(fabperf):
 
 @pytest.mark.parametrize("test", ["bw", "lat"])
 def test_iters_is_exact_for_each_queue_pair_direction_size_and_repetition(fabperf, test):
-    run = fabperf.run(test, *"--provider shm --size 1,2K..8K --iters 333 --qps 3 --threads 2 --bidir --repeat 3".split())
+    run = fabperf.run(test + " --provider shm --size 1,2K..8K --iters 333 --qps 3 --threads 2 --bidir --repeat 3")
     cases = run.result["cases"]
     assert [case["size_bytes"] for case in cases] == [1, 2048, 4096, 8192]
     for case in cases:
@@ -140,7 +140,8 @@ def test_libfabric_is_loaded_only_by_workers_and_a_local_run_opens_no_control_po
     workers = {run.worker("client"), run.worker("server")}
     assert {pid for pid in run.members() if "libfabric.so" in read_proc(pid, "maps")} == workers
     assert len(run.members()) == 4 and all(os.getpgid(pid) == run.pid for pid in run.members())
-    tcp = {f"socket:[{line.split()[9]}]" for name in ("tcp", "tcp6") for line in read_proc(run.pid, f"net/{name}").splitlines()}
+    table = read_proc(run.pid, "net/tcp") + read_proc(run.pid, "net/tcp6")
+    tcp = {f"socket:[{line.split()[9]}]" for line in table.splitlines()}
     for pid in set(run.members()) - workers:
         assert not tcp & {os.readlink(f"/proc/{pid}/fd/{fd}") for fd in os.listdir(f"/proc/{pid}/fd")}
     run.popen.terminate()
@@ -151,7 +152,7 @@ def test_devices_lists_providers_as_a_table_and_as_json(fabperf):
     inventory = json.loads(fabperf.run("devices --json").out)
     ops = {(entry["provider"], entry["endpoint"]): entry["ops"] for entry in inventory["providers"]}
     assert "fetch-add" in ops["shm", "rdm"] and "fetch-add" not in ops["tcp", "msg"]
-    assert [backend["name"] for backend in inventory["backends"] if backend["built"]] == ["verbs", "rdmacm", "libfabric"]
+    assert [entry["name"] for entry in inventory["backends"] if entry["built"]] == ["verbs", "rdmacm", "libfabric"]
     assert any(line.split()[:2] == ["shm", "rdm"] for line in fabperf.run("devices").out.splitlines())
 
 

@@ -129,7 +129,7 @@ class Driver:
         for server in self.servers:
             server.popen.send_signal(signal.SIGTERM)
         deadline = time.monotonic() + 10
-        while (left := [pid for process in self.processes for pid in process.members()]) and time.monotonic() < deadline:
+        while (left := [pid for run in self.processes for pid in run.members()]) and time.monotonic() < deadline:
             time.sleep(0.01)
         names = [read_proc(pid, "cmdline") for pid in left]
         for pid in left:
