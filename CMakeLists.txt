@@ -17,6 +17,8 @@ add_subdirectory(bench)
 add_subdirectory(tools)
 
 if(FABPERF_TESTS)
+  enable_language(C)
   enable_testing()
+  add_subdirectory(bench/micro)
   add_subdirectory(tests)
 endif()

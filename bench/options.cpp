@@ -202,6 +202,8 @@ std::vector<Option> declare_options() {
   add("signal-every", "N", "Requests for each completion. Default: by size", count(&Plan::signal_every, 1, most_slots),
       names_case);
   add("inline", "BYTES", "Send messages up to this size inline; 0 for never", inline_bytes(), names_case);
+  add("post-api", "list|extended", "ibv_post_send or ibv_wr_*. Default: extended on mlx5, else list",
+      word(&Plan::post_api, {"list", "extended"}));
   add("cpus", "LIST", "CPUs for the threads, such as 2,4-7. Default: free cores near the NIC", cpus(&Plan::client));
 
   group = "Other end";

@@ -21,15 +21,16 @@ void check_path(const Plan& plan) {
   forbid(names_provider && plan.transport != "auto" && plan.transport != "libfabric",
          fmt::format("--provider and --endpoint belong to libfabric, not to --transport {}", plan.transport),
          "leave them out, or use --transport libfabric");
-  const auto only_verbs = [&](const std::optional<unsigned>& value, const char* flag) {
-    forbid(value && (names_provider || plan.transport == "libfabric"),
+  const auto only_verbs = [&](bool given, const char* flag) {
+    forbid(given && (names_provider || plan.transport == "libfabric"),
            fmt::format("{} cannot be applied through libfabric", flag), "leave it out, or use --transport verbs");
   };
-  only_verbs(plan.client.gid_index, "--gid-index");
-  only_verbs(plan.server.gid_index, "--remote-gid-index");
-  only_verbs(plan.mtu, "--mtu");
-  only_verbs(plan.service_level, "--sl");
-  only_verbs(plan.traffic_class, "--tclass");
+  only_verbs(plan.client.gid_index.has_value(), "--gid-index");
+  only_verbs(plan.server.gid_index.has_value(), "--remote-gid-index");
+  only_verbs(plan.mtu.has_value(), "--mtu");
+  only_verbs(plan.service_level.has_value(), "--sl");
+  only_verbs(plan.traffic_class.has_value(), "--tclass");
+  only_verbs(!plan.post_api.empty(), "--post-api");
 }
 
 void check_queues(const Plan& plan) {

@@ -57,6 +57,7 @@ struct Plan {
   std::optional<unsigned> inline_bytes;
   std::optional<unsigned> queue_pairs;
   unsigned threads = 1;
+  std::string post_api;
 
   [[nodiscard]] const EndPlan& end(Side side) const { return side == Side::client ? client : server; }
   [[nodiscard]] bool streams() const { return test == Test::bandwidth; }

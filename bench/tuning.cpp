@@ -58,10 +58,11 @@ Pace stream_pace(const Plan& plan, const Traits& traits, std::uint64_t size, std
 }
 
 void tune_stream(Tuning& tuning, const Plan& plan, const Limits& limits, const Traits& traits, std::uint64_t links) {
-  // Every slot of every link needs a place in its lane's completion queue, and one send slot is the probe's.
+  // Every slot of every link needs a place in its lane's completion queue, and one send slot is the probe's. A
+  // link has one receive slot even if it needs none.
   const std::uint64_t completions = std::max<std::uint64_t>(limits.completions / links, 2) - 1;
-  std::uint64_t deepest =
-      std::min(std::max<std::uint64_t>(limits.send_slots, 1) - 1, completions / (notifies(plan.op) ? 3 : 1));
+  std::uint64_t deepest = std::min(std::max<std::uint64_t>(limits.send_slots, 1) - 1,
+                                   notifies(plan.op) ? completions / 3 : completions - 1);
   if (plan.verify) {
     deepest = std::bit_floor(std::min(deepest, limits.receive_slots));
   }
@@ -122,7 +123,7 @@ Tuning tune(const Plan& plan, const Limits& limits, const Traits& traits) {
   require_within(tuning.send_slots + 1, limits.send_slots, "slots in a send queue (one more than the depth)",
                  "lower --depth, --batch or --signal-every");
   require_within(tuning.receive_slots, limits.receive_slots, "slots in a receive queue", "lower --depth");
-  require_within(std::uint64_t{lanes.front()} * (tuning.send_slots + 1 + tuning.receive_slots),
+  require_within(std::uint64_t{lanes.front()} * (tuning.send_slots + 1 + std::max(tuning.receive_slots, 1U)),
                  std::min<std::uint64_t>(limits.completions, std::numeric_limits<std::int32_t>::max()),
                  "entries in a completion queue",
                  "lower --depth or --qps, or spread the queue pairs over more --threads");

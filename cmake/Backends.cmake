@@ -7,7 +7,7 @@ function(fabperf_backend name)
   cmake_parse_arguments(ARG "HEADERS_ONLY" "PACKAGE" "MODULES" ${ARGN})
   string(TOUPPER "${name}" upper)
   option(FABPERF_WITH_${upper} "Build the ${name} backend if its library is there" ON)
-  pkg_check_modules(${upper} QUIET IMPORTED_TARGET ${ARG_MODULES})
+  pkg_check_modules(${upper} QUIET IMPORTED_TARGET GLOBAL ${ARG_MODULES})
 
   if(NOT ${upper}_FOUND OR NOT FABPERF_WITH_${upper})
     message(STATUS "fabperf: backend ${name} is OFF: it needs ${ARG_PACKAGE}, and FABPERF_WITH_${upper}=ON")

@@ -18,8 +18,8 @@ endif()
 set(CMAKE_UNITY_BUILD_BATCH_SIZE 0)
 
 include_directories("${PROJECT_SOURCE_DIR}")
-add_compile_options(-Wall -Wextra -Wpedantic -Wshadow -Wconversion -Wsign-conversion -Wnon-virtual-dtor
-                    -Wno-missing-field-initializers)
+add_compile_options(-Wall -Wextra -Wpedantic -Wshadow -Wconversion -Wsign-conversion -Wno-missing-field-initializers
+                    $<$<COMPILE_LANGUAGE:CXX>:-Wnon-virtual-dtor>)
 if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU" AND CMAKE_CXX_COMPILER_VERSION MATCHES "^12\\.")
   # GCC 12 sees an impossible overlap inside std::string's own concatenation.
   add_compile_options(-Wno-restrict)

@@ -55,8 +55,8 @@ Json describe_host() {
           {"governor", or_null(governor_of(0))}, {"kernel", names.release}, {"fabperf", own_version()}};
 }
 
-std::string governor_of(unsigned cpu) {
-  return read_line(fmt::format("/sys/devices/system/cpu/cpu{}/cpufreq/scaling_governor", cpu));
+std::string governor_of(unsigned cpu, const Path& cpus) {
+  return read_line(cpus / fmt::format("cpu{}/cpufreq/scaling_governor", cpu));
 }
 
 std::string boot_id() { return read_line("/proc/sys/kernel/random/boot_id"); }

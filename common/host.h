@@ -12,7 +12,7 @@ namespace fabperf {
 [[nodiscard]] Json describe_host();
 
 /// The frequency governor of one CPU, or "" where there is none.
-[[nodiscard]] std::string governor_of(unsigned cpu);
+[[nodiscard]] std::string governor_of(unsigned cpu, const Path& cpus = "/sys/devices/system/cpu");
 
 /// Equal for two processes exactly when they run on the same kernel.
 [[nodiscard]] std::string boot_id();

@@ -44,6 +44,9 @@ Json flow_figures(const CaseIdentity& identity, const Flow& flow, double message
   if (identity.latency != LatencyKind::none) {
     figures["latency_ns"] = latency_figures(identity, flow.round_trips);
     figures["histogram_ns"] = flow.round_trips.buckets(latency_scale(identity));
+  } else {
+    figures["polls"] = flow.polls;
+    figures["empty_polls"] = flow.empty_polls;
   }
   figures["intervals"] = series_figures(identity, flow);
   return figures;
@@ -105,13 +108,8 @@ Json repetition_figures(const CaseIdentity& identity, const EndMeasurements& end
   for (std::size_t end = 0; end < ends.size(); ++end) {
     const std::optional<Measurement>& measured = ends.at(end);
     const char* name = end_names.at(end);
-    usage[name] = nullptr;
+    usage[name] = measured ? or_null(measured->usage) : Json();
     counters[name] = measured ? Json(measured->counters) : Json::object();
-    if (measured && measured->usage) {
-      usage[name] = {{"user_s", measured->usage->user_s},
-                     {"system_s", measured->usage->system_s},
-                     {"preemptions", measured->usage->preemptions}};
-    }
     if (measured && measured->flow) {
       const Flow& flow = *measured->flow;
       const double rate = rate_of(flow.messages, flow.elapsed_ns);

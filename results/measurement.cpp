@@ -9,8 +9,17 @@ void Flow::merge(const Flow& other) {
   elapsed_ns = std::max(elapsed_ns, other.elapsed_ns);
   complete = complete && other.complete;
   confirmed = confirmed && other.confirmed;
+  polls += other.polls;
+  empty_polls += other.empty_polls;
   series.merge(other.series);
   round_trips.merge(other.round_trips);
+}
+
+void to_json(Json& json, const Measurement::Usage& usage) {
+  json = {{"user_s", usage.user_s},
+          {"system_s", usage.system_s},
+          {"preemptions", usage.preemptions},
+          {"off_cpu_s", usage.off_cpu_s}};
 }
 
 void to_json(Json& json, const Measurement& measurement) {
@@ -18,10 +27,11 @@ void to_json(Json& json, const Measurement& measurement) {
   if (const auto& flow = measurement.flow) {
     json["flow"] = {{"messages", flow->messages}, {"elapsed_ns", flow->elapsed_ns},
                     {"complete", flow->complete}, {"confirmed", flow->confirmed},
-                    {"series", flow->series},     {"round_trips", flow->round_trips}};
+                    {"series", flow->series},     {"round_trips", flow->round_trips},
+                    {"polls", flow->polls},       {"empty_polls", flow->empty_polls}};
   }
   if (const auto& usage = measurement.usage) {
-    json["usage"] = {{"user_s", usage->user_s}, {"system_s", usage->system_s}, {"preemptions", usage->preemptions}};
+    json["usage"] = *usage;
   }
 }
 
@@ -34,13 +44,15 @@ void from_json(const Json& json, Measurement& measurement) {
     source.at("elapsed_ns").get_to(flow.elapsed_ns);
     source.at("complete").get_to(flow.complete);
     source.at("confirmed").get_to(flow.confirmed);
+    source.at("polls").get_to(flow.polls);
+    source.at("empty_polls").get_to(flow.empty_polls);
     source.at("series").get_to(flow.series);
     source.at("round_trips").get_to(flow.round_trips);
   }
   if (json.contains("usage")) {
     const Json& source = json.at("usage");
     measurement.usage = {source.at("user_s").get<double>(), source.at("system_s").get<double>(),
-                         source.at("preemptions").get<std::uint64_t>()};
+                         source.at("preemptions").get<std::uint64_t>(), source.at("off_cpu_s").get<double>()};
   }
 }
 

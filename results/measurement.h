@@ -19,6 +19,9 @@ struct Flow {
   Series series;
   Histogram round_trips;  ///< In nanoseconds. Empty in a bandwidth test.
 
+  std::uint64_t polls = 0;  ///< Of the streaming loop.
+  std::uint64_t empty_polls = 0;
+
   /// Adds another thread, which started at the same moment.
   void merge(const Flow& other);
 };
@@ -29,12 +32,15 @@ struct Measurement {
     double user_s = 0;
     double system_s = 0;
     std::uint64_t preemptions = 0;  ///< Of the polling threads.
+    double off_cpu_s = 0;           ///< The most that any one of them lost.
   };
 
   std::optional<Flow> flow;    ///< Empty at an end that only responds.
   std::optional<Usage> usage;  ///< Empty if the worker did not live to tell.
   std::map<std::string, std::int64_t> counters;
 };
+
+void to_json(Json& json, const Measurement::Usage& usage);
 
 // The form between processes.
 void to_json(Json& json, const Measurement& measurement);

@@ -19,18 +19,66 @@ target_compile_options(unit_tests PRIVATE -O0)
 target_compile_options(contract_tests PRIVATE -O0)
 target_compile_options(loops_tests PRIVATE -O1)
 
-add_library(faults MODULE e2e/faults.cpp)
-set_target_properties(faults PROPERTIES LIBRARY_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}" COMPILE_OPTIONS "" LINK_OPTIONS "")
-target_link_libraries(faults PRIVATE ${CMAKE_DL_LIBS})
+# What stands in for libraries, and the bare loops. None of it is the product, so none of it is sanitized, and it is
+# always optimised, because the benchmarks time it.
+function(fabperf_fixture name)
+  set_target_properties(${name} PROPERTIES LIBRARY_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}")
+  target_compile_options(${name} PRIVATE -O2 -fno-sanitize=all)
+  # With a C++ library of its own, a stand-in's allocations are not counted as the product's.
+  target_link_options(${name} PRIVATE -fno-sanitize=all $<$<LINK_LANGUAGE:CXX>:-static-libstdc++> LINKER:--exclude-libs,ALL)
+  target_include_directories(${name} SYSTEM PRIVATE ${VERBS_INCLUDE_DIRS} ${LIBFABRIC_INCLUDE_DIRS})
+  target_link_libraries(${name} PRIVATE Threads::Threads ${CMAKE_DL_LIBS} ${ARGN})
+endfunction()
 
-set(pytest env "FABPERF_BUILD=${PROJECT_BINARY_DIR}" "FABPERF_SANITIZE=${FABPERF_SANITIZE}" "${FABPERF_PYTHON}" -B -m pytest)
+if(NOT RDMACM_FOUND OR NOT LIBFABRIC_FOUND)
+  message(FATAL_ERROR "The tests need all three backends. `tools/install-packages --list check` names the packages.")
+endif()
+
+add_library(faults MODULE e2e/faults.cpp)
+fabperf_fixture(faults)
+
+file(GLOB sources CONFIGURE_DEPENDS model/*.cpp)
+list(FILTER sources EXCLUDE REGEX "_test.cpp$")
+add_library(model SHARED ${sources})
+fabperf_fixture(model)
+add_executable(model_tests model/rules_test.cpp)
+target_link_libraries(model_tests PRIVATE PkgConfig::VERBS ${GMOCK_LIBRARY} GTest::gtest_main)
+target_compile_options(model_tests PRIVATE -O0)
+
+add_library(mock_fabric MODULE mock_fabric/library.cpp mock_fabric/transfers.cpp)
+fabperf_fixture(mock_fabric)
+find_library(REAL_LIBFABRIC fabric HINTS ${LIBFABRIC_LIBRARY_DIRS} REQUIRED)
+target_compile_definitions(mock_fabric PRIVATE REAL_LIBFABRIC="${REAL_LIBFABRIC}")
+target_link_options(mock_fabric PRIVATE -Wl,-Bsymbolic)
+set_target_properties(mock_fabric PROPERTIES OUTPUT_NAME fabric SUFFIX .so.1
+                      LIBRARY_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}/mock_fabric")
+
+add_executable(bare_verbs yardsticks/bare_verbs.c)
+fabperf_fixture(bare_verbs PkgConfig::VERBS)
+add_executable(bare_fabric yardsticks/bare_fabric.c)
+fabperf_fixture(bare_fabric PkgConfig::LIBFABRIC)
+target_compile_definitions(bare_fabric PRIVATE _GNU_SOURCE)
+
+set(contract $<TARGET_FILE:contract_tests> --gtest_brief=1)
+set(on_model "${CMAKE_CURRENT_SOURCE_DIR}/model/run" $<TARGET_FILE:model>)
+add_test(NAME model_rules COMMAND ${on_model} strict $<TARGET_FILE:model_tests> --gtest_brief=1)
+add_test(NAME contract_infiniband COMMAND ${on_model} strict,infiniband env "FABPERF_CONTRACT=verbs rdmacm" ${contract})
+# Under Mellanox's vendor id, so that it is driven through the extended posting interface.
+add_test(NAME contract_roce COMMAND ${on_model} strict,roce,vendor=0x2c9 env "FABPERF_CONTRACT=verbs rdmacm" ${contract})
+add_test(NAME contract_iwarp COMMAND ${on_model} strict,iwarp env FABPERF_CONTRACT=rdmacm:write-imm,fetch-add,cmp-swap ${contract})
+add_test(NAME contract_mock_fabric COMMAND env "LD_LIBRARY_PATH=${PROJECT_BINARY_DIR}/mock_fabric"
+                                           FABPERF_CONTRACT=libfabric/mock/rdm ${contract})
+add_test(NAME micro_benchmarks_run COMMAND micro_benchmarks --benchmark_min_time=0.001)
+
+set(pytest env "FABPERF_BUILD=${PROJECT_BINARY_DIR}" "${FABPERF_PYTHON}" -B -m pytest)
 set(guest "${CMAKE_CURRENT_SOURCE_DIR}/lab/guest")
 
 add_test(NAME e2e COMMAND ${pytest} e2e)
 add_test(NAME lab_contract COMMAND "${guest}" env "FABPERF_CONTRACT=verbs rdmacm libfabric/verbs/msg libfabric/verbs/rdm"
-                                   $<TARGET_FILE:contract_tests> --gtest_brief=1)
+                                   ${contract})
 add_test(NAME lab_one_host COMMAND "${guest}" ${pytest} lab/test_one_host.py)
-add_test(NAME lab_two_hosts COMMAND lab/two-guests $<TARGET_FILE:fabperf> ${pytest} lab/test_two_hosts.py)
+add_test(NAME lab_two_hosts COMMAND lab/two-guests "FABPERF_TOKEN=lab '$<TARGET_FILE:fabperf>' serve"
+                                    ${pytest} lab/test_two_hosts.py)
 set_tests_properties(lab_contract lab_one_host lab_two_hosts PROPERTIES LABELS lab SKIP_RETURN_CODE 77)
 
 # Polling threads need the cores to themselves.

@@ -33,6 +33,7 @@ struct Request {
   std::optional<unsigned> service_level;
   std::optional<unsigned> traffic_class;
   std::optional<unsigned> depth;
+  std::string post_api;  ///< "list", "extended", or empty for the device's best.
   Op op = Op::write;
   bool streams = true;  ///< A bandwidth test.
   bool verified = false;

@@ -54,7 +54,9 @@ struct Burst {
     }
   }
 
+  // The two common shapes. Written like this, they leave the compiler nothing of for_each_signal's loop.
   [[nodiscard]] static Burst quiet(std::uint32_t count) { return {count, count}; }
+  [[nodiscard]] static Burst self_contained(std::uint32_t count) { return {count, count, 1, 0, true}; }
 };
 
 /// What a lane tells its caller during a poll. Whatever the device does, each link's events come in posting order.

@@ -28,6 +28,13 @@ Fabric fabric_of(const Path& device_folder, const Path& port_folder) {
 
 Path port_folder_of(const Path& device_folder, unsigned port) { return device_folder / "ports" / std::to_string(port); }
 
+/// Soft-RoCE and soft-iWARP name the interface that they sit on, and have no driver of a bus device under them.
+bool is_software(const Port& port) {
+  const bool in_sysfs = !list_folder(port.folder).empty();
+  return !read_line(port.folder / "parent").empty() ||
+         (in_sysfs && link_target_name(port.folder / "device/driver").empty());
+}
+
 std::string summaries(const std::vector<Port>& ports) {
   std::vector<std::string> parts;
   parts.reserve(ports.size());
@@ -172,6 +179,7 @@ Json describe(const Port& port) {
   Json description = {{"device", port.device},
                       {"port", port.number},
                       {"state", port.state},
+                      {"software", is_software(port)},
                       {"fabric", name_of(port.fabric)},
                       {"link_rate_gbps", port.rate_gbps > 0 ? Json(port.rate_gbps) : Json(nullptr)},
                       {"firmware", or_null(read_line(port.folder / "fw_ver"))}};

@@ -13,6 +13,7 @@
 #include "common/process.h"
 #include "common/signals.h"
 #include "common/socket.h"
+#include "results/suspicions.h"
 
 namespace fabperf {
 namespace {
@@ -30,9 +31,7 @@ class Recorder final : public Listener {
     if (news.contains("machine")) {
       document_.describe_end(end, news.at("machine"));
     } else if (news.contains("warning")) {
-      if (const auto warning = news.at("warning").get<Problem>(); document_.add_warning(warning)) {
-        audience_.on_warning(warning);
-      }
+      warn(news.at("warning").get<Problem>());
     } else if (news.contains("settings") && from == Side::client) {
       document_.set_settings(case_of(news), news.at("settings"));
       shown_until_s_ = 0;
@@ -79,6 +78,11 @@ class Recorder final : public Listener {
         show_interval(interval);
       }
       audience_.on_repetition(entry.key(), figures);
+      for (const Problem& doubt :
+           suspicions(document_.identity(entry.key()), {&document_.machine(0), &document_.machine(1)},
+                      document_.settings(entry.key()), figures)) {
+        warn(doubt);
+      }
     }
   }
 
@@ -89,6 +93,12 @@ class Recorder final : public Listener {
       throw protocol_error("it reported a case that the plan does not have");
     }
     return index;
+  }
+
+  void warn(const Problem& warning) {
+    if (document_.add_warning(warning)) {
+      audience_.on_warning(warning);
+    }
   }
 
   void show_interval(const Json& figures) {

@@ -47,6 +47,7 @@ class Stream {
     bool posting = true;
     meter.flow().confirmed = script_.rules.proof == Proof::completion;
     begin(extent);
+    polls_ = empty_polls_ = 0;
     // Reading the clock costs as much as posting several messages, so quick turns share one reading.
     constexpr std::uint32_t most_turns = 16;
     const std::uint64_t quick = meter.clock().to_ticks(std::chrono::microseconds(4));
@@ -69,6 +70,8 @@ class Stream {
     meter.count(meter.now(), state_.retired - before);
     meter.flow().confirmed = true;
     meter.flow().complete = !cut_short;
+    meter.flow().polls = polls_;
+    meter.flow().empty_polls = empty_polls_;
   }
 
   void on_retired(std::uint32_t link, std::uint32_t count) {
@@ -104,6 +107,8 @@ class Stream {
         return true;
       }
       const bool busy = turn();
+      ++polls_;
+      empty_polls_ += busy ? 0 : 1;
       // A guarded link is forever probing, which is no reason to keep the CPU from the peer that it waits for.
       if ((Guarded || !busy) && script_.crowded) [[unlikely]] {
         sched_yield();
@@ -160,21 +165,21 @@ class Stream {
     const bool closes = left <= room && left != 0;
     auto to_go = static_cast<std::uint32_t>(closes ? left - 1 : std::min(room, left));
     while (to_go >= batch) {
-      // Whole batches that ask for no completion: the common case, with nothing to decide.
+      // Two cases leave nothing to decide: batches that each end in their one completion, and batches with none.
       const std::uint32_t quiet = std::min(to_go, every - 1 - out.unsignalled);
-      if (!Guarded && quiet >= batch) {
-        const Run run = post_quietly(link, quiet, batch);
-        out.posted += run.taken;
-        out.unsignalled += run.taken;
-        to_go -= run.taken;
-        if (run.refused) {
-          return false;
-        }
-      } else if (post(link, out, batch, false)) {
-        to_go -= batch;
+      const std::uint64_t before = out.posted;
+      bool taken = true;
+      if (!Guarded && batch == every && out.unsignalled == 0) {
+        taken = post_alike<true>(link, out, to_go, batch);
+      } else if (!Guarded && quiet >= batch) {
+        taken = post_alike<false>(link, out, quiet, batch);
       } else {
+        taken = post(link, out, batch, false);
+      }
+      if (!taken) {
         return false;
       }
+      to_go -= static_cast<std::uint32_t>(out.posted - before);
     }
     if (closes) {
       return post(link, out, to_go + 1, true);
@@ -183,19 +188,21 @@ class Stream {
     return to_go == 0 || out.posted - out.retired != out.unsignalled || post(link, out, to_go, false);
   }
 
-  struct Run {
-    std::uint32_t taken;
-    bool refused;
-  };
-
-  Run post_quietly(std::uint32_t link, std::uint32_t most, std::uint32_t batch) {
+  /// Posts as many whole batches as fit in `most`, and returns whether the lane took them all.
+  template <bool Signalled>
+  bool post_alike(std::uint32_t link, Outbound& out, std::uint32_t most, std::uint32_t batch) {
     std::uint32_t left = most;
-    for (; left >= batch; left -= batch) {
-      if (const std::uint32_t taken = lane_.post(link, Burst::quiet(batch)); taken != batch) {
-        return {most - left + taken, true};
-      }
+    std::uint32_t taken = batch;
+    for (; left >= batch && taken == batch; left -= taken) {
+      taken = lane_.post(link, Signalled ? Burst::self_contained(batch) : Burst::quiet(batch));
     }
-    return {most - left, false};
+    out.posted += most - left;
+    if (!Signalled) {
+      out.unsignalled += most - left;
+    } else if (taken != batch) {
+      out.unsignalled = taken;
+    }
+    return taken == batch;
   }
 
   /// Posts one burst, and returns whether the lane took all of it.
@@ -219,6 +226,8 @@ class Stream {
   LaneState& state_;
   Lifeline lifeline_;
   std::uint32_t unfinished_ = 0;
+  std::uint64_t polls_ = 0;
+  std::uint64_t empty_polls_ = 0;
   Verifier verifier_;
   Ledger<L> ledger_;
   Responder<L, Guarded> responder_;

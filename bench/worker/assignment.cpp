@@ -31,6 +31,7 @@ Request Assignment::request() const {
           .service_level = plan.service_level,
           .traffic_class = plan.traffic_class,
           .depth = plan.depth,
+          .post_api = plan.post_api,
           .op = plan.op,
           .streams = plan.streams(),
           .verified = plan.verify,

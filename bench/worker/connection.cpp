@@ -108,10 +108,10 @@ void Connection::open(const std::vector<Backend>& available) {
 
 void Connection::agree() {
   const Json peer = exchange("offer", {{"host", boot_id()},
-                                   {"location", location_.name},
-                                   {"limits", nlohmann::json(endpoint_->limits())},
-                                   {"traits", nlohmann::json(endpoint_->traits())},
-                                   {"path", endpoint_->offer()}});
+                                       {"location", location_.name},
+                                       {"limits", nlohmann::json(endpoint_->limits())},
+                                       {"traits", nlohmann::json(endpoint_->traits())},
+                                       {"path", endpoint_->offer()}});
   same_host_ = !assignment_.control_address || (peer.at("host") == boot_id() && !boot_id().empty());
   loopback_ = same_host_ && peer.at("location") == location_.name;
   if (route_.provider == "shm" && !same_host_) {

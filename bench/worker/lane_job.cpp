@@ -7,10 +7,13 @@
 
 namespace fabperf {
 
-std::uint64_t thread_preemptions() {
+Interference Interference::so_far() {
   rusage usage{};
   getrusage(RUSAGE_THREAD, &usage);
-  return static_cast<std::uint64_t>(usage.ru_nivcsw);
+  timespec on_cpu{};
+  clock_gettime(CLOCK_THREAD_CPUTIME_ID, &on_cpu);
+  return {static_cast<std::uint64_t>(usage.ru_nivcsw),
+          Steady::now().time_since_epoch() - std::chrono::seconds(on_cpu.tv_sec) - Duration(on_cpu.tv_nsec)};
 }
 
 void check_arrivals(std::uint64_t arrived, std::uint64_t expected) {

@@ -22,6 +22,18 @@ struct Cues {
   Bell bell;
 };
 
+/// What the kernel, or a hypervisor, has taken from a thread that never sleeps.
+struct Interference {
+  std::uint64_t preemptions = 0;
+  Duration off_cpu{};
+
+  /// The calling thread's, from an arbitrary start.
+  [[nodiscard]] static Interference so_far();
+  [[nodiscard]] Interference since(const Interference& before) const {
+    return {preemptions - before.preemptions, std::max(off_cpu - before.off_cpu, Duration(0))};
+  }
+};
+
 /// One thread's work in one case.
 struct LaneJob {
   std::size_t index;
@@ -37,16 +49,13 @@ struct LaneJob {
 
   std::uint64_t posted = 0;    ///< Out, with the report of the measuring stage.
   std::uint64_t expected = 0;  ///< In, with the finishing stage: what the peer's lane has posted.
-  std::uint64_t preemptions = 0;
+  Interference interference;   ///< Out, at the end: what it suffered while measuring.
 
   void report() const {
     ++cues.reports;
     cues.bell.ring();
   }
 };
-
-/// How often the kernel has taken the CPU from this thread.
-[[nodiscard]] std::uint64_t thread_preemptions();
 
 /// Throws for a count that is not the peer's.
 void check_arrivals(std::uint64_t arrived, std::uint64_t expected);

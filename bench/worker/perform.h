@@ -20,13 +20,13 @@ class Performance {
       play(Stage::warm_up, [&] { warm_up(); });
     }
     serve_until(Stage::measure);
-    const std::uint64_t preemptions_before = thread_preemptions();
+    const Interference before = Interference::so_far();
     if (leads) {
       play(Stage::measure, [&] { measure(); });
     } else {
       serve_until(Stage::finish);
     }
-    job_.preemptions = thread_preemptions() - preemptions_before;
+    job_.interference = Interference::so_far().since(before);
     serve_until(Stage::finish);
     if (job_.script.streams && notifies(job_.script.work.op)) {
       serve_while([&] { return job_.state->arrived < job_.expected; });

@@ -70,7 +70,7 @@ std::shared_ptr<Buffer> Placement::allocate(std::uint64_t bytes, std::byte filli
   // With no NIC to be near, be near the thread.
   std::optional<unsigned> node = nic_node_;
   if (!node && !claims_.claimed().empty()) {
-    node = std::ranges::find(topology_.cpus(), claims_.claimed().front(), &Cpu::id)->node;
+    node = node_of_cpu(claims_.claimed().front());
   }
   if (node) {
     topology_.prefer_node(*buffer, *node);
@@ -84,9 +84,14 @@ std::shared_ptr<Buffer> Placement::allocate(std::uint64_t bytes, std::byte filli
   return buffer;
 }
 
+unsigned Placement::node_of_cpu(unsigned cpu) const { return std::ranges::find(topology_.cpus(), cpu, &Cpu::id)->node; }
+
 Json Placement::describe() const {
   const std::vector<unsigned>& cpus = claims_.claimed();
+  std::vector<unsigned> nodes(cpus.size());
+  std::ranges::transform(cpus, nodes.begin(), [this](unsigned cpu) { return node_of_cpu(cpu); });
   return {{"cpus", cpus},
+          {"cpu_numa_nodes", nodes},
           {"governor", or_null(governor_of(cpus.empty() ? topology_.cpus().front().id : cpus.front()))},
           {"memory_numa_node", or_null(memory_node_)}};
 }

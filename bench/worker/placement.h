@@ -29,6 +29,8 @@ class Placement {
   [[nodiscard]] Json describe() const;
 
  private:
+  [[nodiscard]] unsigned node_of_cpu(unsigned cpu) const;
+
   Topology topology_;
   CpuClaims claims_;
   std::vector<Cpu> named_;

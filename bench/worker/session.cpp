@@ -113,7 +113,8 @@ class CaseRun {
     play(Stage::finish, "counting the last arrivals");
     crew_.join();
     for (const LaneJob& job : crew_.jobs()) {
-      usage.preemptions += job.preemptions;
+      usage.preemptions += job.interference.preemptions;
+      usage.off_cpu_s = std::max(usage.off_cpu_s, to_seconds(job.interference.off_cpu));
     }
     return {measures ? std::optional(board_.flow()) : std::nullopt, usage, {}};
   }

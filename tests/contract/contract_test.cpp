@@ -172,8 +172,11 @@ TEST_P(Contract, CatchesAByteThatChangesInFlight) {
     GTEST_SKIP() << failures_of(ends);
   }
   EXPECT_THAT(failures_of(ends), HasSubstr("[corrupt_data]"));
-  EXPECT_THAT(failures_of(ends),
-              ::testing::AnyOf(HasSubstr("first bad byte is at offset 5:"), HasSubstr("landed after")));
+  // An atomic's byte may come back in either order.
+  if (!is_atomic(GetParam().op)) {
+    EXPECT_THAT(failures_of(ends),
+                ::testing::AnyOf(HasSubstr("first bad byte is at offset 5:"), HasSubstr("landed after")));
+  }
 }
 
 TEST_P(Contract, ReleasesEverythingWhenEitherEndLeavesMidStream) {

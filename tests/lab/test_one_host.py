@@ -38,7 +38,7 @@ def test_with_no_flags_it_uses_the_nic(fabperf):
                 "relaxed_ordering": True, "loopback": True, "arrival": "completion"}
     assert {key: run.case["settings"][key] for key in expected} == expected
     assert (run.result["server"]["gid"], run.result["server"]["cpus"]) == ("::ffff:198.18.0.1", [])
-    assert warning_codes(run) == {"loopback"}
+    assert warning_codes(run) >= {"loopback", "software_device"}
 
 
 def test_devices_shows_the_port_and_its_gids(fabperf):
@@ -80,6 +80,13 @@ def test_polled_and_verified_buffers_keep_their_order(fabperf, line):
 ])
 def test_what_the_device_cannot_apply_is_refused(fabperf, flags, words):
     assert words in fabperf.run(f"bw {FAST} {flags}", expect=3).err
+
+
+@pytest.mark.parametrize("transport", ["verbs", "rdmacm"])
+def test_extended_posting_works_on_a_real_driver(fabperf, transport):
+    for op in ("send", "write", "write-imm", "read", "fetch-add", "cmp-swap"):
+        run = fabperf.run(f"bw {FAST} --size 8 --verify --post-api extended --transport {transport} --op {op}")
+        assert run.case["settings"]["post_api"] == "extended"
 
 
 def test_many_queue_pairs_fit_the_completion_queue(fabperf):

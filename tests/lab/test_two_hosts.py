@@ -23,7 +23,7 @@ def test_data_takes_the_rdma_network_whatever_route_control_took(fabperf, transp
     server = run.result["server"]
     assert (server["hostname"], server["device"]) == ("server", "rxe0")
     assert "198.18.0.2" in server.get("address", server.get("gid"))
-    assert warning_codes(run) == set()
+    assert not warning_codes(run) & {"loopback", "not_rdma"}
 
 
 def test_tcp_follows_the_route(fabperf):
@@ -38,6 +38,15 @@ def test_the_lower_mtu_is_agreed(fabperf):
     finally:
         subprocess.run("ip link set eth1 mtu 9000".split(), check=True)
     assert (run.case["settings"]["mtu"], run.result["server"]["mtu"]) == (1024, 4096)
+
+
+def test_lost_packets_are_recovered_verified_and_reported(fabperf):
+    subprocess.run("tc qdisc add dev eth1 root netem loss 3%".split(), check=True)
+    try:
+        run = fabperf.run(f"bw --verify --iters 60 --warmup 0 --timeout 1m {SERVER}", env=TOKEN)
+    finally:
+        subprocess.run("tc qdisc delete dev eth1 root".split(), check=True)
+    assert "error_counters" in warning_codes(run)
 
 
 def test_shm_is_refused_between_hosts(fabperf):

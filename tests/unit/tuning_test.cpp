@@ -42,7 +42,7 @@ TEST(Tuning, RefusesWhatItCannotApply) {
     return problem_of([&] { return tune(plan_of("bw", options), limits, nic); }).message;
   };
   EXPECT_THAT(refusal({{"depth", 64}}, {.send_slots = 64}), HasSubstr("needs 65 slots in a send queue"));
-  EXPECT_THAT(refusal({{"depth", 64}, {"qps", 2}}, {.completions = 100}), HasSubstr("needs 130 entries"));
+  EXPECT_THAT(refusal({{"depth", 64}, {"qps", 2}}, {.completions = 100}), HasSubstr("needs 132 entries"));
   EXPECT_THAT(refusal({{"size", "4G"}}, {.message_bytes = 1U << 30U}), HasSubstr("bytes in one message"));
   Json tampered = tune(plan_of("bw"), {}, nic);
   tampered["paces"][0]["batch"] = 0;

@@ -104,11 +104,19 @@ void Table::on_waiting(const std::string& reason) {
 }
 
 void Table::on_warning(const Problem& warning) {
-  // Locally, the second end to find the CPUs crowded would only repeat the first.
-  const bool is_echo = !remote_ && std::ranges::count(shown_, warning.code) != 0;
-  shown_.push_back(warning.code);
-  if (verbosity_ != Verbosity::silent && !is_echo) {
-    console::show(warning, where(warning));
+  // Locally, the second end to notice something would only repeat the first.
+  if (remote_ || std::ranges::count(warnings_, warning.code, &Problem::code) == 0) {
+    warnings_.push_back(warning);
+  }
+  // Those that come once the table has begun wait for its end, so that they do not break it up.
+  if (!has_heading_) {
+    show_warnings();
+  }
+}
+
+void Table::show_warnings() {
+  for (; verbosity_ != Verbosity::silent && warnings_shown_ < warnings_.size(); ++warnings_shown_) {
+    console::show(warnings_[warnings_shown_], where(warnings_[warnings_shown_]));
   }
 }
 
@@ -219,6 +227,7 @@ void Table::finish() {
       print_with_directions(index, plan_.streams() ? "median" : "merged", summary);
     }
   }
+  show_warnings();
 }
 
 }  // namespace fabperf

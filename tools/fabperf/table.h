@@ -19,7 +19,7 @@ class Table final : public Audience {
   void on_interval(const Json& figures) override;
   void on_repetition(std::size_t index, const Json& figures) override;
 
-  /// After the run: the summary over the repetitions, if there were several.
+  /// After the run: the summary over the repetitions, if there were several, and the remaining warnings.
   void finish();
 
   /// Names the end where a problem arose, if that helps.
@@ -28,6 +28,7 @@ class Table final : public Audience {
  private:
   [[nodiscard]] bool has_part_column() const { return plan_.repeat > 1 || plan_.bidirectional || plan_.interval; }
   void print(const std::string& line) const;
+  void show_warnings();
   void print_heading();
   void print_line(const std::string& size, const std::string& part, const std::vector<std::string>& cells) const;
   void print_figures(std::size_t index, const std::string& part, const Json& figures) const;
@@ -37,7 +38,8 @@ class Table final : public Audience {
   const Document& document_;
   bool remote_;
   Verbosity verbosity_;
-  std::vector<std::string> shown_;
+  std::vector<Problem> warnings_;
+  std::size_t warnings_shown_ = 0;
   bool has_heading_ = false;
   std::size_t case_ = 0;
   unsigned repetition_ = 0;

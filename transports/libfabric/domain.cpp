@@ -171,6 +171,9 @@ Json Domain::keys() const {
 
 void Domain::attach(const Json& peer_keys, std::uint64_t completion_level) {
   const std::uint64_t modes = info_->mode | info_->tx_attr->mode | info_->rx_attr->mode;
+  // An announcement that overtook a later one would leave the target waiting for ever.
+  const bool writes_keep_order = (info_->tx_attr->msg_order & (FI_ORDER_WAW | FI_ORDER_RMA_WAW)) != 0;
+  const std::uint64_t announcement_level = writes_keep_order ? 0 : FI_DELIVERY_COMPLETE;
   lanes_->reserve(completion_queues_.size());
   for (std::size_t lane = 0; lane < completion_queues_.size(); ++lane) {
     Lane::Parts parts{completion_queues_[lane].get(),
@@ -178,6 +181,7 @@ void Domain::attach(const Json& peer_keys, std::uint64_t completion_level) {
                       shape_.send_slots,
                       shape_.receive_slots,
                       completion_level,
+                      announcement_level,
                       (modes & FI_RX_CQ_DATA) != 0,
                       (modes & (FI_CONTEXT | FI_CONTEXT2)) != 0};
     const std::uint64_t data = lane * memory_.lane_bytes;

@@ -23,6 +23,7 @@ Matches load_and_discover(const Request& request, Pulse& pulse) {
   refuse_if(request.mtu.has_value(), "--mtu");
   refuse_if(request.service_level.has_value(), "--sl");
   refuse_if(request.traffic_class.has_value(), "--tclass");
+  refuse_if(!request.post_api.empty(), "--post-api");
   pulse.step("loading libfabric");
   static_cast<void>(Library::get());
   pulse.step(fmt::format("looking for libfabric's {} provider", request.provider));

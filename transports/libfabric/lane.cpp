@@ -15,6 +15,7 @@ namespace fabperf::libfabric {
 Lane::Lane(const Parts& parts)
     : completions_(parts.completions),
       completion_level_(parts.completion_level),
+      announcement_level_(parts.announcement_level),
       immediates_take_receives_(parts.immediates_take_receives),
       provider_uses_contexts_(parts.provider_uses_contexts) {
   const std::uint32_t sends = std::bit_ceil(parts.send_slots);
@@ -93,7 +94,7 @@ bool Lane::post_control(std::uint32_t link_index, bool reads, std::size_t own_no
   const fi_rma_iov target{link.peer_mailbox.address + peer_note, sizeof(Note), link.peer_mailbox.key};
   const fi_msg_rma message{&piece, &link.mailbox.descriptor, 1, link.peer, &target, 1, link.control, 0};
   const bool taken = accepted(reads ? fi_readmsg(link.endpoint, &message, FI_COMPLETION)
-                                    : fi_writemsg(link.endpoint, &message, FI_COMPLETION));
+                                    : fi_writemsg(link.endpoint, &message, FI_COMPLETION | announcement_level_));
   link.controls += taken ? 1 : 0;
   return taken;
 }

@@ -48,6 +48,7 @@ class alignas(cache_line_bytes) Lane {
     std::uint32_t send_slots = 0;
     std::uint32_t receive_slots = 0;
     std::uint64_t completion_level = 0;
+    std::uint64_t announcement_level = 0;
     bool immediates_take_receives = false;
     bool provider_uses_contexts = false;
   };
@@ -285,6 +286,7 @@ class alignas(cache_line_bytes) Lane {
 
   fid_cq* completions_;
   std::uint64_t completion_level_;
+  std::uint64_t announcement_level_;
   bool immediates_take_receives_;
   bool provider_uses_contexts_;
   Work work_;

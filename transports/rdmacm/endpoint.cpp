@@ -110,9 +110,9 @@ void Endpoint::connect(const Json& peer_address) {
 
 void Endpoint::attach_queue_pair(std::uint32_t link, const Handle<rdma_cm_id>& id) {
   connections_.at(link) = id;
-  create_queue_pair(link, [&](ibv_pd* domain, ibv_qp_init_attr& attributes, Parents parents) -> Handle<ibv_qp> {
+  create_queue_pair(link, [&](ibv_qp_init_attr_ex& attributes, Parents parents) -> Handle<ibv_qp> {
     parents.push_back(id);
-    if (rdma_create_qp(id.get(), domain, &attributes) != 0) {
+    if (rdma_create_qp_ex(id.get(), &attributes) != 0) {
       return nullptr;
     }
     // rdma_destroy_qp does no more than this, but hides the status.

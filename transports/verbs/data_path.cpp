@@ -47,6 +47,10 @@ void DataPath::adopt(Handle<ibv_context> context) {
   make_nonblocking(context_->async_fd);
   device_ = query_device(context_.get());
   port_attributes_ = query_port(context_.get(), port().number);
+  // mlx5 writes the NIC's own format straight from ibv_wr_*, and perftest prefers it there too. Other drivers lack it,
+  // or may only add its several calls for each request to the same work.
+  constexpr std::uint32_t mellanox = 0x02c9;
+  extended_ = request_.post_api == "extended" || (request_.post_api.empty() && device_.vendor_id == mellanox);
   if (!supports(request_.op)) {
     std::vector<std::string> working;
     for (const Op op : all_ops) {
@@ -132,6 +136,8 @@ Handle<ibv_mr> DataPath::register_buffer(const std::shared_ptr<Buffer>& buffer, 
 
 void DataPath::create_queues(const Shape& shape, const Memory& memory) {
   shape_ = shape;
+  // Some drivers refuse a queue pair with no receive queue.
+  shape_.receive_slots = std::max(shape.receive_slots, 1U);
   lane_bytes_ = memory.lane_bytes;
   pulse_.step("allocating a protection domain on " + port().device);
   domain_ = own(created(ibv_alloc_pd(context()), "allocating a protection domain"), "protection domain", ibv_dealloc_pd,
@@ -147,7 +153,7 @@ void DataPath::create_queues(const Shape& shape, const Memory& memory) {
 
   for (const std::uint32_t links : shape.lane_links) {
     // A flush completes every request, signalled or not, and an overrun is fatal.
-    const std::uint32_t entries = links * (shape.send_slots + shape.receive_slots);
+    const std::uint32_t entries = links * (shape_.send_slots + shape_.receive_slots);
     const std::string action = fmt::format("creating a completion queue of {} entries on {}", entries, port().device);
     pulse_.step(action);
     ibv_cq* queue = created(ibv_create_cq(context(), static_cast<int>(entries), nullptr, nullptr, 0), action);
@@ -157,32 +163,66 @@ void DataPath::create_queues(const Shape& shape, const Memory& memory) {
   queue_pairs_.resize(shape.links());
 }
 
+Handle<ibv_qp> DataPath::try_queue_pair(std::uint32_t link, const MakeQueuePair& make) {
+  constexpr std::array<std::uint64_t, all_ops.size()> declarations{
+      IBV_QP_EX_WITH_SEND,      IBV_QP_EX_WITH_RDMA_WRITE,           IBV_QP_EX_WITH_RDMA_WRITE_WITH_IMM,
+      IBV_QP_EX_WITH_RDMA_READ, IBV_QP_EX_WITH_ATOMIC_FETCH_AND_ADD, IBV_QP_EX_WITH_ATOMIC_CMP_AND_SWP};
+  const Handle<ibv_cq>& completions = completion_queues_.at(lane_of_link_.at(link));
+  ibv_qp_init_attr_ex attributes{};
+  attributes.send_cq = completions.get();
+  attributes.recv_cq = completions.get();
+  attributes.qp_type = IBV_QPT_RC;
+  attributes.cap = {shape_.send_slots, shape_.receive_slots, 1, 1, shape_.inline_bytes};
+  attributes.comp_mask = IBV_QP_INIT_ATTR_PD;
+  attributes.pd = domain_.get();
+  if (extended_) {
+    // Drivers size each queue entry for the operations declared, so the mailbox's must be among them.
+    attributes.comp_mask |= IBV_QP_INIT_ATTR_SEND_OPS_FLAGS;
+    attributes.send_ops_flags = declarations.at(static_cast<std::size_t>(request_.op)) |
+                                (shape_.probes ? std::uint64_t{IBV_QP_EX_WITH_RDMA_READ} : 0) |
+                                (shape_.announces ? std::uint64_t{IBV_QP_EX_WITH_RDMA_WRITE} : 0);
+  }
+  Handle<ibv_qp> made = make(attributes, {domain_, local_, exposed_, mailboxes_, completions});
+  if (!made || (extended_ && ibv_qp_to_qp_ex(made.get()) == nullptr)) {
+    return nullptr;
+  }
+  shape_.inline_bytes = std::min(shape_.inline_bytes, attributes.cap.max_inline_data);
+  return made;
+}
+
+Handle<ibv_qp> DataPath::find_first_queue_pair(std::uint32_t link, const MakeQueuePair& make) {
+  // No query gives the inline limit, and some drivers refuse too much. These are the limits of known devices.
+  constexpr std::array known_limits{65536U, 912U, 512U, 256U, 216U, 128U, 101U, 96U, 80U, 64U, 48U, 32U, 0U};
+  const std::uint32_t wanted = shape_.inline_bytes;
+  for (std::size_t index = 0; index < known_limits.size(); ++index) {
+    shape_.inline_bytes = std::min(wanted, known_limits.at(index));
+    if (index == 0 || shape_.inline_bytes < wanted) {
+      if (auto made = try_queue_pair(link, make)) {
+        return made;
+      }
+    }
+  }
+  shape_.inline_bytes = wanted;
+  return nullptr;
+}
+
 void DataPath::create_queue_pair(std::uint32_t link, const MakeQueuePair& make) {
   const std::string action =
       fmt::format("creating queue pair {} of {} on {}", link + 1, queue_pairs_.size(), port().device);
   pulse_.step(action);
-  const Handle<ibv_cq>& completions = completion_queues_.at(lane_of_link_.at(link));
-  // No query gives the inline limit, and some drivers refuse too much. These are the limits of known devices.
-  constexpr std::array fallbacks{912U, 512U, 256U, 216U, 128U, 101U, 96U, 80U, 64U, 48U, 32U};
-  while (true) {
-    ibv_qp_init_attr attributes{};
-    attributes.send_cq = completions.get();
-    attributes.recv_cq = completions.get();
-    attributes.qp_type = IBV_QPT_RC;
-    attributes.cap = {shape_.send_slots, std::max(shape_.receive_slots, 1U), 1, 1, shape_.inline_bytes};
-    if (auto made = make(domain_.get(), attributes, {domain_, local_, exposed_, mailboxes_, completions})) {
-      shape_.inline_bytes = std::min(shape_.inline_bytes, attributes.cap.max_inline_data);
-      queue_pairs_.at(link) = std::move(made);
-      return;
+  // Once one queue pair has shown what the device can do, a failure has another cause.
+  const bool is_first = !std::exchange(has_queue_pair_, true);
+  Handle<ibv_qp> made = is_first ? find_first_queue_pair(link, make) : try_queue_pair(link, make);
+  if (!made && is_first && std::exchange(extended_, false)) {
+    made = find_first_queue_pair(link, make);
+    if (made && request_.post_api == "extended") {
+      refuse_option(port().device + " has no extended posting interface", "leave --post-api out");
     }
-    // Once one queue pair has this inline size, a later failure has another cause.
-    if (shape_.inline_bytes == 0 ||
-        std::ranges::any_of(queue_pairs_, [](const auto& made) { return made != nullptr; })) {
-      throw call_error(action, errno);
-    }
-    const auto* smaller = std::ranges::find_if(fallbacks, [&](unsigned size) { return size < shape_.inline_bytes; });
-    shape_.inline_bytes = smaller == fallbacks.end() ? 0 : *smaller;
   }
+  if (!made) {
+    throw call_error(action, errno);
+  }
+  queue_pairs_.at(link) = std::move(made);
 }
 
 Json DataPath::keys() const { return {{"exposed", region_keys(exposed_)}, {"mailboxes", region_keys(mailboxes_)}}; }
@@ -204,6 +244,9 @@ void DataPath::attach(const Json& peer_keys) {
       parts.queue_pairs.push_back(queue_pairs_[link].get());
     }
     lanes_.emplace_back(std::move(parts));
+    if (extended_) {
+      lanes_.back().use_extended_posting();
+    }
   }
 }
 
@@ -256,6 +299,7 @@ Json DataPath::settings() const {
   Json settings = {{"device", port().device},
                    {"port", port().number},
                    {"qp_type", "rc"},
+                   {"post_api", extended_ ? "extended" : "list"},
                    {"read_depth", actual.max_rd_atomic},
                    {"relaxed_ordering", shape_.relaxed_ordering}};
   if (port().fabric != Fabric::iwarp) {

@@ -6,7 +6,7 @@
 
 #include "transports/endpoint.h"
 #include "transports/verbs/device.h"
-#include "transports/verbs/lane.h"
+#include "transports/verbs/extended_lane.h"
 
 namespace fabperf::verbs {
 
@@ -28,7 +28,11 @@ class DataPath : public fabperf::Endpoint {
 
   template <class Visit>
   void with_lane(std::size_t index, Visit visit) {
-    visit(lanes_.at(index));
+    if (extended_) {
+      visit(lanes_.at(index));
+    } else {
+      visit(static_cast<Lane&>(lanes_.at(index)));
+    }
   }
 
  protected:
@@ -45,7 +49,7 @@ class DataPath : public fabperf::Endpoint {
   };
 
   /// Returns null with errno set when it cannot make the queue pair.
-  using MakeQueuePair = std::function<Handle<ibv_qp>(ibv_pd*, ibv_qp_init_attr&, Parents)>;
+  using MakeQueuePair = std::function<Handle<ibv_qp>(ibv_qp_init_attr_ex&, Parents)>;
 
   DataPath(const Request& request, Pulse& pulse);
 
@@ -73,6 +77,8 @@ class DataPath : public fabperf::Endpoint {
   [[nodiscard]] unsigned exposed_access() const;
   [[nodiscard]] unsigned mailbox_access() const;
   [[nodiscard]] Handle<ibv_mr> register_buffer(const std::shared_ptr<Buffer>& buffer, unsigned access) const;
+  [[nodiscard]] Handle<ibv_qp> try_queue_pair(std::uint32_t link, const MakeQueuePair& make);
+  [[nodiscard]] Handle<ibv_qp> find_first_queue_pair(std::uint32_t link, const MakeQueuePair& make);
   [[nodiscard]] ibv_qp_attr read_back() const;
 
   Request request_;
@@ -82,6 +88,7 @@ class DataPath : public fabperf::Endpoint {
   ibv_port_attr port_attributes_{};
   ReadDepths read_depths_;
   Shape shape_;
+  bool extended_ = false;
   std::uint64_t lane_bytes_ = 0;
 
   Handle<ibv_context> context_;
@@ -91,8 +98,9 @@ class DataPath : public fabperf::Endpoint {
   Handle<ibv_mr> mailboxes_;
   std::vector<Handle<ibv_cq>> completion_queues_;
   std::vector<std::size_t> lane_of_link_;
+  bool has_queue_pair_ = false;
   std::vector<Handle<ibv_qp>> queue_pairs_;
-  std::vector<Lane> lanes_;
+  std::vector<ExtendedLane> lanes_;
 };
 
 }  // namespace fabperf::verbs

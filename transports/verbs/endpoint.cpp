@@ -72,8 +72,8 @@ Json Endpoint::create(const Shape& shape, const Memory& memory) {
   create_queues(shape, memory);
   Json numbers = Json::array();
   for (std::uint32_t link = 0; link < queue_pairs().size(); ++link) {
-    create_queue_pair(link, [](ibv_pd* domain, ibv_qp_init_attr& attributes, Parents parents) {
-      ibv_qp* made = ibv_create_qp(domain, &attributes);
+    create_queue_pair(link, [this](ibv_qp_init_attr_ex& attributes, Parents parents) {
+      ibv_qp* made = ibv_create_qp_ex(context(), &attributes);
       return made == nullptr ? nullptr : own(made, "queue pair", ibv_destroy_qp, std::move(parents));
     });
     initialise(queue_pairs()[link].get());

@@ -39,16 +39,7 @@ class alignas(cache_line_bytes) Lane {
   void aim(std::uint32_t count, std::uint32_t index, const Aim& aim) { point(sends_.peek(count)[index], aim); }
 
   std::uint32_t post(std::uint32_t link, const Burst& burst) {
-    ibv_send_wr* first = sends_.take(burst.count);
-    burst.for_each_signal([&](std::uint32_t index, std::uint32_t retires) {
-      first[index].wr_id = identify(Kind::data, link, retires);
-      first[index].send_flags |= IBV_SEND_SIGNALED;
-    });
-    submit(link, first);
-    burst.for_each_signal([&](std::uint32_t index, std::uint32_t /*retires*/) {
-      first[index].send_flags &= ~unsigned{IBV_SEND_SIGNALED};
-    });
-    return burst.count;
+    return post_through(link, burst, [&](ibv_send_wr* first) { submit(link, first); });
   }
 
   template <Sink S>
@@ -94,6 +85,25 @@ class alignas(cache_line_bytes) Lane {
   bool probe(std::uint32_t link);
   bool announce(std::uint32_t link);
 
+ protected:
+  /// Marks the burst's signalled requests for as long as it takes `hand_over` to post their chain.
+  template <class HandOver>
+  std::uint32_t post_through(std::uint32_t link, const Burst& burst, HandOver hand_over) {
+    ibv_send_wr* first = sends_.take(burst.count);
+    burst.for_each_signal([&](std::uint32_t index, std::uint32_t retires) {
+      first[index].wr_id = identify(Kind::data, link, retires);
+      first[index].send_flags |= IBV_SEND_SIGNALED;
+    });
+    hand_over(first);
+    burst.for_each_signal([&](std::uint32_t index, std::uint32_t /*retires*/) {
+      first[index].send_flags &= ~unsigned{IBV_SEND_SIGNALED};
+    });
+    return burst.count;
+  }
+
+  [[nodiscard]] const std::vector<ibv_qp*>& queue_pairs() const { return parts_.queue_pairs; }
+  [[noreturn]] static void fail_to_post(const char* what, int status);
+
  private:
   /// A request's id is its link, under either one of these or the number of data requests that it retires.
   enum class Kind : std::uint32_t { data = 0, receive = 1U << 30U, control = 1U << 31U };
@@ -122,7 +132,6 @@ class alignas(cache_line_bytes) Lane {
 
   void post_control(std::uint32_t link, ibv_wr_opcode opcode, std::size_t own_note, std::size_t peer_note);
 
-  [[noreturn]] static void fail_to_post(const char* what, int status);
   [[noreturn]] static void fail_to_poll(int status);
   [[noreturn]] static void fail_completion(const ibv_wc& failed);
 

@@ -1,0 +1,52 @@
+"""One measured figure and its target."""
+
+import math
+import statistics
+from dataclasses import dataclass, field
+from typing import Callable
+
+Runs = dict[str, list[float]]
+
+
+@dataclass
+class Figure:
+    what: str
+    on: str
+    value: float
+    unit: str
+    least: float = -math.inf
+    most: float = math.inf
+    runs: Runs = field(default_factory=dict)
+    runs_unit: str = ""
+
+    @property
+    def has_target(self) -> bool:
+        return math.isfinite(self.least) or math.isfinite(self.most)
+
+    @property
+    def met(self) -> bool:
+        return self.least <= self.value <= self.most
+
+    @property
+    def target(self) -> str:
+        if math.isfinite(self.least) and math.isfinite(self.most):
+            return f"{self.least:g} to {self.most:g}"
+        if self.has_target:
+            return f"≥ {self.least:g}" if math.isfinite(self.least) else f"≤ {self.most:g}"
+        return ""
+
+
+def interleave(rounds: int, contestants: dict[str, Callable[[], float]]) -> Runs:
+    """Runs each contestant once in each round, in alternating order, so that drift favours no one."""
+    runs: Runs = {name: [] for name in contestants}
+    for number in range(rounds):
+        for name in list(contestants)[::-1 if number % 2 else 1]:
+            runs[name].append(contestants[name]())
+    return runs
+
+
+def ratio(what: str, on: str, runs: Runs, names: tuple[str, str], runs_unit: str, least: float = -math.inf,
+          most: float = math.inf) -> Figure:
+    """The median, over the rounds, of one contestant's figure divided by the other's."""
+    value = statistics.median(ours / theirs for ours, theirs in zip(runs[names[0]], runs[names[1]]))
+    return Figure(what, on, value, "x", least, most, {name: runs[name] for name in names}, runs_unit)

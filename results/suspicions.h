@@ -1,0 +1,16 @@
+#pragma once
+
+#include <array>
+#include <vector>
+
+#include "common/error.h"
+#include "results/figures.h"
+
+namespace fabperf {
+
+/// Reasons to doubt one repetition's figures, each a warning with its cause and what to try. It reads only what is in
+/// the document, so a stored result gives the same answer. `machines` is the client's description, then the server's.
+[[nodiscard]] std::vector<Problem> suspicions(const CaseIdentity& identity, const std::array<const Json*, 2>& machines,
+                                              const Json& settings, const Json& repetition);
+
+}  // namespace fabperf

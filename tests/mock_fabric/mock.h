@@ -1,0 +1,86 @@
+#pragma once
+
+// A libfabric.so.1 with one provider, "mock", that demands what EFA and Slingshot demand and shm forgives. It carries
+// the data through the real library's shm provider, whose function tables it patches. A broken rule aborts the process.
+//
+//   FI_CONTEXT2      each request needs a context of its own, which is overwritten until the request completes
+//   FI_MR_LOCAL      local memory needs a descriptor that covers it, with the right access
+//   FI_MR_ENDPOINT   a region is bound to an enabled endpoint, enabled, used only there, and closed before it
+//   FI_MR_PROV_KEY   keys are the provider's, 64 bits wide, and unknown until the region is enabled
+//   no ordering      completions are shuffled, and a write is proved only by FI_DELIVERY_COMPLETE
+//   -FI_EAGAIN       a share of all posts is refused
+//   FI_MORE          a batch must end before the queue is read
+
+#include <rdma/fi_atomic.h>
+#include <rdma/fi_domain.h>
+#include <rdma/fi_endpoint.h>
+#include <rdma/fi_rma.h>
+
+#include <map>
+#include <mutex>
+#include <random>
+#include <vector>
+
+namespace mock {
+
+void demand(bool holds, const char* rule);
+
+/// Points `table` at `copy`, which starts out equal to it, and returns the original.
+template <class Table>
+Table* patch(Table*& table, Table& copy) {
+  Table* original = table;
+  copy = *original;
+  table = &copy;
+  return original;
+}
+
+struct Region {
+  fi_ops base{};
+  fi_ops* real_base = nullptr;
+  fid_mr* mr = nullptr;
+  void* real_descriptor = nullptr;
+  std::uint64_t key = 0;
+  const char* begin = nullptr;
+  std::size_t length = 0;
+  std::uint64_t access = 0;
+  const fid* endpoint = nullptr;
+  bool enabled = false;
+};
+
+struct Queue {
+  fi_ops_cq ops{};
+  fi_ops_cq* real_ops = nullptr;
+  std::vector<fi_cq_data_entry> held;
+  bool batch_is_open = false;
+};
+
+struct Endpoint {
+  fi_ops base{};
+  fi_ops_msg msg{};
+  fi_ops_rma rma{};
+  fi_ops_atomic atomic{};
+  fi_ops* real_base = nullptr;
+  fi_ops_msg* real_msg = nullptr;
+  fi_ops_rma* real_rma = nullptr;
+  fi_ops_atomic* real_atomic = nullptr;
+  Queue* queue = nullptr;
+  bool enabled = false;
+  bool selective = false;
+};
+
+/// Everything, under one lock: this is for finding faults, not for speed.
+struct State {
+  std::recursive_mutex lock;
+  std::mt19937_64 random{1};
+  std::map<const fid*, Region> regions;
+  std::map<const fid*, Queue> queues;
+  std::map<const fid*, Endpoint> endpoints;
+  std::map<void*, const fid*> contexts;  ///< Those in use, and by which endpoint.
+};
+
+State& state();
+
+void patch_queue(fid_cq* cq);
+void patch_transfers(fid_ep* ep, Endpoint& endpoint);
+
+}  // namespace mock

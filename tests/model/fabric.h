@@ -1,0 +1,65 @@
+#pragma once
+
+// What the strict mode's processes know of each other: a table in shared memory, under one lock.
+
+#include <pthread.h>
+#include <sys/types.h>
+
+#include "tests/model/model.h"
+
+namespace model {
+
+struct Region {
+  pid_t owner = 0;
+  const void* domain = nullptr;
+  std::uint64_t address = 0;
+  std::uint64_t length = 0;
+  unsigned access = 0;
+  std::uint32_t key = 0;  ///< The local key. The remote key is one more.
+};
+
+struct Receive {
+  std::uint64_t id = 0;
+  ibv_sge piece{};
+  std::uint32_t bytes = 0;
+  std::uint32_t immediate = 0;
+  ibv_wc_opcode opcode = IBV_WC_RECV;
+};
+
+struct Station {
+  pid_t owner = 0;
+  const void* domain = nullptr;
+  std::uint32_t number = 0;
+  ibv_qp_attr attributes{};
+  bool must_hear_first = false;
+  std::atomic<std::uint32_t> receives_posted{0};
+  std::atomic<std::uint32_t> receives_used{0};
+  std::array<Receive, strict_slots> receives;
+};
+
+struct Table {
+  pthread_mutex_t lock;
+  std::uint32_t generation;
+  std::array<Region, 256> regions;
+  std::array<Station, strict_queue_pairs> stations;
+
+  /// A queue pair's number is its place in `stations`, under a generation.
+  Station& station(std::uint32_t number) { return stations.at(number % strict_queue_pairs); }
+  Region& region(std::uint32_t key) { return regions.at((key >> 1U) % regions.size()); }
+};
+
+Table& table();
+
+class Locked {
+ public:
+  Locked();
+  Locked(const Locked&) = delete;
+  Locked& operator=(const Locked&) = delete;
+  ~Locked();
+};
+
+/// A free place, or that of a process that has died. Null when the table is full.
+Station* take_station();
+Region* take_region();
+
+}  // namespace model

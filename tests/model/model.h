@@ -1,0 +1,124 @@
+#pragma once
+
+// A model RDMA device, preloaded in place of libibverbs and librdmacm. It shares no code with fabperf, and fabperf
+// knows nothing of it. docs/performance.md describes FABPERF_MODEL; `run` beside this file sets it up.
+
+#include <infiniband/verbs.h>
+
+#include <array>
+#include <atomic>
+#include <cstdint>
+#include <deque>
+#include <string>
+#include <vector>
+
+namespace model {
+
+enum class Mode : std::uint8_t { instant, link, strict };
+enum class Pose : std::uint8_t { infiniband, roce, iwarp };
+
+struct Settings {
+  std::string folder;
+  Mode mode = Mode::strict;
+  Pose pose = Pose::infiniband;
+  std::uint32_t vendor = 0xfab;
+  double gbps = 400;
+  double delay_ns = 2000;
+  double jitter_ns = 0;
+  double stall_ns = 0;
+  std::uint64_t stall_at = 0;  ///< The request, counted from 1, before which the link stalls.
+};
+
+const Settings& settings();
+
+/// Records a broken rule, where `run` will find it, and returns `error` with errno set to match.
+int violation(int error, const std::string& rule);
+
+inline constexpr std::uint16_t own_lid = 7;
+inline constexpr int reads_out = 16;
+inline constexpr int reads_in = 4;  ///< Fewer, so that a program has to ask its peer.
+inline constexpr std::uint32_t strict_slots = 1024;
+inline constexpr std::uint32_t strict_queue_pairs = 1024;
+
+std::uint32_t most_inline();
+std::uint32_t most_slots();
+ibv_mtu active_mtu();
+/// False for a hole.
+bool find_gid(std::uint32_t index, ibv_gid_entry& entry);
+
+struct Qp;
+
+struct Completion {
+  std::uint64_t id = 0;
+  Qp* qp = nullptr;
+  std::uint32_t frees_through = 0;  ///< Send-queue slots come free only when a completion is polled.
+  std::uint8_t opcode = 0;
+  std::uint8_t status = 0;
+};
+
+// Each object starts with the library's own struct, so that a pointer to one is a pointer to the other.
+
+struct Pd {
+  ibv_pd pd{};
+  std::atomic<int> children{0};
+};
+
+struct Cq {
+  ibv_cq cq{};
+  std::uint32_t head = 0;
+  std::uint32_t tail = 0;
+  std::uint32_t mask = 0;
+  std::uint32_t worst_case = 0;  ///< What a flush of every attached queue would bring.
+  std::vector<Completion> ring;
+  std::vector<double> due_ns;
+  std::vector<Qp*> queue_pairs;
+};
+
+/// A request, copied as a NIC's driver would copy it.
+struct Request {
+  ibv_send_wr work{};
+  ibv_sge piece{};
+  std::vector<char> inline_data;
+  std::uint32_t position = 0;
+};
+
+struct Descriptor {
+  std::uint64_t local;
+  std::uint64_t remote;
+  std::uint32_t length;
+  std::uint32_t opcode;
+};
+
+struct Qp {
+  ibv_qp_ex ex{};
+  std::uint32_t posted = 0;
+  std::uint32_t freed = 0;
+  ibv_qp_cap cap{};
+  bool signals_all = false;
+  std::uint64_t extended_ops = 0;
+  ibv_qp_attr attributes{};
+  std::array<Descriptor, 8> doorbell{};
+
+  std::deque<Request> pending;      ///< Strict: not yet carried out.
+  std::deque<std::uint32_t> reads;  ///< Strict: positions of reads whose slots are not yet free.
+  std::uint32_t receives_polled = 0;
+  std::vector<Request> building;  ///< Between ibv_wr_start and ibv_wr_complete.
+  std::size_t built = 0;
+};
+
+inline Qp& model_of(ibv_qp* qp) { return *reinterpret_cast<Qp*>(qp); }
+inline Cq& model_of(ibv_cq* cq) { return *reinterpret_cast<Cq*>(cq); }
+inline Pd& model_of(ibv_pd* pd) { return *reinterpret_cast<Pd*>(pd); }
+
+/// Counts the protection domains and completion queues of a context.
+void count_child(ibv_context* context, int change);
+
+void install_timed_path(ibv_context_ops& ops);
+void install_strict_path(ibv_context_ops& ops);
+void install_extended_posting(Qp& qp);
+ibv_qp* create_queue_pair(ibv_context* context, ibv_qp_init_attr_ex* attributes);
+
+/// For the connection manager, which takes a queue pair through its states itself.
+int connect_queue_pair(ibv_qp* qp, std::uint32_t peer, std::uint8_t outgoing, std::uint8_t incoming, bool passive);
+
+}  // namespace model

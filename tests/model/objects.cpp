@@ -1,0 +1,309 @@
+// Creating, changing and destroying the verbs objects.
+
+#include <unistd.h>
+
+#include <algorithm>
+#include <bit>
+#include <cerrno>
+#include <memory>
+
+#include "tests/model/fabric.h"
+
+namespace model {
+namespace {
+
+bool is_strict() { return settings().mode == Mode::strict; }
+
+struct Census {
+  std::atomic<int> objects{0};
+  ~Census() {
+    if (objects != 0 && is_strict()) {
+      violation(EBUSY, std::to_string(objects) + " objects were never destroyed");
+    }
+  }
+} census;
+
+template <class T>
+T* refused(int error, const std::string& rule) {
+  violation(error, rule);
+  return nullptr;
+}
+
+/// The rule that a change of state breaks, or null.
+const char* fault_in(const Qp& qp, const ibv_qp_attr& wanted, int mask) {
+  const auto step = [&](ibv_qp_state from, ibv_qp_state to, int needed) {
+    return qp.attributes.qp_state == from && wanted.qp_state == to && mask == (needed | IBV_QP_STATE);
+  };
+  if ((mask == IBV_QP_STATE && wanted.qp_state == IBV_QPS_ERR)) {
+    return nullptr;
+  }
+  if (settings().pose == Pose::iwarp) {
+    return "an iWARP queue pair was changed by hand";
+  }
+  if (step(IBV_QPS_RESET, IBV_QPS_INIT, IBV_QP_PKEY_INDEX | IBV_QP_PORT | IBV_QP_ACCESS_FLAGS)) {
+    return wanted.port_num == 1 ? nullptr : "there is only port 1";
+  }
+  if (step(IBV_QPS_INIT, IBV_QPS_RTR,
+           IBV_QP_AV | IBV_QP_PATH_MTU | IBV_QP_DEST_QPN | IBV_QP_RQ_PSN | IBV_QP_MAX_DEST_RD_ATOMIC |
+               IBV_QP_MIN_RNR_TIMER)) {
+    ibv_gid_entry gid{};
+    if (wanted.ah_attr.is_global != 0 ? !find_gid(wanted.ah_attr.grh.sgid_index, gid) : settings().pose == Pose::roce) {
+      return "the route has no valid source GID";
+    }
+    if (wanted.path_mtu > active_mtu()) {
+      return "the path MTU is above the port's";
+    }
+    return wanted.max_dest_rd_atomic <= reads_in ? nullptr : "more incoming reads than the device has";
+  }
+  if (step(IBV_QPS_RTR, IBV_QPS_RTS,
+           IBV_QP_SQ_PSN | IBV_QP_TIMEOUT | IBV_QP_RETRY_CNT | IBV_QP_RNR_RETRY | IBV_QP_MAX_QP_RD_ATOMIC)) {
+    return wanted.max_rd_atomic <= reads_out ? nullptr : "more outgoing reads than the device has";
+  }
+  return qp.attributes.qp_state == IBV_QPS_RTS && mask == IBV_QP_MIN_RNR_TIMER ? nullptr : "no such change of state";
+}
+
+void publish(Qp& qp) {
+  qp.ex.qp_base.state = qp.attributes.qp_state;
+  if (is_strict()) {
+    const Locked locked;
+    table().station(qp.ex.qp_base.qp_num).attributes = qp.attributes;
+  }
+}
+
+bool has_posted_receives(const Region& region) {
+  return std::ranges::any_of(table().stations, [&](const Station& station) {
+    return station.owner == region.owner && station.attributes.qp_state != IBV_QPS_ERR &&
+           station.receives_used != station.receives_posted &&
+           station.receives.at(station.receives_used % strict_slots).piece.lkey == region.key;
+  });
+}
+
+}  // namespace
+
+ibv_qp* create_queue_pair(ibv_context* context, ibv_qp_init_attr_ex* attributes) {
+  const ibv_qp_cap& cap = attributes->cap;
+  // Finding the inline limit by trying is the only way, so this is no violation.
+  if (cap.max_inline_data > most_inline()) {
+    errno = EINVAL;
+    return nullptr;
+  }
+  if (attributes->qp_type != IBV_QPT_RC || std::max(cap.max_send_wr, cap.max_recv_wr) > most_slots()) {
+    return refused<ibv_qp>(EINVAL, "a queue pair is not RC, or too deep");
+  }
+  static std::atomic<std::uint32_t> next_number{1};
+  auto qp = std::make_unique<Qp>();
+  ibv_qp& base = qp->ex.qp_base;
+  base.qp_num = next_number++;
+  if (is_strict()) {
+    const Locked locked;
+    Station* station = take_station();
+    if (station == nullptr) {
+      errno = ENOMEM;
+      return nullptr;
+    }
+    station->domain = attributes->pd;
+    base.qp_num = station->number;
+  }
+  base.context = context;
+  base.pd = attributes->pd;
+  base.send_cq = attributes->send_cq;
+  base.recv_cq = attributes->recv_cq;
+  base.qp_type = IBV_QPT_RC;
+  qp->cap = cap;
+  qp->signals_all = attributes->sq_sig_all != 0;
+  if ((attributes->comp_mask & IBV_QP_INIT_ATTR_SEND_OPS_FLAGS) != 0) {
+    qp->extended_ops = attributes->send_ops_flags;
+    install_extended_posting(*qp);
+  }
+  ++model_of(base.pd).children;
+  ++census.objects;
+  for (const auto& [cq, slots] : {std::pair(base.send_cq, cap.max_send_wr), {base.recv_cq, cap.max_recv_wr}}) {
+    model_of(cq).queue_pairs.push_back(qp.get());
+    model_of(cq).worst_case += slots;
+    if (is_strict() && model_of(cq).worst_case > static_cast<std::uint32_t>(cq->cqe)) {
+      violation(0, "a flush would overrun a completion queue");
+    }
+  }
+  return &qp.release()->ex.qp_base;
+}
+
+int connect_queue_pair(ibv_qp* qp, std::uint32_t peer, std::uint8_t outgoing, std::uint8_t incoming, bool passive) {
+  if (outgoing > reads_out || incoming > reads_in) {
+    return violation(EINVAL, "a connection asks for more reads than the device has");
+  }
+  ibv_qp_attr& attributes = model_of(qp).attributes;
+  attributes.qp_state = IBV_QPS_RTS;
+  attributes.qp_access_flags =
+      IBV_ACCESS_REMOTE_WRITE | (incoming == 0 ? 0 : IBV_ACCESS_REMOTE_READ | IBV_ACCESS_REMOTE_ATOMIC);
+  attributes.dest_qp_num = peer;
+  attributes.path_mtu = active_mtu();
+  attributes.max_rd_atomic = outgoing;
+  attributes.max_dest_rd_atomic = incoming;
+  attributes.ah_attr.dlid = own_lid;
+  if (ibv_gid_entry gid{}; settings().pose == Pose::roce && find_gid(7, gid)) {
+    attributes.ah_attr.is_global = 1;
+    attributes.ah_attr.grh = {gid.gid, 0, 7, 64, 0};
+  }
+  publish(model_of(qp));
+  if (is_strict()) {
+    table().station(qp->qp_num).must_hear_first = passive && settings().pose == Pose::iwarp;
+  }
+  return 0;
+}
+
+}  // namespace model
+
+using namespace model;
+
+extern "C" {
+
+ibv_pd* ibv_alloc_pd(ibv_context* context) {
+  auto* domain = new Pd;
+  domain->pd.context = context;
+  count_child(context, 1);
+  ++census.objects;
+  return &domain->pd;
+}
+
+int ibv_dealloc_pd(ibv_pd* pd) {
+  if (model_of(pd).children != 0) {
+    return violation(EBUSY, "a protection domain was released before its regions and queue pairs");
+  }
+  count_child(pd->context, -1);
+  --census.objects;
+  delete &model_of(pd);
+  return 0;
+}
+
+ibv_mr* ibv_reg_mr_iova2(ibv_pd* pd, void* addr, size_t length, std::uint64_t /*iova*/, unsigned access) {
+  if ((access & (IBV_ACCESS_REMOTE_WRITE | IBV_ACCESS_REMOTE_ATOMIC)) != 0 && (access & IBV_ACCESS_LOCAL_WRITE) == 0) {
+    return refused<ibv_mr>(EINVAL, "remote write and atomic access need local write");
+  }
+  std::uint32_t key = 2;
+  if (is_strict()) {
+    const Locked locked;
+    Region* region = take_region();
+    if (region == nullptr) {
+      errno = ENOMEM;
+      return nullptr;
+    }
+    key = region->key;
+    *region = {getpid(), pd, reinterpret_cast<std::uintptr_t>(addr), length, access, key};
+  }
+  ++model_of(pd).children;
+  ++census.objects;
+  return new ibv_mr{pd->context, pd, addr, length, 0, key, key + 1};
+}
+
+ibv_mr*(ibv_reg_mr)(ibv_pd* pd, void* addr, size_t length, int access) {
+  return ibv_reg_mr_iova2(pd, addr, length, reinterpret_cast<std::uintptr_t>(addr), static_cast<unsigned>(access));
+}
+
+int ibv_dereg_mr(ibv_mr* mr) {
+  if (is_strict()) {
+    const Locked locked;
+    Region& region = table().region(mr->lkey);
+    if (has_posted_receives(region)) {
+      violation(0, "a region was released while a live queue pair had receives in it");
+    }
+    region = {};
+  }
+  --model_of(mr->pd).children;
+  --census.objects;
+  delete mr;
+  return 0;
+}
+
+ibv_cq* ibv_create_cq(ibv_context* context, int cqe, void* cq_context, ibv_comp_channel* /*channel*/,
+                      int /*comp_vector*/) {
+  auto* queue = new Cq;
+  queue->cq.context = context;
+  queue->cq.cq_context = cq_context;
+  queue->cq.cqe = cqe;
+  queue->ring.resize(std::bit_ceil(static_cast<std::uint32_t>(cqe)));
+  queue->due_ns.resize(settings().mode == Mode::link ? queue->ring.size() : 0);
+  queue->mask = static_cast<std::uint32_t>(queue->ring.size() - 1);
+  count_child(context, 1);
+  ++census.objects;
+  return &queue->cq;
+}
+
+int ibv_destroy_cq(ibv_cq* cq) {
+  if (!model_of(cq).queue_pairs.empty()) {
+    return violation(EBUSY, "a completion queue was destroyed before its queue pairs");
+  }
+  count_child(cq->context, -1);
+  --census.objects;
+  delete &model_of(cq);
+  return 0;
+}
+
+ibv_qp* ibv_create_qp(ibv_pd* pd, ibv_qp_init_attr* qp_init_attr) {
+  ibv_qp_init_attr_ex extended{};
+  extended.send_cq = qp_init_attr->send_cq;
+  extended.recv_cq = qp_init_attr->recv_cq;
+  extended.cap = qp_init_attr->cap;
+  extended.qp_type = qp_init_attr->qp_type;
+  extended.sq_sig_all = qp_init_attr->sq_sig_all;
+  extended.pd = pd;
+  return create_queue_pair(pd->context, &extended);
+}
+
+ibv_qp_ex* ibv_qp_to_qp_ex(ibv_qp* qp) { return model_of(qp).extended_ops != 0 ? &model_of(qp).ex : nullptr; }
+
+int ibv_modify_qp(ibv_qp* qp, ibv_qp_attr* attr, int attr_mask) {
+  if (const char* rule = fault_in(model_of(qp), *attr, attr_mask)) {
+    return violation(EINVAL, rule);
+  }
+  ibv_qp_attr& own = model_of(qp).attributes;
+  const auto take = [&](int bit, auto field) {
+    if ((attr_mask & bit) != 0) {
+      own.*field = attr->*field;
+    }
+  };
+  take(IBV_QP_STATE, &ibv_qp_attr::qp_state);
+  take(IBV_QP_ACCESS_FLAGS, &ibv_qp_attr::qp_access_flags);
+  take(IBV_QP_AV, &ibv_qp_attr::ah_attr);
+  take(IBV_QP_PATH_MTU, &ibv_qp_attr::path_mtu);
+  take(IBV_QP_DEST_QPN, &ibv_qp_attr::dest_qp_num);
+  take(IBV_QP_RQ_PSN, &ibv_qp_attr::rq_psn);
+  take(IBV_QP_SQ_PSN, &ibv_qp_attr::sq_psn);
+  take(IBV_QP_MAX_DEST_RD_ATOMIC, &ibv_qp_attr::max_dest_rd_atomic);
+  take(IBV_QP_MAX_QP_RD_ATOMIC, &ibv_qp_attr::max_rd_atomic);
+  publish(model_of(qp));
+  return 0;
+}
+
+int ibv_query_qp(ibv_qp* qp, ibv_qp_attr* attr, int /*attr_mask*/, ibv_qp_init_attr* init_attr) {
+  *attr = model_of(qp).attributes;
+  *init_attr = {};
+  attr->cap = init_attr->cap = model_of(qp).cap;
+  return 0;
+}
+
+int ibv_destroy_qp(ibv_qp* qp) {
+  Qp* own = &model_of(qp);
+  if (is_strict()) {
+    const Locked locked;
+    table().station(qp->qp_num).owner = 0;
+  }
+  for (const auto& [cq, slots] : {std::pair(qp->send_cq, own->cap.max_send_wr), {qp->recv_cq, own->cap.max_recv_wr}}) {
+    Cq& queue = model_of(cq);
+    queue.worst_case -= slots;
+    std::erase(queue.queue_pairs, own);
+    // As a driver does, drop the completions that it leaves behind.
+    std::uint32_t kept = queue.head;
+    for (std::uint32_t position = queue.head; position != queue.tail; ++position) {
+      if (queue.ring[position & queue.mask].qp != own) {
+        queue.ring[kept++ & queue.mask] = queue.ring[position & queue.mask];
+      }
+    }
+    queue.tail = kept;
+  }
+  --model_of(qp->pd).children;
+  --census.objects;
+  delete own;
+  return 0;
+}
+
+}  // extern "C"

@@ -1,0 +1,90 @@
+#include <cerrno>
+#include <cstdlib>
+#include <fstream>
+#include <iostream>
+#include <map>
+#include <sstream>
+
+#include "tests/model/model.h"
+
+namespace model {
+namespace {
+
+[[noreturn]] void refuse_settings(const std::string& reason) {
+  std::cerr << "model: " << reason << '\n';
+  std::abort();
+}
+
+Settings read_settings() {
+  const char* folder = std::getenv("FABPERF_MODEL_DIR");
+  const char* text = std::getenv("FABPERF_MODEL");
+  if (folder == nullptr || text == nullptr) {
+    refuse_settings("FABPERF_MODEL and FABPERF_MODEL_DIR must be set");
+  }
+  Settings read{folder};
+  const std::map<std::string, Mode> modes{{"instant", Mode::instant}, {"link", Mode::link}, {"strict", Mode::strict}};
+  const std::map<std::string, Pose> poses{
+      {"infiniband", Pose::infiniband}, {"roce", Pose::roce}, {"iwarp", Pose::iwarp}};
+  const std::map<std::string, double*> numbers{
+      {"gbps", &read.gbps}, {"delay_ns", &read.delay_ns}, {"jitter_ns", &read.jitter_ns}, {"stall_ns", &read.stall_ns}};
+  std::istringstream words(text);
+  for (std::string word; std::getline(words, word, ',');) {
+    const std::string key = word.substr(0, word.find('='));
+    const std::string value = word.substr(word.find('=') + 1);
+    if (modes.contains(word)) {
+      read.mode = modes.at(word);
+    } else if (poses.contains(word)) {
+      read.pose = poses.at(word);
+    } else if (numbers.contains(key)) {
+      *numbers.at(key) = std::stod(value);
+    } else if (key == "stall_at") {
+      read.stall_at = std::stoull(value);
+    } else if (key == "vendor") {
+      read.vendor = static_cast<std::uint32_t>(std::stoul(value, nullptr, 0));
+    } else {
+      refuse_settings("unknown setting " + word);
+    }
+  }
+  return read;
+}
+
+}  // namespace
+
+const Settings& settings() {
+  // Never destroyed, because the check for leaks runs at exit.
+  static const Settings* const read = new Settings(read_settings());
+  return *read;
+}
+
+int violation(int error, const std::string& rule) {
+  std::ofstream(settings().folder + "/violations", std::ios::app) << rule << '\n';
+  errno = error;
+  return error;
+}
+
+std::uint32_t most_inline() { return settings().pose == Pose::iwarp ? 48 : 256; }
+
+std::uint32_t most_slots() { return settings().mode == Mode::strict ? strict_slots : 32768; }
+
+ibv_mtu active_mtu() { return settings().pose == Pose::roce ? IBV_MTU_1024 : IBV_MTU_4096; }
+
+bool find_gid(std::uint32_t index, ibv_gid_entry& entry) {
+  entry = {};
+  entry.gid_index = index;
+  entry.port_num = 1;
+  const bool roce = settings().pose == Pose::roce;
+  if (roce && (index == 5 || index == 7)) {
+    entry.gid = {{0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0xff, 0xff, 127, 0, 0, 1}};
+  } else if (!roce || index <= 1) {
+    // An unused InfiniBand entry is no hole: it has the prefix and no GUID.
+    entry.gid = {{0xfe, 0x80, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, static_cast<std::uint8_t>(roce || index == 0)}};
+  } else {
+    return false;
+  }
+  if (roce) {
+    entry.gid_type = index == 0 || index == 5 ? IBV_GID_TYPE_ROCE_V1 : IBV_GID_TYPE_ROCE_V2;
+  }
+  return true;
+}
+
+}  // namespace model

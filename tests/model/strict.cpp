@@ -1,0 +1,288 @@
+// The strict mode's data path. It moves real data between processes, and rejects what hardware rejects.
+
+#include <sys/uio.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <cerrno>
+#include <cstring>
+#include <optional>
+
+#include "tests/model/fabric.h"
+
+namespace model {
+namespace {
+
+bool is_iwarp() { return settings().pose == Pose::iwarp; }
+bool is_atomic(ibv_wr_opcode opcode) {
+  return opcode == IBV_WR_ATOMIC_FETCH_AND_ADD || opcode == IBV_WR_ATOMIC_CMP_AND_SWP;
+}
+bool fetches(ibv_wr_opcode opcode) { return opcode == IBV_WR_RDMA_READ || is_atomic(opcode); }
+
+ibv_wc_status broken(ibv_wc_status status, const char* rule) {
+  violation(0, rule);
+  return status;
+}
+
+bool permits(const Station& station, std::uint32_t local_key, std::uint64_t address, std::uint64_t length,
+             unsigned access) {
+  const Region& region = table().region(local_key);
+  return region.owner == station.owner && region.key == local_key && region.domain == station.domain &&
+         address >= region.address && address + length <= region.address + region.length &&
+         (region.access & access) == access;
+}
+
+bool copy(decltype(&process_vm_readv) direction, const Station& peer, void* own, std::uint64_t theirs,
+          std::size_t length) {
+  const iovec local{own, length};
+  const iovec remote{reinterpret_cast<void*>(theirs), length};
+  return direction(peer.owner, &local, 1, &remote, 1, 0) == static_cast<ssize_t>(length);
+}
+
+/// Whether packets from `own` would be taken by `peer`.
+bool addresses_agree(const Station& own, const Station& peer) {
+  const ibv_qp_attr& from = own.attributes;
+  const ibv_qp_attr& to = peer.attributes;
+  if (to.dest_qp_num != own.number || to.rq_psn != from.sq_psn || to.path_mtu != from.path_mtu ||
+      to.ah_attr.is_global != from.ah_attr.is_global) {
+    return false;
+  }
+  ibv_gid_entry source{};
+  ibv_gid_entry target{};
+  find_gid(from.ah_attr.grh.sgid_index, source);
+  find_gid(to.ah_attr.grh.sgid_index, target);
+  const bool routed =
+      source.gid_type == target.gid_type && std::ranges::equal(target.gid.raw, from.ah_attr.grh.dgid.raw);
+  return (from.ah_attr.is_global == 0 || routed) &&
+         (settings().pose != Pose::infiniband || from.ah_attr.dlid == own_lid);
+}
+
+ibv_wc_status apply_atomic(const Request& request, const Station& peer) {
+  const auto& atomic = request.work.wr.atomic;
+  if (request.piece.length != sizeof(std::uint64_t) || atomic.remote_addr % sizeof(std::uint64_t) != 0) {
+    return broken(IBV_WC_REM_INV_REQ_ERR, "an atomic is not 8 aligned bytes");
+  }
+  std::uint64_t before = 0;
+  const bool found = copy(process_vm_readv, peer, &before, atomic.remote_addr, sizeof before);
+  const std::uint64_t swapped = before == atomic.compare_add ? atomic.swap : before;
+  std::uint64_t after = request.work.opcode == IBV_WR_ATOMIC_FETCH_AND_ADD ? before + atomic.compare_add : swapped;
+  // As some InfiniBand NICs do.
+  before = settings().pose == Pose::infiniband ? __builtin_bswap64(before) : before;
+  std::memcpy(reinterpret_cast<void*>(request.piece.addr), &before, sizeof before);
+  return found && copy(process_vm_writev, peer, &after, atomic.remote_addr, sizeof after) ? IBV_WC_SUCCESS
+                                                                                          : IBV_WC_RETRY_EXC_ERR;
+}
+
+ibv_wc_status access_remotely(const Request& request, void* data, const Station& peer) {
+  const ibv_send_wr& work = request.work;
+  const bool atomic = is_atomic(work.opcode);
+  const bool reads = work.opcode == IBV_WR_RDMA_READ;
+  const unsigned plain_right = reads ? IBV_ACCESS_REMOTE_READ : IBV_ACCESS_REMOTE_WRITE;
+  const unsigned right = atomic ? unsigned{IBV_ACCESS_REMOTE_ATOMIC} : plain_right;
+  const std::uint64_t address = atomic ? work.wr.atomic.remote_addr : work.wr.rdma.remote_addr;
+  const std::uint32_t key = atomic ? work.wr.atomic.rkey : work.wr.rdma.rkey;
+  if ((peer.attributes.qp_access_flags & right) == 0 || !permits(peer, key - 1, address, request.piece.length, right)) {
+    return broken(IBV_WC_REM_ACCESS_ERR, "remote memory was used without the right, or outside its region");
+  }
+  if (atomic) {
+    return apply_atomic(request, peer);
+  }
+  return copy(reads ? process_vm_readv : process_vm_writev, peer, data, address, request.piece.length)
+             ? IBV_WC_SUCCESS
+             : IBV_WC_RETRY_EXC_ERR;
+}
+
+ibv_wc_status deliver(Request& request, Station& peer) {
+  const ibv_wr_opcode opcode = request.work.opcode;
+  void* data = request.inline_data.empty() ? reinterpret_cast<void*>(request.piece.addr) : request.inline_data.data();
+  Receive& receive = peer.receives.at(peer.receives_used % strict_slots);
+  ibv_wc_status status = IBV_WC_SUCCESS;
+  if (opcode != IBV_WR_SEND) {
+    status = access_remotely(request, data, peer);
+  } else if (receive.piece.length < request.piece.length ||
+             !permits(peer, receive.piece.lkey, receive.piece.addr, receive.piece.length, IBV_ACCESS_LOCAL_WRITE)) {
+    status = broken(IBV_WC_REM_OP_ERR, "a receive is too short, or its memory cannot be written");
+  } else if (!copy(process_vm_writev, peer, data, receive.piece.addr, request.piece.length)) {
+    status = IBV_WC_RETRY_EXC_ERR;
+  }
+  if (status == IBV_WC_SUCCESS && (opcode == IBV_WR_SEND || opcode == IBV_WR_RDMA_WRITE_WITH_IMM)) {
+    receive.bytes = request.piece.length;
+    receive.immediate = request.work.imm_data;
+    receive.opcode = opcode == IBV_WR_SEND ? IBV_WC_RECV : IBV_WC_RECV_RDMA_WITH_IMM;
+    ++peer.receives_used;
+  }
+  return status;
+}
+
+/// Empty while the peer is not ready for it.
+std::optional<ibv_wc_status> carry_out(Qp& qp, Request& request) {
+  const Locked locked;
+  const ibv_wr_opcode opcode = request.work.opcode;
+  Station& own = table().station(qp.ex.qp_base.qp_num);
+  Station& peer = table().station(qp.attributes.dest_qp_num);
+  const unsigned sink = IBV_ACCESS_LOCAL_WRITE | (is_iwarp() ? unsigned{IBV_ACCESS_REMOTE_WRITE} : 0U);
+  if (request.inline_data.empty() &&
+      !permits(own, request.piece.lkey, request.piece.addr, request.piece.length, fetches(opcode) ? sink : 0)) {
+    return broken(IBV_WC_LOC_PROT_ERR, "local memory was used without the right, or outside its region");
+  }
+  if (peer.owner == 0 || peer.number != qp.attributes.dest_qp_num || peer.attributes.qp_state == IBV_QPS_ERR) {
+    return IBV_WC_RETRY_EXC_ERR;
+  }
+  if (peer.attributes.qp_state < IBV_QPS_RTR) {
+    return std::nullopt;
+  }
+  if (!addresses_agree(own, peer)) {
+    return broken(IBV_WC_RETRY_EXC_ERR, "the two ends' addresses, sequence numbers or MTUs do not match");
+  }
+  if (own.must_hear_first) {
+    return broken(IBV_WC_FATAL_ERR, "on iWARP the active side must send first");
+  }
+  if ((opcode == IBV_WR_SEND || opcode == IBV_WR_RDMA_WRITE_WITH_IMM) && peer.receives_used == peer.receives_posted) {
+    return is_iwarp() ? std::optional(broken(IBV_WC_REM_OP_ERR, "on iWARP a send must find a receive")) : std::nullopt;
+  }
+  if (fetches(opcode)) {
+    std::erase_if(qp.reads,
+                  [&](std::uint32_t position) { return static_cast<std::int32_t>(position - qp.freed) <= 0; });
+    qp.reads.push_back(request.position);
+    const std::size_t in_flight = std::min<std::size_t>(qp.reads.size(), qp.attributes.max_rd_atomic);
+    if (in_flight == 0 || in_flight > peer.attributes.max_dest_rd_atomic) {
+      return broken(IBV_WC_REM_INV_REQ_ERR, "more reads are in flight than the responder allows");
+    }
+  }
+  peer.must_hear_first = false;
+  return deliver(request, peer);
+}
+
+void complete(Qp& qp, const Request& request, ibv_wc_status status) {
+  Cq& queue = model_of(qp.ex.qp_base.send_cq);
+  if (queue.tail - queue.head == static_cast<std::uint32_t>(queue.cq.cqe)) {
+    violation(0, "a completion queue overran");
+    return;
+  }
+  const bool reads = request.work.opcode == IBV_WR_RDMA_READ;
+  const ibv_wc_opcode one_sided = reads ? IBV_WC_RDMA_READ : IBV_WC_RDMA_WRITE;
+  queue.ring[queue.tail++ & queue.mask] = {
+      request.work.wr_id, &qp, request.position,
+      static_cast<std::uint8_t>(request.work.opcode == IBV_WR_SEND ? IBV_WC_SEND : one_sided),
+      static_cast<std::uint8_t>(status)};
+}
+
+void advance(Qp& qp) {
+  for (; !qp.pending.empty(); qp.pending.pop_front()) {
+    Request& request = qp.pending.front();
+    const auto status = qp.attributes.qp_state == IBV_QPS_ERR ? IBV_WC_WR_FLUSH_ERR : carry_out(qp, request);
+    if (!status) {
+      return;
+    }
+    if (*status != IBV_WC_SUCCESS) {
+      ibv_qp_attr failed{};
+      failed.qp_state = IBV_QPS_ERR;
+      ibv_modify_qp(&qp.ex.qp_base, &failed, IBV_QP_STATE);
+    }
+    if (*status != IBV_WC_SUCCESS || qp.signals_all || (request.work.send_flags & IBV_SEND_SIGNALED) != 0) {
+      complete(qp, request, *status);
+    }
+  }
+}
+
+const char* fault_in_request(const Qp& qp, const ibv_send_wr& work) {
+  if (qp.attributes.qp_state != IBV_QPS_RTS && qp.attributes.qp_state != IBV_QPS_ERR) {
+    return "a request was posted before the queue pair was ready to send";
+  }
+  if (qp.posted - qp.freed == qp.cap.max_send_wr) {
+    return "the send queue overflowed";
+  }
+  if (work.num_sge != 1) {
+    return "a request does not have one piece";
+  }
+  if (is_iwarp() && (is_atomic(work.opcode) || work.opcode == IBV_WR_RDMA_WRITE_WITH_IMM)) {
+    return "this iWARP device has no immediates or atomics";
+  }
+  const bool inlined = (work.send_flags & IBV_SEND_INLINE) != 0;
+  return inlined && (fetches(work.opcode) || work.sg_list->length > qp.cap.max_inline_data)
+             ? "a request cannot be inline"
+             : nullptr;
+}
+
+/// Some iWARP drivers negate their errno.
+int posting_error(const char* rule) { return violation(EINVAL, rule) * (is_iwarp() ? -1 : 1); }
+
+int post_strictly(ibv_qp* base, ibv_send_wr* work, ibv_send_wr** refused) {
+  Qp& qp = model_of(base);
+  for (; work != nullptr; work = work->next) {
+    if (const char* rule = fault_in_request(qp, *work)) {
+      *refused = work;
+      return posting_error(rule);
+    }
+    Request& request = qp.pending.emplace_back(Request{*work, *work->sg_list, {}, ++qp.posted});
+    if ((work->send_flags & IBV_SEND_INLINE) != 0) {
+      const auto* data = reinterpret_cast<const char*>(request.piece.addr);
+      request.inline_data.assign(data, data + request.piece.length);
+    }
+  }
+  // A NIC reads the buffer of a signalled request some time after the post, so those wait for the next poll.
+  if ((qp.pending.back().work.send_flags & IBV_SEND_SIGNALED) == 0) {
+    advance(qp);
+  }
+  return 0;
+}
+
+int post_receive(ibv_qp* base, ibv_recv_wr* work, ibv_recv_wr** refused) {
+  const Qp& qp = model_of(base);
+  Station& station = table().station(base->qp_num);
+  for (; work != nullptr; work = work->next) {
+    if (qp.attributes.qp_state == IBV_QPS_RESET || station.receives_posted - qp.receives_polled == qp.cap.max_recv_wr) {
+      *refused = work;
+      return posting_error("the receive queue overflowed, or is not initialised");
+    }
+    station.receives.at(station.receives_posted % strict_slots) = {work->wr_id,
+                                                                   work->num_sge == 0 ? ibv_sge{} : *work->sg_list};
+    ++station.receives_posted;
+  }
+  return 0;
+}
+
+int poll_strictly(ibv_cq* base, int most, ibv_wc* out) {
+  Cq& queue = model_of(base);
+  int count = 0;
+  const auto emit = [&](const Qp& qp, std::uint64_t id, ibv_wc_status status, ibv_wc_opcode opcode) -> ibv_wc& {
+    // A failed completion defines little, so the rest is junk.
+    std::memset(&out[count], status == IBV_WC_SUCCESS ? 0 : 0xa5, sizeof(ibv_wc));
+    out[count].wr_id = id;
+    out[count].status = status;
+    out[count].vendor_err = 0;
+    out[count].qp_num = qp.ex.qp_base.qp_num;
+    if (status == IBV_WC_SUCCESS) {
+      out[count].opcode = opcode;
+    }
+    return out[count++];
+  };
+  for (Qp* qp : queue.queue_pairs) {
+    advance(*qp);
+    Station& station = table().station(qp->ex.qp_base.qp_num);
+    const bool flushes = qp->attributes.qp_state == IBV_QPS_ERR;
+    while (qp->ex.qp_base.recv_cq == base && count < (most + 1) / 2 &&
+           qp->receives_polled != (flushes ? station.receives_posted : station.receives_used)) {
+      const Receive& receive = station.receives.at(qp->receives_polled++ % strict_slots);
+      ibv_wc& done = emit(*qp, receive.id, flushes ? IBV_WC_WR_FLUSH_ERR : IBV_WC_SUCCESS, receive.opcode);
+      done.byte_len = flushes ? done.byte_len : receive.bytes;
+      done.imm_data = receive.immediate;
+    }
+  }
+  while (count < most && queue.head != queue.tail) {
+    const Completion& done = queue.ring[queue.head++ & queue.mask];
+    done.qp->freed = done.frees_through;
+    emit(*done.qp, done.id, static_cast<ibv_wc_status>(done.status), static_cast<ibv_wc_opcode>(done.opcode));
+  }
+  return count;
+}
+
+}  // namespace
+
+void install_strict_path(ibv_context_ops& ops) {
+  ops.post_send = post_strictly;
+  ops.post_recv = post_receive;
+  ops.poll_cq = poll_strictly;
+}
+
+}  // namespace model

@@ -1,0 +1,110 @@
+// The instant and link modes. They keep a send queue and complete one-sided requests, but move no data.
+
+#include <algorithm>
+#include <cerrno>
+#include <ctime>
+#include <random>
+
+#include "tests/model/model.h"
+
+namespace model {
+namespace {
+
+double system_ns() {
+  timespec now{};
+  clock_gettime(CLOCK_MONOTONIC_RAW, &now);
+  return static_cast<double>(now.tv_sec) * 1e9 + static_cast<double>(now.tv_nsec);
+}
+
+/// One wire, for one thread. Its clock is the system's, so that it is a check on the benchmark's own.
+struct Link {
+  Link() : ns_per_byte(8 / settings().gbps), stall_in(settings().stall_at), delays(4096) {
+    std::mt19937_64 random(1);
+    std::normal_distribution<double> normal;
+    // In mirrored pairs, so that the mean is exact.
+    for (std::size_t index = 0; index < delays.size(); index += 2) {
+      const double offset = normal(random) * settings().jitter_ns;
+      delays[index] = settings().delay_ns + offset;
+      delays[index + 1] = settings().delay_ns - offset;
+    }
+  }
+
+  /// When a request of this size, posted at `now`, completes.
+  double carry(double now, std::uint32_t bytes) {
+    free_at = std::max(free_at, now) + bytes * ns_per_byte + (--stall_in == 0 ? settings().stall_ns : 0);
+    last_due = std::max(last_due, free_at + delays[carried++ % 4096]);
+    return last_due;
+  }
+
+  double ns_per_byte;
+  std::uint64_t stall_in;
+  std::vector<double> delays;
+  std::uint64_t carried = 0;
+  double free_at = 0;
+  double last_due = 0;
+};
+
+Link* the_link = nullptr;
+
+[[gnu::noinline, gnu::cold]] int refuse_request(ibv_send_wr* request, ibv_send_wr** refused) {
+  *refused = request;
+  return violation(ENOMEM, "the send queue overflowed");
+}
+
+template <bool Timed>
+int post_timed(ibv_qp* base, ibv_send_wr* request, ibv_send_wr** refused) {
+  Qp& qp = model_of(base);
+  const double now = Timed ? system_ns() : 0;
+  for (; request != nullptr; request = request->next) {
+    if (qp.posted - qp.freed == qp.cap.max_send_wr) {
+      return refuse_request(request, refused);
+    }
+    // What any driver must do at the least: read the request, and write it where the NIC would look.
+    const ibv_sge& piece = *request->sg_list;
+    qp.doorbell[qp.posted++ % qp.doorbell.size()] = {piece.addr, request->wr.rdma.remote_addr, piece.length,
+                                                     request->opcode};
+    const double due = Timed ? the_link->carry(now, piece.length) : 0;
+    if ((request->send_flags & IBV_SEND_SIGNALED) != 0) {
+      Cq& queue = model_of(base->send_cq);
+      if (Timed) {
+        queue.due_ns[queue.tail & queue.mask] = due;
+      }
+      queue.ring[queue.tail++ & queue.mask] = {request->wr_id, &qp, qp.posted};
+    }
+  }
+  return 0;
+}
+
+template <bool Timed>
+int poll_timed(ibv_cq* base, int most, ibv_wc* out) {
+  Cq& queue = model_of(base);
+  const double now = Timed ? system_ns() : 0;
+  int count = 0;
+  for (; count < most && queue.head != queue.tail && (!Timed || queue.due_ns[queue.head & queue.mask] <= now);
+       ++count) {
+    const Completion& done = queue.ring[queue.head++ & queue.mask];
+    done.qp->freed = done.frees_through;
+    out[count].wr_id = done.id;
+    out[count].status = IBV_WC_SUCCESS;
+    out[count].qp_num = done.qp->ex.qp_base.qp_num;
+  }
+  return count;
+}
+
+int post_no_receive(ibv_qp* /*qp*/, ibv_recv_wr* request, ibv_recv_wr** refused) {
+  *refused = request;
+  return violation(EOPNOTSUPP, "only the strict mode has receives");
+}
+
+}  // namespace
+
+void install_timed_path(ibv_context_ops& ops) {
+  const bool timed = settings().mode == Mode::link;
+  static Link link;
+  the_link = &link;
+  ops.post_send = timed ? post_timed<true> : post_timed<false>;
+  ops.poll_cq = timed ? poll_timed<true> : poll_timed<false>;
+  ops.post_recv = post_no_receive;
+}
+
+}  // namespace model
