@@ -175,7 +175,8 @@ Limits tighter_of(const Limits& left, const Limits& right) {
 Traits cautious_union(const Traits& left, const Traits& right) {
   return {left.needs_progress || right.needs_progress,     left.proves_arrival && right.proves_arrival,
           left.needs_credits || right.needs_credits,       left.needs_greeting || right.needs_greeting,
-          left.favours_batching && right.favours_batching, left.silent_inline && right.silent_inline};
+          left.favours_batching && right.favours_batching, left.silent_inline && right.silent_inline,
+          left.polling_contends || right.polling_contends};
 }
 
 std::vector<std::uint32_t> links_by_lane(const Plan& plan) {

@@ -60,6 +60,7 @@ struct Traits {
   bool needs_greeting = false;    ///< The client must use each link once before it is really connected.
   bool favours_batching = false;  ///< Doorbells and completions cost enough to be worth saving.
   bool silent_inline = false;     ///< An inline request can be posted with no completion at all.
+  bool polling_contends = false;  ///< The target's poll takes a lock that the initiator needs in order to post.
 };
 
 /// The queues to build.

@@ -19,6 +19,8 @@ class Worklist {
     }
   }
 
+  [[nodiscard]] bool empty() const { return size_ == 0; }
+
   /// Visits each link, oldest first, and keeps those for which `again` returns true. `again` must not add.
   template <class Again>
   void work_through(Again again) {

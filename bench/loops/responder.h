@@ -42,6 +42,13 @@ class Responder {
         follow_announcement(link);
       }
     }
+    return state_.to_refill.empty() || refill_and_publish();
+  }
+
+ private:
+  [[nodiscard]] bool verified() const { return Guarded && script_.work.verified; }
+
+  bool refill_and_publish() {
     bool served = true;
     state_.to_refill.work_through([&](std::uint32_t link) {
       const bool refilled = script_.receive_slots == 0 || refill(link);
@@ -54,9 +61,6 @@ class Responder {
     });
     return served;
   }
-
- private:
-  [[nodiscard]] bool verified() const { return Guarded && script_.work.verified; }
 
   bool refill(std::uint32_t link) {
     Inbound& in = state_.inbound[link];

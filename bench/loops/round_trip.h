@@ -48,13 +48,12 @@ class RoundTrip {
     }
   }
 
-  /// One turn of echoing. Returns whether anything happened.
-  bool serve() {
-    bool busy = poll();
-    busy = echo() || busy;
+  /// One turn of echoing.
+  void serve() {
+    poll();
+    echo();
     responder_.service();
     static_cast<void>(check_in());
-    return busy;
   }
 
   [[nodiscard]] Ledger<L>& ledger() { return ledger_; }
@@ -112,14 +111,14 @@ class RoundTrip {
     return *reinterpret_cast<std::uint8_t*>(buffer + script_.layout.offset_of(link, 0) + script_.work.size - 1);
   }
 
-  bool poll() {
+  void poll() {
     if constexpr (Seen == Arrival::last_byte) {
       // Polling an empty queue would only delay the sight of the byte. An occasional look still finds errors.
       if (!script_.needs_progress && state_.awaited == 0 && ++skipped_polls_ != 0) {
-        return false;
+        return;
       }
     }
-    return lane_.poll(*this) != 0;
+    lane_.poll(*this);
   }
 
   /// Spins until `ready`, serving the peer meanwhile.
@@ -179,16 +178,11 @@ class RoundTrip {
     return (Seen == Arrival::completion ? out.retired : state_.inbound[link].arrived) == out.posted;
   }
 
-  bool echo() {
-    if (Seen == Arrival::completion || script_.follows.count == 0) {
-      return false;
-    }
+  void echo() {
     const std::uint32_t link = script_.follows.first + state_.next_follow;
-    if (has_answer(link) || !try_post(link)) {
-      return false;
+    if (Seen != Arrival::completion && script_.follows.count != 0 && !has_answer(link) && try_post(link)) {
+      advance(state_.next_follow, script_.follows);
     }
-    advance(state_.next_follow, script_.follows);
-    return true;
   }
 
   /// Posts the message that starts a sample.

@@ -31,7 +31,9 @@ Script::Script(const Plan& plan, const Tuning& tuning, const Traits& traits, Sid
       receive_slots(plan.posts(other(own_side)) ? tuning.receive_slots : 0),
       streams(plan.streams()),
       responds(plan.posts(other(own_side))),
-      needs_progress(traits.needs_progress) {
+      needs_progress(traits.needs_progress),
+      // Only behind a window deep enough that the initiator has work for the whole of the rest.
+      rests(traits.polling_contends && case_depth >= 64) {
   const auto led_by = [&](Side leader) -> LinkRange {
     if (plan.echoes() && plan.bidirectional) {
       return {leader == Side::client ? 0 : links / 2, links / 2};

@@ -48,6 +48,7 @@ struct Script {
   bool streams;
   bool responds;  ///< The peer posts towards this end.
   bool needs_progress;
+  bool rests;            ///< As a target, it leaves the queue alone for a moment after a lean poll.
   bool crowded = false;  ///< Another poller shares this CPU, and gets it whenever this one is idle.
 
   /// Whether this end needs a polling thread at all. The target of plain one-sided verbs does not.

@@ -32,11 +32,16 @@ class Stream {
     }
   }
 
-  /// One turn as a target only. Returns whether anything completed.
-  bool serve() {
-    const bool busy = turn();
+  /// One turn as a target only.
+  void serve() {
+    constexpr std::uint32_t rich_poll = 32;
+    if (turn() < rich_poll && script_.rests) {
+      // Long enough for the initiator to post a few dozen small messages without a fight for the lock.
+      const Deadline rested = Steady::now() + std::chrono::microseconds(4);
+      while (Steady::now() < rested) {
+      }
+    }
     static_cast<void>(check_in());
-    return busy;
   }
 
   [[nodiscard]] Ledger<L>& ledger() { return ledger_; }
@@ -93,10 +98,10 @@ class Stream {
  private:
   [[nodiscard]] bool check_in() const { return lifeline_.check_in(state_.retired + state_.arrived); }
 
-  bool turn() {
-    const bool busy = lane_.poll(*this) != 0;
+  std::uint32_t turn() {
+    const std::uint32_t completions = lane_.poll(*this);
     responder_.service();
-    return busy;
+    return completions;
   }
 
   /// The hot loop. Returns true once every link has finished.
@@ -106,7 +111,7 @@ class Stream {
       if (unfinished_ == 0) {
         return true;
       }
-      const bool busy = turn();
+      const bool busy = turn() != 0;
       ++polls_;
       empty_polls_ += busy ? 0 : 1;
       // A guarded link is forever probing, which is no reason to keep the CPU from the peer that it waits for.

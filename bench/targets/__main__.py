@@ -24,11 +24,13 @@ GROUPS = {
 
 
 def rounded(value: float) -> str:
-    return f"{value:.0f}" if value >= 1000 else f"{value:.4g}"
+    return f"{value:.0f}" if value >= 1000 else f"{value:.5g}" if value >= 100 else f"{value:.4g}"
 
 
 def row(figure: Figure) -> str:
     measured = f"{figure.value:.3f}x" if figure.unit == "x" else f"{rounded(figure.value)} {figure.unit}"
+    if figure.interval:
+        measured += " [{:.2f}, {:.2f}]".format(*figure.interval)
     if figure.runs_unit:
         ours, theirs = (rounded(statistics.median(values)) for values in figure.runs.values())
         measured += f" ({ours} against {theirs} {figure.runs_unit})"
@@ -36,8 +38,10 @@ def row(figure: Figure) -> str:
 
 
 def as_json(figure: Figure) -> dict[str, Any]:
-    return {"what": figure.what, "on": figure.on, "value": figure.value, "unit": figure.unit, "target": figure.target or None,
-            "met": figure.met if figure.has_target else None, "runs": figure.runs, "runs_unit": figure.runs_unit or figure.unit}
+    return {"what": figure.what, "on": figure.on, "value": figure.value, "unit": figure.unit,
+            "interval_95": figure.interval, "target": figure.target or None,
+            "met": figure.met if figure.has_target else None,
+            "runs": figure.runs, "runs_unit": figure.runs_unit or figure.unit}
 
 
 def record(group: str, figures: list[Figure]) -> None:
@@ -54,7 +58,7 @@ def record(group: str, figures: list[Figure]) -> None:
 def main() -> int:
     parser = argparse.ArgumentParser(prog="tools/benchmark", description=__doc__)
     parser.add_argument("groups", nargs="*", metavar="GROUP", help=f"any of {', '.join(GROUPS)}; by default all")
-    parser.add_argument("--rounds", type=int, default=9, help="interleaved rounds for each ratio")
+    parser.add_argument("--rounds", type=int, default=21, help="interleaved rounds for each ratio")
     parser.add_argument("--record", action="store_true", help="rewrite results/measured/ and docs/performance.md")
     arguments = parser.parse_args()
     if not set(arguments.groups) <= set(GROUPS) or arguments.rounds < 1:

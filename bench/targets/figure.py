@@ -18,6 +18,7 @@ class Figure:
     most: float = math.inf
     runs: Runs = field(default_factory=dict)
     runs_unit: str = ""
+    interval: tuple[float, float] | None = None
 
     @property
     def has_target(self) -> bool:
@@ -45,8 +46,17 @@ def interleave(rounds: int, contestants: dict[str, Callable[[], float]]) -> Runs
     return runs
 
 
+def binomial_tail(heads: int, tosses: int) -> float:
+    """The chance of at most this many heads."""
+    return sum(math.comb(tosses, count) for count in range(heads + 1)) / 2.0**tosses
+
+
 def ratio(what: str, on: str, runs: Runs, names: tuple[str, str], runs_unit: str, least: float = -math.inf,
           most: float = math.inf) -> Figure:
     """The median, over the rounds, of one contestant's figure divided by the other's."""
-    value = statistics.median(ours / theirs for ours, theirs in zip(runs[names[0]], runs[names[1]]))
-    return Figure(what, on, value, "x", least, most, {name: runs[name] for name in names}, runs_unit)
+    ratios = sorted(ours / theirs for ours, theirs in zip(runs[names[0]], runs[names[1]]))
+    # The median's 95% interval, from ranks. Fewer than six rounds have none.
+    outside = sum(1 for rank in range(len(ratios)) if binomial_tail(rank, len(ratios)) <= 0.025)
+    interval = (ratios[outside - 1], ratios[-outside]) if outside else None
+    both = {name: runs[name] for name in names}
+    return Figure(what, on, statistics.median(ratios), "x", least, most, both, runs_unit, interval)

@@ -2,11 +2,12 @@
 
 import re
 import tempfile
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Callable, Iterator, Sequence
 
 from .figure import Figure, interleave, ratio
-from .programs import BUILD, CLIENT_CPU, fabperf, model, output, perftest
+from .programs import BUILD, CLIENT_CPU, SERVER_CPU, Environment, fabperf, model, output, perftest
 
 ON = "instant model"
 SINGLY = "--batch 1 --depth 128 --signal-every 100"
@@ -58,21 +59,32 @@ def measure_instructions(rounds: int) -> Iterator[Figure]:
     yield ratio("1,000 queue pairs ÷ one", ON, runs, ("fabperf 1,000", "fabperf"), unit, most=1.5)
 
 
+def two_bare_loops(env: Environment) -> float:
+    with ThreadPoolExecutor() as pool:
+        return sum(pool.map(lambda cpu: one_bare_loop(env, cpu), (CLIENT_CPU, SERVER_CPU)))
+
+
+def one_bare_loop(env: Environment, cpu: str) -> float:
+    return float(output(["taskset", "-c", cpu, BUILD / "bare_verbs", "64000000", "32", "32"], env)) / 1e6
+
+
 def measure_rates(rounds: int) -> Iterator[Figure]:
     with model("instant") as env:
         def ours(flags: str) -> Callable[[], float]:
-            return lambda: float(fabperf(f"bw --size 8 --duration 400ms {flags}", env)["summary"]["messages_per_s"]) / 1e6
+            line = f"bw --size 8 --duration 200ms --warmup 10ms {flags}"
+            return lambda: float(fabperf(line, env)["summary"]["messages_per_s"]) / 1e6
 
         def stock(flags: str, messages: int) -> Callable[[], float]:
             return lambda: perftest(f"ib_write_bw -s 8 {flags} -n {messages}", env)[4]
 
         pinned = f"--cpus {CLIENT_CPU} "
         runs = interleave(rounds, {
-            "ib_write_bw -l 16": stock("-l 16 -Q 16", 96_000_000), "fabperf": ours(pinned),
-            "ib_write_bw": stock("", 16_000_000), "fabperf singly": ours(pinned + SINGLY),
+            "ib_write_bw -l 16": stock("-l 16 -Q 16", 64_000_000), "fabperf": ours(pinned),
+            "ib_write_bw": stock("", 12_000_000), "fabperf singly": ours(pinned + SINGLY),
             "extended": ours(pinned + SINGLY + " --post-api extended"),
-            "ib_write_bw -l 32": stock("-l 32 -Q 32", 96_000_000), "fabperf batched": ours(pinned + BATCHED),
+            "ib_write_bw -l 32": stock("-l 32 -Q 32", 64_000_000), "fabperf batched": ours(pinned + BATCHED),
             "one thread": ours(""), "two threads": ours("--threads 2"),
+            "one loop": lambda: one_bare_loop(env, CLIENT_CPU), "two loops": lambda: two_bare_loops(env),
         })
     unit = "M msg/s"
     yield ratio("Defaults ÷ `ib_write_bw -l 16 -Q 16`", ON, runs, ("fabperf", "ib_write_bw -l 16"), unit, least=1)
@@ -80,4 +92,5 @@ def measure_rates(rounds: int) -> Iterator[Figure]:
     yield ratio("One request a post ÷ `ib_write_bw`", ON, runs, ("fabperf singly", "ib_write_bw"), unit, least=2)
     yield ratio("Batches of 32 ÷ `ib_write_bw -l 32 -Q 32`", ON, runs, ("fabperf batched", "ib_write_bw -l 32"), unit, least=1)
     yield ratio("Two threads ÷ one", ON, runs, ("two threads", "one thread"), unit, least=1.8)
+    yield ratio("For scale: two bare loops ÷ one", ON, runs, ("two loops", "one loop"), unit)
     yield ratio("One request a post, extended ÷ list", ON, runs, ("extended", "fabperf singly"), unit)

@@ -1,9 +1,10 @@
 """Whether fabperf reads what is known to be there."""
 
 import json
+import math
 import statistics
 import sys
-from typing import Iterator
+from typing import Any, Iterator
 
 from .figure import Figure, Runs, interleave, ratio
 from .programs import BUILD, ROOT, fabperf, model, output, perftest, perftest_row
@@ -13,31 +14,52 @@ SHAPED_MESSAGES = 200
 STOCK_SERVER = f"ib_write_bw -F -x 1 -n {SHAPED_MESSAGES} --report_gbits"
 
 
+def repetitions(settings: str, line: str, count: int) -> list[Any]:
+    with model(settings) as env:
+        return list(fabperf(f"{line} --repeat {count}", env)["repetitions"])
+
+
+def typical(what: str, values: list[float], unit: str, least: float = -math.inf, most: float = math.inf) -> Figure:
+    return Figure(what, ON, statistics.median(values), unit, least, most, {"runs": values})
+
+
+def latencies(runs: list[Any], key: str) -> list[float]:
+    return [run["latency_ns"][key] for run in runs]
+
+
+def stock_latency_us(settings: str, column: int) -> list[float]:
+    with model(settings) as env:
+        return [perftest("ib_read_lat -s 8 -n 100000", env)[column] for _ in range(3)]
+
+
 def measure_model_link(rounds: int) -> Iterator[Figure]:
-    with model("link,gbps=400,delay_ns=2000") as env:
-        rates = [run["bandwidth_gbps"] for run in fabperf(f"bw --repeat {rounds}", env)["repetitions"]]
-        means = [run["latency_ns"]["mean"] for run in fabperf(f"lat --op read --duration 200ms --repeat {rounds}", env)["repetitions"]]
-    yield Figure("A 400 Gb/s link, median", ON, statistics.median(rates), "Gb/s", 398, 400, {"fabperf": rates})
-    yield Figure("A 400 Gb/s link, highest", ON, max(rates), "Gb/s", most=400)
-    yield Figure("A 2 us round trip, mean", ON, statistics.median(means), "ns", 1900, 2100, {"fabperf": means})
+    rates = [run["bandwidth_gbps"] for run in repetitions("link,gbps=400", "bw --duration 500ms", rounds)]
+    yield typical("A 400 Gb/s link", rates, "Gb/s", 398, 400)
+    yield Figure("The same, highest run", ON, max(rates), "Gb/s", most=400)
 
-    with model("link,delay_ns=2000,stall_ns=5000000,stall_at=5000") as env:
-        stalled = fabperf(f"lat --op read --iters 10000 --warmup 0 --interval 1ms --repeat {rounds}", env)["repetitions"]
-        stock_maxima = [perftest("ib_read_lat -s 8 -n 10000", env)[3] for _ in range(3)]
-    maxima = [run["latency_ns"]["max"] / 1e3 for run in stalled]
-    empty = [float(sum(row["messages"] == 0 for row in run["intervals"])) for run in stalled]
-    yield Figure("One 5 ms stall, maximum", ON, statistics.median(maxima), "us", 5000, 5100, {"fabperf": maxima})
-    yield Figure("The same, as empty 1 ms intervals", ON, statistics.median(empty), "intervals", 4, 5, {"fabperf": empty})
-    yield Figure("The same, `ib_read_lat`'s maximum", ON, statistics.median(stock_maxima), "us", runs={"perftest": stock_maxima})
+    # Mean and deviation are exact, so they include the host's interruptions. Most runs this short escape those.
+    short, long = "lat --op read --iters 200 --warmup 5ms", "lat --op read --duration 200ms"
+    steady = "link,delay_ns=2000"
+    runs = repetitions(steady, long, rounds)
+    yield typical("A 2 us round trip: p50 over 200 ms", latencies(runs, "p50"), "ns", 1900, 2100)
+    yield typical("The same: mean of 200 samples", latencies(repetitions(steady, short, 3 * rounds), "mean"), "ns", 1900, 2100)
+    yield typical("The same: mean over 200 ms, interruptions included", latencies(runs, "mean"), "ns")
+    yield typical("The same: `ib_read_lat`'s mean", [1e3 * us for us in stock_latency_us(steady, 5)], "ns")
 
-    # The deviation is exact, so one timer interrupt swamps 250 ns. Most runs this short escape them.
-    with model("link,delay_ns=2000,jitter_ns=250") as env:
-        short = fabperf(f"lat --op read --iters 200 --warmup 5ms --repeat {5 * rounds}", env)["repetitions"]
-        long = fabperf("lat --op read", env)["summary"]["latency_ns"]
-    deviations = [run["latency_ns"]["stddev"] for run in short]
-    yield Figure("A 250 ns deviation, in runs of 200 samples", ON, statistics.median(deviations), "ns", 225, 275, {"fabperf": deviations})
-    yield Figure("The same over 1 s, as (p90 − p50) ÷ 1.2816", ON, (long["p90"] - long["p50"]) / 1.2816, "ns", 225, 275)
-    yield Figure("The same over 1 s, with this host's interruptions", ON, long["stddev"], "ns")
+    stalling = steady + ",stall_ns=5000000,stall_at=5000"
+    runs = repetitions(stalling, "lat --op read --iters 10000 --warmup 0 --interval 1ms", rounds)
+    yield typical("One 5 ms stall: maximum", [ns / 1e3 for ns in latencies(runs, "max")], "us", 5000, 5100)
+    empty = [float(sum(row["messages"] == 0 for row in run["intervals"])) for run in runs]
+    yield typical("The same: empty 1 ms intervals in the series", empty, "intervals", 4, 5)
+    yield typical("The same: `ib_read_lat`'s maximum", stock_latency_us(stalling, 3), "us")
+
+    jittering = steady + ",jitter_ns=250"
+    deviations = latencies(repetitions(jittering, short, 3 * rounds), "stddev")
+    yield typical("A 250 ns deviation: in 200 samples", deviations, "ns", 225, 275)
+    runs = repetitions(jittering, long, rounds)
+    spreads = [(p90 - p50) / 1.2816 for p90, p50 in zip(latencies(runs, "p90"), latencies(runs, "p50"))]
+    yield typical("The same: over 200 ms, as (p90 − p50) ÷ 1.2816", spreads, "ns", 225, 275)
+    yield typical("The same: over 200 ms, interruptions included", latencies(runs, "stddev"), "ns")
 
 
 def measure_shaped_link(rounds: int) -> Iterator[Figure]:

@@ -11,7 +11,7 @@ namespace fabperf {
 
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Limits, message_bytes, links, send_slots, receive_slots, completions)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Traits, needs_progress, proves_arrival, needs_credits, needs_greeting,
-                                   favours_batching, silent_inline)
+                                   favours_batching, silent_inline, polling_contends)
 
 namespace {
 

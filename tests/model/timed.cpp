@@ -4,6 +4,7 @@
 #include <cerrno>
 #include <ctime>
 #include <random>
+#include <thread>
 
 #include "tests/model/model.h"
 
@@ -16,8 +17,37 @@ double system_ns() {
   return static_cast<double>(now.tv_sec) * 1e9 + static_cast<double>(now.tv_nsec);
 }
 
-/// One wire, for one thread. Its clock is the system's, so that it is a check on the benchmark's own.
+/// The cheapest clock there is, because the time spent reading it is added to every round trip.
+double raw_ticks() {
+#if defined(__x86_64__)
+  return static_cast<double>(static_cast<std::int64_t>(__builtin_ia32_rdtsc()));
+#else
+  return system_ns();
+#endif
+}
+
+/// Calibrated here against the system's clock, so that the link is a check on the benchmark's own calibration.
+double measure_tick_ns() {
+  const auto read_both = [] {
+    std::array<double, 3> tightest{1e18};
+    for (int attempt = 0; attempt < 100; ++attempt) {
+      const double before = system_ns();
+      const double ticks = raw_ticks();
+      const double gap = system_ns() - before;
+      tightest = std::min(tightest, {gap, before + gap / 2, ticks});
+    }
+    return tightest;
+  };
+  const auto first = read_both();
+  std::this_thread::sleep_for(std::chrono::milliseconds(20));
+  const auto last = read_both();
+  return (last[1] - first[1]) / (last[2] - first[2]);
+}
+
+/// One wire, for one thread.
 struct Link {
+  [[nodiscard]] double now_ns() const { return (raw_ticks() - first_tick) * tick_ns; }
+
   Link() : ns_per_byte(8 / settings().gbps), stall_in(settings().stall_at), delays(4096) {
     std::mt19937_64 random(1);
     std::normal_distribution<double> normal;
@@ -36,6 +66,8 @@ struct Link {
     return last_due;
   }
 
+  double tick_ns = measure_tick_ns();
+  double first_tick = raw_ticks();
   double ns_per_byte;
   std::uint64_t stall_in;
   std::vector<double> delays;
@@ -54,7 +86,7 @@ Link* the_link = nullptr;
 template <bool Timed>
 int post_timed(ibv_qp* base, ibv_send_wr* request, ibv_send_wr** refused) {
   Qp& qp = model_of(base);
-  const double now = Timed ? system_ns() : 0;
+  const double now = Timed ? the_link->now_ns() : 0;
   for (; request != nullptr; request = request->next) {
     if (qp.posted - qp.freed == qp.cap.max_send_wr) {
       return refuse_request(request, refused);
@@ -78,7 +110,7 @@ int post_timed(ibv_qp* base, ibv_send_wr* request, ibv_send_wr** refused) {
 template <bool Timed>
 int poll_timed(ibv_cq* base, int most, ibv_wc* out) {
   Cq& queue = model_of(base);
-  const double now = Timed ? system_ns() : 0;
+  const double now = Timed ? the_link->now_ns() : 0;
   int count = 0;
   for (; count < most && queue.head != queue.tail && (!Timed || queue.due_ns[queue.head & queue.mask] <= now);
        ++count) {
@@ -100,8 +132,10 @@ int post_no_receive(ibv_qp* /*qp*/, ibv_recv_wr* request, ibv_recv_wr** refused)
 
 void install_timed_path(ibv_context_ops& ops) {
   const bool timed = settings().mode == Mode::link;
-  static Link link;
-  the_link = &link;
+  if (timed) {
+    static Link link;
+    the_link = &link;
+  }
   ops.post_send = timed ? post_timed<true> : post_timed<false>;
   ops.poll_cq = timed ? poll_timed<true> : poll_timed<false>;
   ops.post_recv = post_no_receive;

@@ -101,7 +101,8 @@ Traits Endpoint::traits() const {
           .proves_arrival = awaits_delivery(),
           .needs_credits = iwarp,
           .needs_greeting = iwarp || !is_connected_type(),
-          .silent_inline = !request_.streams};
+          .silent_inline = !request_.streams,
+          .polling_contends = request_.provider == "shm"};
 }
 
 Json Endpoint::create(const Shape& shape, const Memory& memory) {
