@@ -38,17 +38,28 @@ def row(figure: Figure) -> str:
 
 
 def as_json(figure: Figure) -> dict[str, Any]:
-    return {"what": figure.what, "on": figure.on, "value": figure.value, "unit": figure.unit,
-            "interval_95": figure.interval, "target": figure.target or None,
-            "met": figure.met if figure.has_target else None,
-            "runs": figure.runs, "runs_unit": figure.runs_unit or figure.unit}
+    return {
+        "what": figure.what,
+        "on": figure.on,
+        "value": figure.value,
+        "unit": figure.unit,
+        "interval_95": figure.interval,
+        "target": figure.target or None,
+        "met": figure.met if figure.has_target else None,
+        "runs": figure.runs,
+        "runs_unit": figure.runs_unit or figure.unit,
+    }
 
 
 def record(group: str, figures: list[Figure]) -> None:
     """Replaces the group's file in results/measured/, and its table in the manual."""
     host = json.loads(output([BUILD / "fabperf", "devices", "--json"], {}))["host"]
     machine = {"cpu": host["cpu"], "cpus": len(CPUS), "architecture": host["architecture"], "fabperf": host["fabperf"]}
-    document = {"date": str(datetime.date.today()), "machine": machine, "figures": [as_json(figure) for figure in figures]}
+    document = {
+        "date": str(datetime.date.today()),
+        "machine": machine,
+        "figures": [as_json(figure) for figure in figures],
+    }
     (ROOT / f"results/measured/{group}.json").write_text(json.dumps(document, indent=1, ensure_ascii=False) + "\n")
     table = "\n".join(["| Figure | On | Measured | Target |", "|---|---|---|---|", *map(row, figures)])
     manual = ROOT / "docs/performance.md"

@@ -41,7 +41,7 @@ def interleave(rounds: int, contestants: dict[str, Callable[[], float]]) -> Runs
     """Runs each contestant once in each round, in alternating order, so that drift favours no one."""
     runs: Runs = {name: [] for name in contestants}
     for number in range(rounds):
-        for name in list(contestants)[::-1 if number % 2 else 1]:
+        for name in list(contestants)[:: -1 if number % 2 else 1]:
             runs[name].append(contestants[name]())
     return runs
 
@@ -51,8 +51,15 @@ def binomial_tail(heads: int, tosses: int) -> float:
     return sum(math.comb(tosses, count) for count in range(heads + 1)) / 2.0**tosses
 
 
-def ratio(what: str, on: str, runs: Runs, names: tuple[str, str], runs_unit: str, least: float = -math.inf,
-          most: float = math.inf) -> Figure:
+def ratio(
+    what: str,
+    on: str,
+    runs: Runs,
+    names: tuple[str, str],
+    runs_unit: str,
+    least: float = -math.inf,
+    most: float = math.inf,
+) -> Figure:
     """The median, over the rounds, of one contestant's figure divided by the other's."""
     ratios = sorted(ours / theirs for ours, theirs in zip(runs[names[0]], runs[names[1]]))
     # The median's 95% interval, from ranks. Fewer than six rounds have none.

@@ -20,7 +20,9 @@ def seconds_for(action: Callable[[], object]) -> float:
 def private_kib(pid: int) -> int:
     """The memory that a process and its descendants have written to. Libraries' code is not counted."""
     try:
-        own = sum(int(kib) for kib in re.findall(r"Rss(?:Anon|Shmem):\s+(\d+)", Path(f"/proc/{pid}/status").read_text()))
+        own = sum(
+            int(kib) for kib in re.findall(r"Rss(?:Anon|Shmem):\s+(\d+)", Path(f"/proc/{pid}/status").read_text())
+        )
         children = Path(f"/proc/{pid}/task/{pid}/children").read_text().split()
     except OSError:
         return 0
@@ -42,15 +44,27 @@ def peak_megabytes(line: str, env: Environment) -> float:
 def measure_footprint(rounds: int) -> Iterator[Figure]:
     with model("instant") as env:
         shortest = "bw --iters 1 --warmup 0"
-        runs = interleave(rounds, {
-            "fabperf": lambda: seconds_for(lambda: fabperf(shortest, env)),
-            "ib_write_bw": lambda: seconds_for(lambda: perftest("ib_write_bw", env)),
-            "fabperf on shm": lambda: seconds_for(lambda: fabperf(shortest + " --provider shm", {})),
-            "fi_info": lambda: seconds_for(lambda: output(["fi_info", "-p", "shm"], {})),
-        })
-        yield Figure("Start-up and shutdown of both ends, slowest", "instant model", max(runs["fabperf"]), "s", most=0.1)
+        runs = interleave(
+            rounds,
+            {
+                "fabperf": lambda: seconds_for(lambda: fabperf(shortest, env)),
+                "ib_write_bw": lambda: seconds_for(lambda: perftest("ib_write_bw", env)),
+                "fabperf on shm": lambda: seconds_for(lambda: fabperf(shortest + " --provider shm", {})),
+                "fi_info": lambda: seconds_for(lambda: output(["fi_info", "-p", "shm"], {})),
+            },
+        )
+        yield Figure(
+            "Start-up and shutdown of both ends, slowest", "instant model", max(runs["fabperf"]), "s", most=0.1
+        )
         yield ratio("The same ÷ `ib_write_bw`'s default run", "instant model", runs, ("fabperf", "ib_write_bw"), "s")
-        yield ratio("The same ÷ `fi_info`, which only loads libfabric", "shm rdm", runs, ("fabperf on shm", "fi_info"), "s")
-        for what, line in (("1 s", "lat --op read"), ("20 s, with 100 us intervals", "lat --op read --duration 20s --interval 100us"),
-                           ("500 repetitions", "lat --op read --duration 10ms --warmup 0 --interval 100us --repeat 500")):
-            yield Figure(f"Memory of all four processes: {what}", "instant model", peak_megabytes(line, env), "MB", most=32)
+        yield ratio(
+            "The same ÷ `fi_info`, which only loads libfabric", "shm rdm", runs, ("fabperf on shm", "fi_info"), "s"
+        )
+        for what, line in (
+            ("1 s", "lat --op read"),
+            ("20 s, with 100 us intervals", "lat --op read --duration 20s --interval 100us"),
+            ("500 repetitions", "lat --op read --duration 10ms --warmup 0 --interval 100us --repeat 500"),
+        ):
+            yield Figure(
+                f"Memory of all four processes: {what}", "instant model", peak_megabytes(line, env), "MB", most=32
+            )

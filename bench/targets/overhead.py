@@ -20,8 +20,18 @@ Counted = Callable[[int, Sequence[str]], object]
 def count_instructions(run: Counted, messages: int) -> int:
     """Those of the busiest process, which is the sender."""
     with tempfile.TemporaryDirectory() as folder:
-        run(messages, ["valgrind", "-q", "--tool=cachegrind", "--cache-sim=no", "--trace-children=yes",
-                       "--fair-sched=yes", f"--cachegrind-out-file={folder}/%p"])
+        run(
+            messages,
+            [
+                "valgrind",
+                "-q",
+                "--tool=cachegrind",
+                "--cache-sim=no",
+                "--trace-children=yes",
+                "--fair-sched=yes",
+                f"--cachegrind-out-file={folder}/%p",
+            ],
+        )
         return max(int(re.findall(r"summary: (\d+)", path.read_text())[0]) for path in Path(folder).iterdir())
 
 
@@ -35,6 +45,7 @@ def instructions_per_message(run: Counted) -> float:
 
 def measure_instructions(rounds: int) -> Iterator[Figure]:
     with model("instant") as env:
+
         def ours(flags: str, qps: int = 1) -> Counted:
             line = f"bw --size 8 --warmup 0 --timeout 5m --qps {qps} {flags} --iters "
             return lambda messages, before: fabperf(line + str(messages // qps), env, before)
@@ -46,11 +57,19 @@ def measure_instructions(rounds: int) -> Iterator[Figure]:
             return lambda messages, before: perftest(f"ib_write_bw -s 8 {flags} -n {messages}", env, before)
 
         # The counts hardly vary, so one round is enough.
-        runs = {name: [instructions_per_message(run)] for name, run in {
-            "fabperf singly": ours(SINGLY), "bare singly": bare("1", "100"), "ib_write_bw": stock(""),
-            "fabperf batched": ours(BATCHED), "bare batched": bare("32", "32"), "ib_write_bw -l 32": stock("-l 32 -Q 32"),
-            "fabperf": ours(""), "fabperf 1,000": ours("", 1000),
-        }.items()}
+        runs = {
+            name: [instructions_per_message(run)]
+            for name, run in {
+                "fabperf singly": ours(SINGLY),
+                "bare singly": bare("1", "100"),
+                "ib_write_bw": stock(""),
+                "fabperf batched": ours(BATCHED),
+                "bare batched": bare("32", "32"),
+                "ib_write_bw -l 32": stock("-l 32 -Q 32"),
+                "fabperf": ours(""),
+                "fabperf 1,000": ours("", 1000),
+            }.items()
+        }
     unit = "instructions"
     yield ratio("One request a post ÷ bare loop", ON, runs, ("fabperf singly", "bare singly"), unit, most=1.15)
     yield ratio("One request a post ÷ `ib_write_bw`", ON, runs, ("fabperf singly", "ib_write_bw"), unit)
@@ -70,6 +89,7 @@ def one_bare_loop(env: Environment, cpu: str) -> float:
 
 def measure_rates(rounds: int) -> Iterator[Figure]:
     with model("instant") as env:
+
         def ours(flags: str) -> Callable[[], float]:
             line = f"bw --size 8 --duration 200ms --warmup 10ms {flags}"
             return lambda: float(fabperf(line, env)["summary"]["messages_per_s"]) / 1e6
@@ -78,19 +98,29 @@ def measure_rates(rounds: int) -> Iterator[Figure]:
             return lambda: perftest(f"ib_write_bw -s 8 {flags} -n {messages}", env)[4]
 
         pinned = f"--cpus {CLIENT_CPU} "
-        runs = interleave(rounds, {
-            "ib_write_bw -l 16": stock("-l 16 -Q 16", 64_000_000), "fabperf": ours(pinned),
-            "ib_write_bw": stock("", 12_000_000), "fabperf singly": ours(pinned + SINGLY),
-            "extended": ours(pinned + SINGLY + " --post-api extended"),
-            "ib_write_bw -l 32": stock("-l 32 -Q 32", 64_000_000), "fabperf batched": ours(pinned + BATCHED),
-            "one thread": ours(""), "two threads": ours("--threads 2"),
-            "one loop": lambda: one_bare_loop(env, CLIENT_CPU), "two loops": lambda: two_bare_loops(env),
-        })
+        runs = interleave(
+            rounds,
+            {
+                "ib_write_bw -l 16": stock("-l 16 -Q 16", 64_000_000),
+                "fabperf": ours(pinned),
+                "ib_write_bw": stock("", 12_000_000),
+                "fabperf singly": ours(pinned + SINGLY),
+                "extended": ours(pinned + SINGLY + " --post-api extended"),
+                "ib_write_bw -l 32": stock("-l 32 -Q 32", 64_000_000),
+                "fabperf batched": ours(pinned + BATCHED),
+                "one thread": ours(""),
+                "two threads": ours("--threads 2"),
+                "one loop": lambda: one_bare_loop(env, CLIENT_CPU),
+                "two loops": lambda: two_bare_loops(env),
+            },
+        )
     unit = "M msg/s"
     yield ratio("Defaults ÷ `ib_write_bw -l 16 -Q 16`", ON, runs, ("fabperf", "ib_write_bw -l 16"), unit, least=1)
     yield ratio("Defaults ÷ `ib_write_bw`", ON, runs, ("fabperf", "ib_write_bw"), unit)
     yield ratio("One request a post ÷ `ib_write_bw`", ON, runs, ("fabperf singly", "ib_write_bw"), unit, least=2)
-    yield ratio("Batches of 32 ÷ `ib_write_bw -l 32 -Q 32`", ON, runs, ("fabperf batched", "ib_write_bw -l 32"), unit, least=1)
+    yield ratio(
+        "Batches of 32 ÷ `ib_write_bw -l 32 -Q 32`", ON, runs, ("fabperf batched", "ib_write_bw -l 32"), unit, least=1
+    )
     yield ratio("Two threads ÷ one", ON, runs, ("two threads", "one thread"), unit, least=1.8)
     yield ratio("For scale: two bare loops ÷ one", ON, runs, ("two loops", "one loop"), unit)
     yield ratio("One request a post, extended ÷ list", ON, runs, ("extended", "fabperf singly"), unit)

@@ -50,8 +50,12 @@ def is_listening(port: int) -> bool:
 
 def stock_pair(server: Sequence[str], client: Sequence[str], port: int, env: Environment) -> str:
     """What the client prints. The stock clients do not retry, so this waits for the server's port."""
-    with subprocess.Popen(["taskset", "-c", SERVER_CPU, *server], env={**os.environ, **env},
-                          stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL) as process:
+    with subprocess.Popen(
+        ["taskset", "-c", SERVER_CPU, *server],
+        env={**os.environ, **env},
+        stdout=subprocess.DEVNULL,
+        stderr=subprocess.DEVNULL,
+    ) as process:
         try:
             deadline = time.monotonic() + PATIENCE_S
             while not is_listening(port):
@@ -79,5 +83,7 @@ def perftest(line: str, env: Environment, before: Sequence[str] = ()) -> list[fl
 def fi_pingpong_us(provider: str, endpoint: str, round_trips: int) -> float:
     port = free_port()
     command = ["fi_pingpong", "-p", provider, "-e", endpoint, "-S", "8", "-I", str(round_trips)]
-    text = stock_pair([*command, "-B", str(port)], [*command, "-P", str(port), "127.0.0.1"], port, {"FI_TCP_IFACE": "lo"})
+    text = stock_pair(
+        [*command, "-B", str(port)], [*command, "-P", str(port), "127.0.0.1"], port, {"FI_TCP_IFACE": "lo"}
+    )
     return float(text.splitlines()[-1].split()[-2])

@@ -42,7 +42,9 @@ def measure_model_link(rounds: int) -> Iterator[Figure]:
     steady = "link,delay_ns=2000"
     runs = repetitions(steady, long, rounds)
     yield typical("A 2 us round trip: p50 over 200 ms", latencies(runs, "p50"), "ns", 1900, 2100)
-    yield typical("The same: mean of 200 samples", latencies(repetitions(steady, short, 3 * rounds), "mean"), "ns", 1900, 2100)
+    yield typical(
+        "The same: mean of 200 samples", latencies(repetitions(steady, short, 3 * rounds), "mean"), "ns", 1900, 2100
+    )
     yield typical("The same: mean over 200 ms, interruptions included", latencies(runs, "mean"), "ns")
     yield typical("The same: `ib_read_lat`'s mean", [1e3 * us for us in stock_latency_us(steady, 5)], "ns")
 
@@ -66,18 +68,28 @@ def measure_shaped_link(rounds: int) -> Iterator[Figure]:
     server = f"{BUILD}/fabperf serve --no-auth & while true; do {STOCK_SERVER}; done"
     text = output([ROOT / "tests/lab/two-guests", server, "env", "-C", ROOT, sys.executable, "-B", "-m", __name__], {})
     runs: Runs = json.loads(text.splitlines()[-1])
-    yield ratio("Writes on a link shaped to 20 Mb/s ÷ `ib_write_bw`", "Soft-RoCE, two guests", runs, ("fabperf", "ib_write_bw"),
-                "Mb/s", 0.98, 1.02)
+    yield ratio(
+        "Writes on a link shaped to 20 Mb/s ÷ `ib_write_bw`",
+        "Soft-RoCE, two guests",
+        runs,
+        ("fabperf", "ib_write_bw"),
+        "Mb/s",
+        0.98,
+        1.02,
+    )
 
 
 def race_inside_the_client_guest() -> Runs:
     output("tc qdisc add dev eth1 root netem rate 20mbit".split(), {})
     line = f"bw --iters {SHAPED_MESSAGES} --warmup 0 --timeout 2m 198.19.0.2"
     # fabperf goes first, because it waits for the other guest to boot.
-    return interleave(3, {
-        "fabperf": lambda: float(fabperf(line, {})["summary"]["bandwidth_gbps"]) * 1e3,
-        "ib_write_bw": lambda: stock_after_a_pause()[3] * 1e3,
-    })
+    return interleave(
+        3,
+        {
+            "fabperf": lambda: float(fabperf(line, {})["summary"]["bandwidth_gbps"]) * 1e3,
+            "ib_write_bw": lambda: stock_after_a_pause()[3] * 1e3,
+        },
+    )
 
 
 def stock_after_a_pause() -> list[float]:

@@ -1,4 +1,4 @@
-"""The command on the model device: choices that need hardware to show, and truths that hold however busy the host is."""
+"""The command on the model device: choices that need hardware, and truths that hold however busy the host is."""
 
 import pytest
 from driver import warning_codes
@@ -67,7 +67,7 @@ def test_bandwidth_is_never_above_the_link(model, flags):
 
 
 def test_a_single_stall_is_in_the_maximum_and_in_its_interval(model):
-    run = model("link,delay_ns=2000,stall_ns=5000000,stall_at=700", "lat --op read --iters 1000 --warmup 0 --interval 1ms")
+    run = model("link,stall_ns=5000000,stall_at=700", "lat --op read --iters 1000 --warmup 0 --interval 1ms")
     (repetition,) = run.case["repetitions"]
     assert repetition["latency_ns"]["max"] >= 5e6 and repetition["latency_ns"]["min"] >= 1900
     seen = 0

@@ -80,10 +80,12 @@ Domain::Regions Domain::register_all(const Handle<fid_ep>& endpoint) {
                              atomic,
                              atomic};
   const Access access = by_op.at(static_cast<std::size_t>(request_.op));
-  const std::uint64_t mail = (shape_.probes ? FI_REMOTE_READ : 0) | (shape_.announces ? FI_REMOTE_WRITE : 0);
+  // Readable even where the peer never probes: with atomics, rxm in 2.x refuses a second region that has no remote key.
+  const std::uint64_t mail =
+      (shape_.probes ? FI_REMOTE_READ : 0) | (shape_.announces && shape_.responds ? FI_REMOTE_WRITE : 0);
   return {register_buffer(memory_.local, access.local, endpoint),
           register_buffer(memory_.exposed, access.exposed, endpoint),
-          register_buffer(memory_.mailboxes, FI_READ | FI_WRITE | (shape_.responds ? mail : 0), endpoint)};
+          register_buffer(memory_.mailboxes, FI_READ | FI_WRITE | mail, endpoint)};
 }
 
 Handle<fid_cntr> Domain::open_counter() const {
