@@ -25,7 +25,8 @@ function(fabperf_fixture name)
   set_target_properties(${name} PROPERTIES LIBRARY_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}")
   target_compile_options(${name} PRIVATE -O2 -fno-sanitize=all)
   # With a C++ library of its own, a stand-in's allocations are not counted as the product's.
-  target_link_options(${name} PRIVATE -fno-sanitize=all $<$<LINK_LANGUAGE:CXX>:-static-libstdc++> LINKER:--exclude-libs,ALL)
+  target_link_options(${name} PRIVATE -fno-sanitize=all $<$<LINK_LANGUAGE:CXX>:-static-libstdc++>
+                      "$<$<LINK_LANGUAGE:CXX>:LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/stand-ins.map>")
   target_include_directories(${name} SYSTEM PRIVATE ${VERBS_INCLUDE_DIRS} ${LIBFABRIC_INCLUDE_DIRS})
   target_link_libraries(${name} PRIVATE Threads::Threads ${CMAKE_DL_LIBS} ${ARGN})
 endfunction()

@@ -55,7 +55,7 @@ def test_more_memory_than_the_machine_has(fabperf, flags):
 
 @pytest.mark.parametrize("flags, code", [
     ("--cpus 8000", "no_cpu"), ("--remote-cpus 8000", "no_cpu"), ("--inline 64K", "device_limit"),
-    ("--depth 30000", "device_limit"), ("--device eth99", "no_device"),
+    ("--depth 30000", "device_limit"), ("--qps 257", "device_limit"), ("--device eth99", "no_device"),
 ])
 def test_what_cannot_be_applied_is_refused(fabperf, flags, code):
     assert fabperf.run("bw --provider shm " + flags, expect=3).result["error"]["code"] == code

@@ -87,9 +87,9 @@ void Endpoint::agree(const Json& peer_offer) {
 }
 
 Limits Endpoint::limits() const {
-  // An immediate holds 16 bits of link and 16 of sequence.
+  // An immediate holds 16 bits of link and 16 of sequence. shm has a table of 256 peers, and no query tells.
   return {.message_bytes = info_->ep_attr->max_msg_size,
-          .links = 1U << 16U,
+          .links = request_.provider == "shm" ? 256 : 1U << 16U,
           .send_slots = info_->tx_attr->size,
           .receive_slots = std::min<std::uint64_t>(info_->rx_attr->size, 1U << 16U)};
 }
