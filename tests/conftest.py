@@ -2,7 +2,7 @@ import os
 from pathlib import Path
 
 import pytest
-from driver import Driver
+from driver import Driver, wait_until
 
 
 @pytest.fixture
@@ -12,4 +12,6 @@ def fabperf(tmp_path):
     driver = Driver(Path(os.environ["FABPERF_BUILD"]) / "fabperf", tmp_path)
     yield driver
     assert driver.close() == []
-    assert set(Path("/dev/shm").iterdir()) - files_before == set()
+    # Another run on this machine may have made some, and will take them away again.
+    made = set(Path("/dev/shm").iterdir()) - files_before
+    wait_until(lambda: not any(path.exists() for path in made))
