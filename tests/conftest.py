@@ -4,6 +4,9 @@ from pathlib import Path
 import pytest
 from driver import Driver, wait_until
 
+# The lab's tests change their machine's network and modules, so they are not even collected outside a guest.
+collect_ignore_glob = [] if "FABPERF_LAB" in os.environ else ["lab/*"]
+
 
 @pytest.fixture
 def fabperf(tmp_path):
@@ -15,3 +18,21 @@ def fabperf(tmp_path):
     # Another run on this machine may have made some, and will take them away again.
     made = set(Path("/dev/shm").iterdir()) - files_before
     wait_until(lambda: not any(path.exists() for path in made))
+
+
+@pytest.fixture
+def model(fabperf):
+    """Runs on the model device, whose sysfs files a test may supply. No rule of the device may be broken."""
+    folder = fabperf.folder / "model"
+    folder.mkdir()
+
+    def run(settings, line, sysfs=(), **options):
+        for name, text in dict(sysfs).items():
+            (folder / "model0" / name).parent.mkdir(parents=True, exist_ok=True)
+            (folder / "model0" / name).write_text(text + "\n")
+        env = {"LD_PRELOAD": str(fabperf.program.parent / "libmodel.so"), "FABPERF_MODEL": settings,
+               "FABPERF_MODEL_DIR": str(folder), "ASAN_OPTIONS": "verify_asan_link_order=0"}
+        return fabperf.run(line, env=env, **options)
+
+    yield run
+    assert [path.read_text() for path in folder.glob("violations")] == []

@@ -46,7 +46,7 @@ def test_an_empty_host_does_not_become_a_local_run(fabperf):
     assert "is empty" in fabperf.run("bw", "", expect=2).err
 
 
-@pytest.mark.parametrize("flags", ["--size 100T", "--size 1G --verify --depth 1000 --qps 1000"])
+@pytest.mark.parametrize("flags", ["--size 100T", "--size 1G --verify --depth 1000 --qps 200"])
 def test_more_memory_than_the_machine_has(fabperf, flags):
     run = fabperf.run("bw --provider shm " + flags, expect=3)
     assert run.result["error"]["code"] == "out_of_memory"

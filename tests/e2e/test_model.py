@@ -6,23 +6,6 @@ from driver import warning_codes
 FAST = "--iters 50 --warmup 0"
 
 
-@pytest.fixture
-def model(fabperf):
-    folder = fabperf.folder / "model"
-    folder.mkdir()
-
-    def run(settings, line, sysfs=(), **options):
-        for name, text in dict(sysfs).items():
-            (folder / "model0" / name).parent.mkdir(parents=True, exist_ok=True)
-            (folder / "model0" / name).write_text(text + "\n")
-        env = {"LD_PRELOAD": str(fabperf.program.parent / "libmodel.so"), "FABPERF_MODEL": settings,
-               "FABPERF_MODEL_DIR": str(folder), "ASAN_OPTIONS": "verify_asan_link_order=0"}
-        return fabperf.run(line, env=env, **options)
-
-    yield run
-    assert [path.read_text() for path in folder.glob("violations")] == []
-
-
 @pytest.mark.parametrize("pose, expected", [
     ("infiniband", {"transport": "verbs", "gid_index": None, "mtu": 4096, "read_depth": 4, "arrival": "completion"}),
     ("roce", {"transport": "verbs", "gid_index": 7, "mtu": 1024, "arrival": "completion"}),

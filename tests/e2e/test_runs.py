@@ -39,7 +39,8 @@ def test_the_clock_agrees_with_the_wall(fabperf):
     repetition = fabperf.run("lat --provider shm --duration 700ms --warmup 0").case["repetitions"][0]
     assert 0.7 <= repetition["elapsed_s"] < time.monotonic() - started
     # Each reading of the clock ends one sample and starts the next, so the samples fill the time.
-    assert 2e-9 * repetition["latency_ns"]["mean"] * repetition["messages"] == pytest.approx(0.7, rel=0.05)
+    sampled_s = 2e-9 * repetition["latency_ns"]["mean"] * repetition["messages"]
+    assert sampled_s == pytest.approx(repetition["elapsed_s"], rel=0.05)
 
 
 @pytest.mark.parametrize("test", ["bw", "lat"])

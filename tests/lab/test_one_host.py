@@ -1,28 +1,14 @@
 """Runs inside a guest, on Soft-RoCE."""
 
-import contextlib
 import json
 import os
 import signal
-import subprocess
 
 import pytest
 from driver import warning_codes
+from guest import changed, shell
 
 FAST = "--iters 20 --warmup 0"
-
-
-def shell(line):
-    return subprocess.run(line, shell=True, check=True, capture_output=True, text=True).stdout
-
-
-@contextlib.contextmanager
-def changed(change, undo):
-    shell(change)
-    try:
-        yield
-    finally:
-        shell(undo)
 
 
 @pytest.fixture(autouse=True)
@@ -130,3 +116,13 @@ def test_unusable_hardware_is_an_error_and_never_a_fallback(fabperf):
 def test_a_low_memlock_limit_is_named(fabperf):
     limited = ["prlimit", "--memlock=1048576", "setpriv", "--bounding-set=-ipc_lock"]
     assert "limit is 1 MiB" in fabperf.run("bw --size 8M", before=limited, expect=3).err
+
+
+@pytest.mark.parametrize("nic, before, cpu, memory", [
+    (0, "", 0, 0), (1, "", 1, 1), (1, "numactl --membind=0", 1, 0), (1, "taskset -c 0", 0, 1),
+])
+def test_threads_and_buffers_go_near_the_nic_within_what_was_inherited(model, nic, before, cpu, memory):
+    run = model("instant", "bw " + FAST, sysfs={"device/numa_node": str(nic)}, before=before.split())
+    client = run.result["client"]
+    assert (client["cpus"], client["memory_numa_node"]) == ([cpu], memory)
+    assert ("far_numa_node" in warning_codes(run)) == bool(before)

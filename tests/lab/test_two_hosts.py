@@ -1,10 +1,10 @@
 """Runs in one guest against `fabperf serve` in another. Control uses eth0; only eth1 has an RDMA device."""
 
-import subprocess
 from pathlib import Path
 
 import pytest
 from driver import warning_codes
+from guest import changed
 
 SERVER = "198.19.0.2"
 TOKEN = {"FABPERF_TOKEN": "lab"}
@@ -32,20 +32,14 @@ def test_tcp_follows_the_route(fabperf):
 
 
 def test_the_lower_mtu_is_agreed(fabperf):
-    subprocess.run("ip link set eth1 mtu 1500".split(), check=True)
-    try:
+    with changed("ip link set eth1 mtu 1500", "ip link set eth1 mtu 9000"):
         run = fabperf.run(f"lat --op read --size 8K --iters 20 --verify --timeout 1m {SERVER}", env=TOKEN)
-    finally:
-        subprocess.run("ip link set eth1 mtu 9000".split(), check=True)
     assert (run.case["settings"]["mtu"], run.result["server"]["mtu"]) == (1024, 4096)
 
 
 def test_lost_packets_are_recovered_verified_and_reported(fabperf):
-    subprocess.run("tc qdisc add dev eth1 root netem loss 3%".split(), check=True)
-    try:
+    with changed("tc qdisc add dev eth1 root netem loss 3%", "tc qdisc delete dev eth1 root"):
         run = fabperf.run(f"bw --verify --iters 60 --warmup 0 --timeout 1m {SERVER}", env=TOKEN)
-    finally:
-        subprocess.run("tc qdisc delete dev eth1 root".split(), check=True)
     assert "error_counters" in warning_codes(run)
 
 
