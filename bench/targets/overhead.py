@@ -56,7 +56,7 @@ def measure_instructions(rounds: int) -> Iterator[Figure]:
         def stock(flags: str) -> Counted:
             return lambda messages, before: perftest(f"ib_write_bw -s 8 {flags} -n {messages}", env, before)
 
-        # The counts hardly vary, so one round is enough.
+        # Each count is already the least of several runs, so there is one round.
         runs = {
             name: [instructions_per_message(run)]
             for name, run in {
