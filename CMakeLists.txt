@@ -1,5 +1,5 @@
 cmake_minimum_required(VERSION 3.21)
-project(fabperf VERSION 0.1.0 DESCRIPTION "Bandwidth and latency benchmarks for RDMA fabrics" LANGUAGES CXX)
+project(fabperf VERSION 0.2.0 DESCRIPTION "Bandwidth and latency benchmarks for RDMA fabrics" LANGUAGES CXX)
 
 option(FABPERF_TESTS "Build the tests and micro-benchmarks" OFF)
 option(FABPERF_WERROR "Treat compiler warnings as errors" OFF)
@@ -15,6 +15,7 @@ add_subdirectory(transports)
 add_subdirectory(results)
 add_subdirectory(bench)
 add_subdirectory(tools)
+add_subdirectory(packaging)
 
 if(FABPERF_TESTS)
   enable_language(C)

@@ -43,6 +43,9 @@ class Board {
   void begin_step(std::string_view doing) const;
   [[nodiscard]] std::string step() const;
 
+  /// Set while the worker waits for a stock peer's traffic to end, of which it sees nothing.
+  [[nodiscard]] std::atomic<bool>& patient() const { return header().patient; }
+
   /// The case whose figures the lanes hold, from the start of its measuring until the worker has reported it.
   [[nodiscard]] std::optional<std::size_t> open_case() const;
   void set_open_case(std::optional<std::size_t> index) const;
@@ -53,6 +56,7 @@ class Board {
  private:
   struct alignas(cache_line_bytes) Header {
     std::atomic<Stop> stop{Stop::no};
+    std::atomic<bool> patient{false};
     std::atomic<std::size_t> open_case_plus_one{0};
     std::atomic<std::uint64_t> steps{0};
     std::array<std::atomic<char>, 192> step{};

@@ -147,20 +147,31 @@ Binding queue_pairs() {
           [](const Plan& plan) { return Json(plan.queue_pairs.value_or(plan.threads)); }};
 }
 
-std::vector<Option> declare_options() {
-  constexpr bool names_case = true;
-  std::vector<Option> table;
-  std::string group;
-  const auto add = [&](const char* name, const std::string& value, const char* help, Binding binding,
-                       bool named = false) {
-    table.push_back({name, value, group, help, std::move(binding.set), std::move(binding.get), named});
-  };
+/// A time that is left out of a plan while it is zero, so that a server which does not know the option still runs it.
+Binding optional_span(Duration Plan::*field) {
+  return {span(field, 0s).set,
+          [=](const Plan& plan) { return plan.*field == 0s ? Json() : Json(format_duration(plan.*field)); }};
+}
+
+constexpr unsigned names_case = 1;
+constexpr unsigned only_verbs = 2;
+
+struct Group {
+  std::vector<Option>& table;
+  const char* title;
+
+  void operator()(const char* name, const std::string& value, const char* help, Binding binding,
+                  unsigned marks = 0) const {
+    table.push_back({name, value, title, help, std::move(binding.set), std::move(binding.get),
+                     (marks & names_case) != 0, (marks & only_verbs) != 0});
+  }
+};
+
+void declare_path(const Group& add) {
   std::vector<std::string> transports{"auto"};
   for (const Backend& backend : backends()) {
     transports.emplace_back(backend.name);
   }
-
-  group = "Path";
   add("transport", join(transports, "|"), "Default: the RDMA hardware that is there, else shm or tcp",
       word(&Plan::transport, transports));
   add("provider", "NAME", "libfabric provider, such as shm, tcp, verbs, efa or cxi", word(&Plan::provider, {}));
@@ -168,32 +179,48 @@ std::vector<Option> declare_options() {
       word(&Plan::endpoint_type, {"msg", "rdm"}));
   add("device", "NAME[:PORT]", "Default: the one with the control connection's address, else the fastest",
       device(&Plan::client));
-  add("gid-index", "N", "Default: the best match with the other end's GIDs", gid_index(&Plan::client));
-  add("mtu", "BYTES", "Path MTU, 256 to 4096. Default: the lower of the two ports'", mtu());
-  add("sl", "N", "Service level, 0 to 15", count(&Plan::service_level, 0, 15));
-  add("tclass", "N", "Traffic class, 0 to 255: DSCP times 4, plus ECN", count(&Plan::traffic_class, 0, 255));
+  add("gid-index", "N", "Default: the best match with the other end's GIDs", gid_index(&Plan::client), only_verbs);
+  add("mtu", "BYTES", "Path MTU, 256 to 4096. Default: the lower of the two ports'", mtu(), only_verbs);
+  add("sl", "N", "Service level, 0 to 15", count(&Plan::service_level, 0, 15), only_verbs);
+  add("tclass", "N", "Traffic class, 0 to 255: DSCP times 4, plus ECN", count(&Plan::traffic_class, 0, 255),
+      only_verbs);
+  add("flow-label", "N", "Flow label, which RoCE v2 hashes into its UDP source port",
+      count(&Plan::flow_label, 0, 0xfffff), only_verbs);
+  add("pkey-index", "N", "Partition key, by its place in the port's table. Default: 0",
+      count(&Plan::pkey_index, 0, 65535), only_verbs);
+  add("qp-timeout", "N", "Resend after 4.096 us times 2^N; 0 for never. Default: 14", count(&Plan::qp_timeout, 0, 31),
+      only_verbs);
+  add("retries", "N", "Resends before a queue pair fails, 0 to 7. Default: 7", count(&Plan::retries, 0, 7), only_verbs);
   add("qp-type", "rc", "Queue pair type", only("rc"));
+}
 
-  group = "Work";
+void declare_work(const Group& add) {
   add("op", "OP", "send, write, write-imm, read, fetch-add or cmp-swap. Default: write for bw, send for lat",
       operation());
   add("size", "SIZES", "64K, a list 8,4K,1M, a sweep 2..8M, or all. Default: 64K for bw, 8 for lat", sizes());
   add("bidir", "", "Run in both directions at once", toggle(&Plan::bidirectional), names_case);
   add("verify", "", "Check every byte of every message. Slower, and marked in the result", toggle(&Plan::verify),
       names_case);
+  add("events", "", "Sleep until a completion comes, instead of polling for it", toggle(&Plan::events),
+      names_case | only_verbs);
   add("no-relaxed-ordering", "", "Register bandwidth buffers without PCIe relaxed ordering",
       toggle(&Plan::no_relaxed_ordering));
+}
 
-  group = "Length";
+void declare_length(const Group& add) {
   add("duration", "TIME", "Measure each size for this long. Default: 1s", span(&Plan::duration, 1us));
   add("iters", "N", "Measure exactly N messages on each queue pair, in each direction", iterations());
   add("warmup", "TIME", "Unmeasured traffic before each size; 0 for none. Default: 100ms", span(&Plan::warmup, 0s));
+  add("cooldown", "TIME", "Unmeasured traffic after each size, for runs side by side. Default: 0",
+      optional_span(&Plan::cooldown));
   add("repeat", "N", "Repetitions, each with fresh processes and a fresh connection", count(&Plan::repeat, 1, 100'000));
   add("interval", "TIME", "Show figures for each interval of this length", span(&Plan::interval, 100us));
+  add("samples", "", "Keep every latency sample in the result, in order. Needs --iters", toggle(&Plan::keeps_samples));
   add("timeout", "TIME", "Give up after this long with no server or no progress. Default: 10s",
       span(&Plan::timeout, 100ms));
+}
 
-  group = "Queues";
+void declare_queues(const Group& add) {
   add("qps", "N", "Queue pairs, in total over all threads. Default: one for each thread", queue_pairs(), names_case);
   add("threads", "N", "Polling threads, each with its own completion queue", count(&Plan::threads, 1, 256), names_case);
   add("depth", "N", "Messages in flight on each queue pair. Default: by size", count(&Plan::depth, 1, most_slots),
@@ -202,15 +229,33 @@ std::vector<Option> declare_options() {
   add("signal-every", "N", "Requests for each completion. Default: by size", count(&Plan::signal_every, 1, most_slots),
       names_case);
   add("inline", "BYTES", "Send messages up to this size inline; 0 for never", inline_bytes(), names_case);
+  add("receive-depth", "N", "Receives kept posted on each queue pair. Default: four times the depth",
+      count(&Plan::receive_depth, 1, most_slots), names_case);
+  add("read-depth", "N", "Reads and atomics that the NIC keeps in flight. Default: its most",
+      count(&Plan::read_depth, 1, 254), names_case | only_verbs);
   add("post-api", "list|extended", "ibv_post_send or ibv_wr_*. Default: extended on mlx5, else list",
-      word(&Plan::post_api, {"list", "extended"}));
+      word(&Plan::post_api, {"list", "extended"}), only_verbs);
   add("cpus", "LIST", "CPUs for the threads, such as 2,4-7. Default: free cores near the NIC", cpus(&Plan::client));
+  add("no-pin", "", "Leave threads and buffers where the kernel puts them, at both ends", toggle(&Plan::no_pin));
+}
 
-  group = "Other end";
+void declare_other_end(const Group& add) {
   add("remote-device", "NAME[:PORT]", "The server's --device", device(&Plan::server));
-  add("remote-gid-index", "N", "The server's --gid-index", gid_index(&Plan::server));
+  add("remote-gid-index", "N", "The server's --gid-index", gid_index(&Plan::server), only_verbs);
   add("remote-cpus", "LIST", "The server's --cpus", cpus(&Plan::server));
   add("remote-memory", "host", "The kind of memory at the server", only("host"));
+}
+
+std::vector<Option> declare_options() {
+  std::vector<Option> table;
+  declare_path({table, "Path"});
+  declare_work({table, "Work"});
+  declare_length({table, "Length"});
+  declare_queues({table, "Queues"});
+  declare_other_end({table, "Other end"});
+  const Group add{table, ""};
+  add("drop-in", "", "", toggle(&Plan::drop_in));
+  add("marks-pages", "", "", toggle(&Plan::marks_pages));
   return table;
 }
 

@@ -14,13 +14,14 @@ namespace fabperf {
 struct Option {
   std::string name;
   std::string value_name;  ///< Empty for a switch.
-  std::string group;
+  std::string group;       ///< Empty for what only the drop-in commands set, which has no flag.
   std::string help;
   std::function<void(Plan&, std::string_view)> set;
   /// The value in a form that `set` reads back, or null when there is none to tell.
   std::function<Json(const Plan&)> get;
   /// A value other than the default changes the work, and so goes into the case's name.
   bool names_case = false;
+  bool only_verbs = false;  ///< libfabric cannot apply it.
 };
 
 [[nodiscard]] const std::vector<Option>& options();

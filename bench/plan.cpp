@@ -21,16 +21,18 @@ void check_path(const Plan& plan) {
   forbid(names_provider && plan.transport != "auto" && plan.transport != "libfabric",
          fmt::format("--provider and --endpoint belong to libfabric, not to --transport {}", plan.transport),
          "leave them out, or use --transport libfabric");
-  const auto only_verbs = [&](bool given, const char* flag) {
-    forbid(given && (names_provider || plan.transport == "libfabric"),
-           fmt::format("{} cannot be applied through libfabric", flag), "leave it out, or use --transport verbs");
-  };
-  only_verbs(plan.client.gid_index.has_value(), "--gid-index");
-  only_verbs(plan.server.gid_index.has_value(), "--remote-gid-index");
-  only_verbs(plan.mtu.has_value(), "--mtu");
-  only_verbs(plan.service_level.has_value(), "--sl");
-  only_verbs(plan.traffic_class.has_value(), "--tclass");
-  only_verbs(!plan.post_api.empty(), "--post-api");
+  const std::string flag = verbs_only_flag(plan);
+  forbid(!flag.empty() && (names_provider || plan.transport == "libfabric"),
+         flag + " cannot be applied through libfabric", "leave it out, or use --transport verbs");
+}
+
+void check_samples(const Plan& plan) {
+  // They reach the client in one message.
+  constexpr std::uint64_t most_samples = 500'000;
+  forbid(plan.keeps_samples &&
+             (plan.streams() || !plan.iterations || *plan.iterations * plan.queue_pairs.value_or(1) > most_samples),
+         fmt::format("--samples is for a latency test with a count of at most {} round trips", most_samples),
+         "leave it out, or give a lower --iters");
 }
 
 void check_queues(const Plan& plan) {
@@ -39,6 +41,14 @@ void check_queues(const Plan& plan) {
          "--qps is the total over all threads: raise it, or leave it out");
   forbid(fetches(plan.op) && plan.inline_bytes.value_or(0) != 0, fmt::format("a {} cannot be inline", name_of(plan.op)),
          "leave --inline out");
+  forbid(plan.no_pin && !(plan.client.cpus.empty() && plan.server.cpus.empty()),
+         "--no-pin and a list of CPUs contradict each other", "give only one of them");
+  forbid(plan.receive_depth && !notifies(plan.op), fmt::format("a {} uses no receives", name_of(plan.op)),
+         "leave --receive-depth out");
+  forbid(plan.receive_depth && plan.verify, "--verify posts one receive for each of its slots",
+         "leave --receive-depth out, and set --depth");
+  forbid(plan.events && plan.echoes() && plan.op == Op::write,
+         "a plain write raises no event where it lands, so --events has nothing to sleep on", "use --op write-imm");
   if (!plan.streams()) {
     forbid(plan.depth.value_or(1) != 1 || plan.batch.value_or(1) != 1,
            "lat keeps one message in flight on each thread, so --depth and --batch can only be 1",
@@ -74,6 +84,13 @@ void settle(Plan& plan) {
   check_path(plan);
   check_queues(plan);
   plan.queue_pairs = plan.queue_pairs.value_or(plan.threads);
+  check_samples(plan);
+}
+
+std::string verbs_only_flag(const Plan& plan) {
+  const auto given = std::ranges::find_if(
+      options(), [&](const Option& option) { return option.only_verbs && !option.get(plan).is_null(); });
+  return given == options().end() ? "" : "--" + given->name;
 }
 
 CaseIdentity identify_case(const Plan& plan, std::uint64_t size) {

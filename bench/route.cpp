@@ -48,9 +48,7 @@ Route choose_route(const Plan& plan, const Request& request, const Hardware& har
   if (!hardware.usable.empty()) {
     return route_for(choose_port(hardware.usable, request).port.fabric, through_libfabric);
   }
-  const bool names_hardware = !request.device.empty() || !plan.server.device.empty() || plan.client.gid_index ||
-                              plan.server.gid_index || plan.mtu || plan.service_level || plan.traffic_class ||
-                              !plan.post_api.empty();
+  const bool names_hardware = !request.device.empty() || !plan.server.device.empty() || !verbs_only_flag(plan).empty();
   if (!hardware.present.empty() || names_hardware) {
     fail_without_device(hardware.present);
   }

@@ -76,7 +76,8 @@ void tune_stream(Tuning& tuning, const Plan& plan, const Limits& limits, const T
     // A receiver that falls behind stalls the sender for a whole RNR delay, so it gets plenty of slack.
     const std::uint64_t spare = completions > tuning.send_slots ? completions - tuning.send_slots : 1;
     const std::uint64_t plenty = std::min({std::uint64_t{4} * tuning.send_slots, limits.receive_slots, spare});
-    tuning.receive_slots = plan.verify ? tuning.message_slots : narrow(std::max<std::uint64_t>(plenty, 1));
+    tuning.receive_slots =
+        plan.verify ? tuning.message_slots : plan.receive_depth.value_or(narrow(std::max<std::uint64_t>(plenty, 1)));
   }
 }
 
@@ -96,7 +97,7 @@ void tune_round_trip(Tuning& tuning, const Plan& plan, const Limits& limits, con
     tuning.message_slots = std::min<std::uint32_t>(share, shallowest_default);
   }
   if (notifies(plan.op)) {
-    tuning.receive_slots = plan.verify ? tuning.message_slots : share;
+    tuning.receive_slots = plan.verify ? tuning.message_slots : plan.receive_depth.value_or(share);
   }
 }
 
@@ -122,7 +123,8 @@ Tuning tune(const Plan& plan, const Limits& limits, const Traits& traits) {
   tuning.inline_bytes = plan.inline_bytes.value_or(default_inline(plan, traits));
   require_within(tuning.send_slots + 1, limits.send_slots, "slots in a send queue (one more than the depth)",
                  "lower --depth, --batch or --signal-every");
-  require_within(tuning.receive_slots, limits.receive_slots, "slots in a receive queue", "lower --depth");
+  require_within(tuning.receive_slots, limits.receive_slots, "slots in a receive queue",
+                 "lower --depth or --receive-depth");
   require_within(std::uint64_t{lanes.front()} * (tuning.send_slots + 1 + std::max(tuning.receive_slots, 1U)),
                  std::min<std::uint64_t>(limits.completions, std::numeric_limits<std::int32_t>::max()),
                  "entries in a completion queue",
@@ -191,8 +193,9 @@ std::vector<std::uint32_t> links_by_lane(const Plan& plan) {
 
 Layout::Layout(const Plan& plan, const Tuning& tuning)
     : slot_bytes(round_up(plan.largest_size(), cache_line_bytes)), slots(tuning.message_slots) {
-  const Wide bytes =
-      slots == 0 ? Wide{slot_bytes} + walk_bytes : Wide{slot_bytes} * slots * links_by_lane(plan).front();
+  // A stock peer walks through a page of its own machine, and those go up to 64K.
+  const std::uint64_t walk = plan.has_stock_peer() ? 65536 : walk_bytes;
+  const Wide bytes = slots == 0 ? Wide{slot_bytes} + walk : Wide{slot_bytes} * slots * links_by_lane(plan).front();
   // Far more than any machine has, and small enough to multiply by the lanes and ends.
   lane_bytes = round_up(static_cast<std::uint64_t>(std::min(bytes, Wide{1} << 52U)), walk_bytes);
 }
@@ -210,7 +213,7 @@ Work work_for(const Plan& plan, const Tuning& tuning, const Traits& traits, std:
   work.verified = plan.verify;
   work.receive_size = plan.largest_size();
   if (plan.streams() && !plan.verify) {
-    work.receive_batch = std::clamp(tuning.receive_slots / 4, 1U, largest_receive_batch);
+    work.receive_batch = plan.drop_in ? 1 : std::clamp(tuning.receive_slots / 4, 1U, largest_receive_batch);
     work.stride = round_up(work.size, cache_line_bytes);
     work.steps = narrow(std::max<std::uint64_t>(walk_bytes / work.stride, 1));
   }

@@ -8,6 +8,8 @@
 
 namespace fabperf {
 
+std::size_t page_bytes() { return static_cast<std::size_t>(sysconf(_SC_PAGESIZE)); }
+
 Buffer::Buffer(std::size_t bytes) : Buffer(bytes, MAP_PRIVATE | MAP_ANONYMOUS, -1) {}
 
 Buffer::Buffer(const Fd& file, std::size_t bytes) : Buffer(bytes, MAP_SHARED, file.get()) {}

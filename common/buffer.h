@@ -13,6 +13,8 @@ inline constexpr std::size_t cache_line_bytes = 64;
   return (value + multiple - 1) / multiple * multiple;
 }
 
+[[nodiscard]] std::size_t page_bytes();
+
 /// Page-aligned, zeroed memory. No page exists until it is touched.
 class Buffer {
  public:

@@ -9,10 +9,12 @@ namespace fabperf {
 /// Process exit codes. Scripts depend on these values.
 enum class Exit : int {
   ok = 0,
+  missed = 1,  ///< A pass mark, or a regression.
   usage = 2,
   machine = 3,
   peer = 4,
   corrupt = 5,
+  undecided = 6,  ///< A comparison.
   hung_up = 129,
   interrupted = 130,
   terminated = 143,

@@ -68,8 +68,15 @@ std::vector<Address> resolve(const std::string& host, Deadline deadline) {
 }
 
 /// One attempt. On failure the socket is empty and `error` says why.
-Fd try_connect(const Address& address, std::uint16_t port, Deadline deadline, int& error) {
+Fd try_connect(const Address& address, std::uint16_t port, const std::optional<Address>& source, Deadline deadline,
+               int& error) {
   Fd socket = tcp_socket(address);
+  if (socket && source) {
+    if (SocketAddress local(*source, 0); bind(socket.get(), local.get(), local.length) != 0) {
+      throw machine_error("no_address", fmt::format("cannot connect from {}: {}", source->text(), errno_text(errno)),
+                          "give an address of this machine");
+    }
+  }
   SocketAddress target(address, port);
   if (!socket || (connect(socket.get(), target.get(), target.length) != 0 && errno != EINPROGRESS)) {
     error = errno;
@@ -144,16 +151,22 @@ Fd accept_from(const Fd& listener) {
   return socket;
 }
 
-Fd connect_to(const HostPort& server, Duration patience, const std::function<void()>& on_wait) {
+Fd connect_to(const HostPort& server, Duration patience, const std::function<void()>& on_wait,
+              const std::optional<Address>& source) {
   const Deadline start = Steady::now();
   const Deadline deadline = start + patience;
-  const std::vector<Address> addresses = resolve(server.host, deadline);
+  std::vector<Address> addresses = resolve(server.host, deadline);
+  std::erase_if(addresses, [&](const Address& address) { return source && source->is_v4() != address.is_v4(); });
+  if (addresses.empty()) {
+    throw peer_error("unknown_host", fmt::format("'{}' has no address of the source address's family", server.host),
+                     "give both as IPv4, or both as IPv6");
+  }
   bool told = false;
   int error = ETIMEDOUT;
   for (Duration pause = 5ms; Steady::now() < deadline; pause = std::min<Duration>(pause * 2, 100ms)) {
     for (const Address& address : addresses) {
       // An address that swallows packets must leave time for the others.
-      if (Fd socket = try_connect(address, server.port, std::min(deadline, Steady::now() + 2s), error)) {
+      if (Fd socket = try_connect(address, server.port, source, std::min(deadline, Steady::now() + 2s), error)) {
         return socket;
       }
     }
@@ -171,6 +184,15 @@ Fd connect_to(const HostPort& server, Duration patience, const std::function<voi
       "connect_failed",
       fmt::format("no server at {} within {}: {}", server.text(), format_duration(patience), errno_text(error)),
       "start `fabperf serve` there and let its TCP port through any firewall, or raise --timeout");
+}
+
+void keep_alive(const Fd& socket, Duration patience) {
+  const auto set = [&](int option, int value) { setsockopt(socket.get(), IPPROTO_TCP, option, &value, sizeof value); };
+  const int seconds = static_cast<int>(std::clamp(to_seconds(patience), 2.0, 3600.0));
+  enable(socket, SOL_SOCKET, SO_KEEPALIVE);
+  set(TCP_KEEPIDLE, seconds / 2);
+  set(TCP_KEEPINTVL, 1);
+  set(TCP_USER_TIMEOUT, seconds * 1000);
 }
 
 std::pair<Fd, Fd> socket_pair() {

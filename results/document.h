@@ -19,6 +19,8 @@ class Document {
   Document(const std::vector<std::string>& command, Json plan, unsigned repetitions, std::size_t directions);
 
   void add_case(CaseIdentity identity);
+  /// For a case whose size only its figures reveal.
+  void rename_case(std::size_t index, CaseIdentity identity) { cases_.at(index).identity = std::move(identity); }
   /// Adds to what is known of one machine: 0 is the client, 1 the server.
   void describe_end(std::size_t end, const Json& facts);
   void set_settings(std::size_t index, const Json& settings);

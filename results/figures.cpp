@@ -48,7 +48,7 @@ Json flow_figures(const CaseIdentity& identity, const Flow& flow, double message
     figures["polls"] = flow.polls;
     figures["empty_polls"] = flow.empty_polls;
   }
-  figures["intervals"] = series_figures(identity, flow);
+  figures["intervals"] = flow.has_series ? series_figures(identity, flow) : Json::array();
   return figures;
 }
 
@@ -103,6 +103,7 @@ Json repetition_figures(const CaseIdentity& identity, const EndMeasurements& end
   std::optional<Flow> total;
   double total_rate = 0;
   Json each = Json::array();
+  Json samples = Json::array();
   Json usage = Json::object();
   Json counters = Json::object();
   for (std::size_t end = 0; end < ends.size(); ++end) {
@@ -114,6 +115,9 @@ Json repetition_figures(const CaseIdentity& identity, const EndMeasurements& end
       const Flow& flow = *measured->flow;
       const double rate = rate_of(flow.messages, flow.elapsed_ns);
       total_rate += rate;
+      for (const std::uint64_t round_trip : measured->samples_ns) {
+        samples.push_back(static_cast<double>(round_trip) * latency_scale(identity));
+      }
       if (total) {
         total->merge(flow);
       } else {
@@ -133,9 +137,20 @@ Json repetition_figures(const CaseIdentity& identity, const EndMeasurements& end
   if (directions > 1) {
     figures["directions"] = std::move(each);
   }
+  if (!samples.empty()) {
+    figures["samples_ns"] = std::move(samples);
+  }
   figures["cpu"] = std::move(usage);
   figures["counters"] = std::move(counters);
   return figures;
+}
+
+double peak_rate(const Json& flow) {
+  double peak = 0;
+  for (const Json& interval : flow.at("intervals")) {
+    peak = std::max(peak, interval.at("messages_per_s").get<double>());
+  }
+  return peak;
 }
 
 }  // namespace fabperf

@@ -34,4 +34,7 @@ using EndMeasurements = std::array<std::optional<Measurement>, 2>;
 [[nodiscard]] Json repetition_figures(const CaseIdentity& identity, const EndMeasurements& ends,
                                       std::size_t directions);
 
+/// The messages a second in a flow's best interval; 0 if it has no intervals.
+[[nodiscard]] double peak_rate(const Json& flow);
+
 }  // namespace fabperf

@@ -11,7 +11,10 @@ void Flow::merge(const Flow& other) {
   confirmed = confirmed && other.confirmed;
   polls += other.polls;
   empty_polls += other.empty_polls;
-  series.merge(other.series);
+  has_series = has_series && other.has_series;
+  if (has_series) {
+    series.merge(other.series);
+  }
   round_trips.merge(other.round_trips);
 }
 
@@ -33,10 +36,14 @@ void to_json(Json& json, const Measurement& measurement) {
   if (const auto& usage = measurement.usage) {
     json["usage"] = *usage;
   }
+  if (!measurement.samples_ns.empty()) {
+    json["samples_ns"] = measurement.samples_ns;
+  }
 }
 
 void from_json(const Json& json, Measurement& measurement) {
   json.at("counters").get_to(measurement.counters);
+  measurement.samples_ns = json.value("samples_ns", std::vector<std::uint64_t>());
   if (json.contains("flow")) {
     const Json& source = json.at("flow");
     Flow& flow = measurement.flow.emplace(Flow{});

@@ -4,6 +4,7 @@
 #include <map>
 #include <optional>
 #include <string>
+#include <vector>
 
 #include "common/histogram.h"
 #include "common/series.h"
@@ -16,6 +17,7 @@ struct Flow {
   std::uint64_t elapsed_ns = 0;
   bool complete = false;   ///< It ran its full length.
   bool confirmed = false;  ///< Every message counted is known to have arrived.
+  bool has_series = true;  ///< False where a stock peer gave only its totals.
   Series series;
   Histogram round_trips;  ///< In nanoseconds. Empty in a bandwidth test.
 
@@ -38,6 +40,7 @@ struct Measurement {
   std::optional<Flow> flow;    ///< Empty at an end that only responds.
   std::optional<Usage> usage;  ///< Empty if the worker did not live to tell.
   std::map<std::string, std::int64_t> counters;
+  std::vector<std::uint64_t> samples_ns;  ///< Every round trip, thread after thread, if they were kept.
 };
 
 void to_json(Json& json, const Measurement::Usage& usage);

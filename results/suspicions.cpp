@@ -146,6 +146,9 @@ class Examination {
     }
     // In at most ten stretches, so that the verdict does not depend on --interval.
     const Json& intervals = repetition_.at("intervals");
+    if (intervals.empty()) {
+      return;
+    }
     const std::size_t group = (intervals.size() + 9) / 10;
     std::vector<double> rates;
     for (std::size_t first = 0; first + group <= intervals.size(); first += group) {

@@ -37,6 +37,8 @@ endif()
 
 add_library(faults MODULE e2e/faults.cpp)
 fabperf_fixture(faults)
+add_library(steady_clock MODULE lab/steady_clock.c)
+fabperf_fixture(steady_clock)
 
 file(GLOB sources CONFIGURE_DEPENDS model/*.cpp)
 list(FILTER sources EXCLUDE REGEX "_test.cpp$")
@@ -78,9 +80,10 @@ add_test(NAME e2e COMMAND ${pytest} e2e)
 add_test(NAME lab_contract COMMAND "${guest}" env "FABPERF_CONTRACT=verbs rdmacm libfabric/verbs/msg libfabric/verbs/rdm"
                                    ${contract})
 add_test(NAME lab_one_host COMMAND "${guest}" ${pytest} lab/test_one_host.py)
+add_test(NAME lab_drop_ins COMMAND "${guest}" ${pytest} lab/test_drop_ins.py)
 add_test(NAME lab_two_hosts COMMAND lab/two-guests "FABPERF_TOKEN=lab '$<TARGET_FILE:fabperf>' serve"
                                     ${pytest} lab/test_two_hosts.py)
-set_tests_properties(lab_contract lab_one_host lab_two_hosts PROPERTIES LABELS lab SKIP_RETURN_CODE 77)
+set_tests_properties(lab_contract lab_one_host lab_drop_ins lab_two_hosts PROPERTIES LABELS lab SKIP_RETURN_CODE 77)
 
 # Polling threads need the cores to themselves.
 get_property(all_tests DIRECTORY PROPERTY TESTS)

@@ -3,6 +3,7 @@ from pathlib import Path
 
 import pytest
 from driver import Driver, wait_until
+from guest import shell
 
 # The lab's tests change their machine's network and modules, so they are not even collected outside a guest.
 collect_ignore_glob = [] if "FABPERF_LAB" in os.environ else ["lab/*"]
@@ -26,13 +27,23 @@ def model(fabperf):
     folder = fabperf.folder / "model"
     folder.mkdir()
 
+    def env(settings):
+        return {"LD_PRELOAD": str(fabperf.program.parent / "libmodel.so"), "FABPERF_MODEL": settings,
+                "FABPERF_MODEL_DIR": str(folder), "ASAN_OPTIONS": "verify_asan_link_order=0"}
+
     def run(settings, line, sysfs=(), **options):
         for name, text in dict(sysfs).items():
             (folder / "model0" / name).parent.mkdir(parents=True, exist_ok=True)
             (folder / "model0" / name).write_text(text + "\n")
-        env = {"LD_PRELOAD": str(fabperf.program.parent / "libmodel.so"), "FABPERF_MODEL": settings,
-               "FABPERF_MODEL_DIR": str(folder), "ASAN_OPTIONS": "verify_asan_link_order=0"}
-        return fabperf.run(line, env=env, **options)
+        return fabperf.run(line, env=env(settings), **options)
 
+    run.env = env
     yield run
     assert [path.read_text() for path in folder.glob("violations")] == []
+
+
+@pytest.fixture
+def kernel_objects_are_released():
+    before = shell("rdma resource show")
+    yield
+    wait_until(lambda: shell("rdma resource show") == before)

@@ -6,6 +6,7 @@
 #include <numeric>
 
 #include "common/error.h"
+#include "common/json.h"
 
 namespace fabperf {
 namespace {
@@ -17,6 +18,8 @@ constexpr std::size_t ticket_digits = 8;
 std::uint32_t Shape::first_link(std::size_t lane) const {
   return std::accumulate(lane_links.begin(), lane_links.begin() + static_cast<std::ptrdiff_t>(lane), 0U);
 }
+
+Json Endpoint::wiring() const { return nullptr; }
 
 std::string link_ticket(const std::string& run_id, std::uint32_t link) {
   return fmt::format("{}{:0{}x}", run_id, link, ticket_digits);

@@ -32,6 +32,11 @@ struct Request {
   std::optional<unsigned> mtu;
   std::optional<unsigned> service_level;
   std::optional<unsigned> traffic_class;
+  std::optional<unsigned> qp_timeout;
+  std::optional<unsigned> retries;
+  std::optional<unsigned> pkey_index;
+  std::optional<unsigned> flow_label;
+  std::optional<unsigned> read_depth;
   std::optional<unsigned> depth;
   std::string post_api;  ///< "list", "extended", or empty for the device's best.
   Op op = Op::write;
@@ -40,6 +45,9 @@ struct Request {
   bool threaded = false;
   bool skips_signals = false;  ///< --signal-every is above 1.
   bool forbids_relaxed_ordering = false;
+  bool sleeps = false;          ///< The lanes must be able to wait for a completion event.
+  bool takes_less = false;      ///< `mtu` and `read_depth` are ceilings, not demands.
+  std::string verbs_only_flag;  ///< One of the flags given that only queue pairs can apply, if any.
 };
 
 struct Limits {
@@ -140,6 +148,8 @@ class Endpoint {
   /// What is in effect, read back where possible.
   [[nodiscard]] virtual Json settings() const = 0;
 
+  /// Both ends' LIDs, GIDs, queue pair numbers and keys, as the stock programs print them. Null where there are none.
+  [[nodiscard]] virtual Json wiring() const;
   /// Descriptors that become readable on a fault that no completion reports; `check_events` then throws it.
   [[nodiscard]] virtual std::vector<int> event_fds() const { return {}; }
   virtual void check_events() {}

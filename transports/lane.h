@@ -73,6 +73,12 @@ struct DiscardingSink {
   void on_control_done(std::uint32_t /*link*/) {}
 };
 
+/// A lane that can sleep, after a poll that found nothing, until a completion comes or a few milliseconds pass.
+template <class L>
+concept Sleeper = requires(L lane) {
+  lane.sleep();
+};
+
 /// Apart from `prepare`, nothing here allocates, locks or blocks. A busy transport takes fewer requests than it was
 /// offered, and the caller polls and tries again. A failure is thrown.
 template <class L>

@@ -5,6 +5,7 @@
 #include <map>
 
 #include "bench/control/protocol.h"
+#include "bench/control/recorder.h"
 #include "bench/control/service.h"
 #include "bench/control/supervisor.h"
 #include "bench/control/token.h"
@@ -19,115 +20,6 @@ namespace fabperf {
 namespace {
 
 using namespace std::chrono_literals;
-
-/// Puts one repetition's news from both workers into the document.
-class Recorder final : public Listener {
- public:
-  Recorder(const Plan& plan, unsigned repetition, Document& document, Audience& audience)
-      : plan_(plan), repetition_(repetition), document_(document), audience_(audience) {}
-
-  void on_news(Side from, const Json& news) override {
-    const auto end = static_cast<std::size_t>(from);
-    if (news.contains("machine")) {
-      document_.describe_end(end, news.at("machine"));
-    } else if (news.contains("warning")) {
-      warn(news.at("warning").get<Problem>());
-    } else if (news.contains("settings") && from == Side::client) {
-      document_.set_settings(case_of(news), news.at("settings"));
-      shown_until_s_ = 0;
-      audience_.on_case(case_of(news), repetition_);
-    } else if (news.contains("measured")) {
-      EndMeasurements& ends = unpaired_[case_of(news)];
-      ends.at(end) = news.at("measured").get<Measurement>();
-      if (ends[0] && ends[1]) {
-        flush();
-      }
-    }
-  }
-
-  void on_tick(const Board& board) override {
-    const auto index = board.open_case();
-    if (!index) {
-      return;
-    }
-    std::uint64_t messages = 0;
-    std::uint64_t slowest_ns = std::numeric_limits<std::uint64_t>::max();
-    for (unsigned lane = 0; lane < plan_.threads; ++lane) {
-      messages += board.lane(lane).flow.messages;
-      slowest_ns = std::min(slowest_ns, board.lane(lane).flow.elapsed_ns);
-    }
-    // With two directions, an interval is not known until the server has sent its half.
-    if (plan_.interval && !plan_.bidirectional) {
-      show_live_intervals(board, *index, slowest_ns);
-    }
-    const double share = plan_.iterations ? static_cast<double>(messages) /
-                                                static_cast<double>(*plan_.iterations * plan_.queue_pairs.value_or(1))
-                                          : to_seconds(Duration(slowest_ns)) / to_seconds(plan_.duration.value_or(1s));
-    audience_.on_progress(std::min(share, 1.0));
-  }
-
-  /// Records what has come, even from one end alone.
-  void flush() {
-    while (!unpaired_.empty()) {
-      const auto entry = unpaired_.extract(unpaired_.begin());
-      const Json figures = document_.add_repetition(entry.key(), entry.mapped());
-      if (figures.is_null()) {
-        continue;
-      }
-      for (const Json& interval : figures.at("intervals")) {
-        show_interval(interval);
-      }
-      audience_.on_repetition(entry.key(), figures);
-      for (const Problem& doubt :
-           suspicions(document_.identity(entry.key()), {&document_.machine(0), &document_.machine(1)},
-                      document_.settings(entry.key()), figures)) {
-        warn(doubt);
-      }
-    }
-  }
-
- private:
-  [[nodiscard]] std::size_t case_of(const Json& news) const {
-    const auto index = news.at("case").get<std::size_t>();
-    if (index >= document_.case_count()) {
-      throw protocol_error("it reported a case that the plan does not have");
-    }
-    return index;
-  }
-
-  void warn(const Problem& warning) {
-    if (document_.add_warning(warning)) {
-      audience_.on_warning(warning);
-    }
-  }
-
-  void show_interval(const Json& figures) {
-    const auto start_s = figures.at("start_s").get<double>();
-    const auto elapsed_s = figures.at("elapsed_s").get<double>();
-    if (plan_.interval && start_s + elapsed_s * 0.75 > shown_until_s_) {
-      shown_until_s_ = start_s + elapsed_s;
-      audience_.on_interval(figures);
-    }
-  }
-
-  void show_live_intervals(const Board& board, std::size_t index, std::uint64_t slowest_ns) {
-    const Flow flow = board.flow();
-    const std::uint64_t width = flow.series.width_ns();
-    const auto intervals = flow.series.intervals();
-    // An interval is final once it is too old to absorb the end of the run.
-    for (std::size_t row = 0;
-         row < intervals.size() && row * width + width * 3 / 2 <= slowest_ns && board.open_case() == index; ++row) {
-      show_interval(interval_figures(document_.identity(index), intervals[row], row * width, width));
-    }
-  }
-
-  const Plan& plan_;
-  unsigned repetition_;
-  Document& document_;
-  Audience& audience_;
-  std::map<std::size_t, EndMeasurements> unpaired_;
-  double shown_until_s_ = 0;
-};
 
 /// The control connection, to a server or to an other end that we start ourselves.
 class Control {
@@ -207,7 +99,7 @@ std::optional<Problem> run_repetitions(const Plan& plan, Channel& channel, Docum
     store.checkpoint(document.author());
     const Assignment assignment{plan, Side::client, new_run_id(), local_address(channel.fd())};
     channel.send({{"type", "run"}, {"run_id", assignment.run_id}, {"plan", plan_to_json(plan)}});
-    Recorder recorder(plan, repetition, document, audience);
+    Recorder recorder(plan, Side::client, repetition, document, audience);
     auto problem = supervise(assignment, channel, recorder);
     recorder.flush();
     if (problem) {
@@ -220,9 +112,9 @@ std::optional<Problem> run_repetitions(const Plan& plan, Channel& channel, Docum
 
 }  // namespace
 
-Document start_document(const Plan& plan, const std::vector<std::string>& command) {
+Document start_document(const Plan& plan, const std::vector<std::string>& command, Side own_side) {
   Document document(command, plan_to_json(plan), plan.repeat, plan.bidirectional ? 2 : 1);
-  document.describe_end(0, describe_host());
+  document.describe_end(static_cast<std::size_t>(own_side), describe_host());
   for (const std::uint64_t size : plan.sizes) {
     document.add_case(identify_case(plan, size));
   }

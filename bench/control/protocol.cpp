@@ -28,4 +28,18 @@ Json await_message(Channel& channel, Duration patience, const std::string& peer)
   }
 }
 
+void turn_away(Channel& peer, const Problem& problem) {
+  peer.send({{"type", "finished"}, {"problem", problem}});
+  const Deadline deadline = Steady::now() + std::chrono::seconds(1);
+  try {
+    while (!peer.closed() && Steady::now() < deadline) {
+      std::array input{peer.interest()};
+      wait_for(input, deadline);
+      static_cast<void>(peer.receive());
+    }
+  } catch (const Error&) {
+    // It is being turned away already.
+  }
+}
+
 }  // namespace fabperf

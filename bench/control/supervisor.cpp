@@ -39,8 +39,13 @@ int explanatory_power(const Problem& problem) {
 
 class Supervisor {
  public:
-  Supervisor(const Assignment& assignment, Channel& peer, Listener& listener)
-      : assignment_(assignment), timeout_(assignment.plan.timeout), peer_(peer), listener_(listener) {}
+  Supervisor(const Assignment& assignment, Channel* peer, Fd stock_socket, Listener& listener)
+      : assignment_(assignment),
+        timeout_(assignment.plan.timeout),
+        peer_(peer),
+        stock_socket_(std::move(stock_socket)),
+        listener_(listener),
+        peer_finished_(peer == nullptr) {}
 
   std::optional<Problem> run() {
     guarded([&] { start_worker(); });
@@ -48,7 +53,7 @@ class Supervisor {
       say_finished();
     }
     while (worker_ || (!peer_finished_ && Steady::now() < give_up_at_)) {
-      std::array fds{worker_ ? to_worker_->interest() : readable(-1), peer_finished_ ? readable(-1) : peer_.interest(),
+      std::array fds{worker_ ? to_worker_->interest() : readable(-1), peer_finished_ ? readable(-1) : peer_->interest(),
                      readable(problem_ ? -1 : signals::stop_fd())};
       wait_for(fds, std::min({next_tick_, abandon_at_, kill_at_, worker_ ? Deadline::max() : give_up_at_}));
       if (signals::stop_requested() && !problem_) {
@@ -58,7 +63,9 @@ class Supervisor {
       guarded([&] { hear_peer(); });
       guarded([&] { keep_time(); });
     }
-    peer_.flush(Steady::now() + time_for_last_words);
+    if (peer_ != nullptr) {
+      peer_->flush(Steady::now() + time_for_last_words);
+    }
     remove_shared_files();
     return problem_;
   }
@@ -80,15 +87,26 @@ class Supervisor {
 
   [[nodiscard]] std::string_view peer_name() const { return name_of(other(assignment_.side)); }
 
+  void tell_peer(const Json& message) {
+    if (peer_ != nullptr) {
+      peer_->send(message);
+    }
+  }
+
   void start_worker() {
     const Fd board_file = Board::create_file(assignment_.plan.threads);
     board_ = std::make_unique<Board>(board_file, assignment_.plan.threads);
     auto [ours, theirs] = socket_pair();
     to_worker_ = std::make_unique<Channel>(std::move(ours));
     to_worker_->send(assignment_to_json(assignment_));
+    std::vector descriptors{theirs.get(), board_file.get()};
+    // The worker gets the only copy, so that the peer sees it close when the worker goes.
+    const Fd stock_socket = std::move(stock_socket_);
+    if (stock_socket) {
+      descriptors.push_back(stock_socket.get());
+    }
     // Whatever a provider prints must not end up among the JSON.
-    worker_ = std::make_unique<Child>(std::vector<std::string>{worker_command},
-                                      std::vector{theirs.get(), board_file.get()}, Child::Output::to_stderr);
+    worker_ = std::make_unique<Child>(std::vector<std::string>{worker_command}, descriptors, Child::Output::to_stderr);
   }
 
   void consider(const Problem& problem) {
@@ -101,13 +119,13 @@ class Supervisor {
   }
 
   /// Asks the worker to end the case properly, which needs the peer's help.
-  void stop(const Problem& reason, bool tell_peer) {
+  void stop(const Problem& reason, bool pass_on) {
     if (problem_) {
       return;
     }
     consider(reason);
-    if (tell_peer) {
-      peer_.send({{"type", "stop"}, {"problem", reason}});
+    if (pass_on) {
+      tell_peer({{"type", "stop"}, {"problem", reason}});
     }
     Stop running = Stop::no;
     board_->stop().compare_exchange_strong(running, Stop::finish);
@@ -117,7 +135,7 @@ class Supervisor {
   void fail(const Problem& problem) {
     consider(problem);
     if (!finished_) {
-      peer_.send({{"type", "abort"}, {"problem", problem}});
+      tell_peer({{"type", "abort"}, {"problem", problem}});
     }
     abandon();
   }
@@ -150,7 +168,7 @@ class Supervisor {
   void relay_worker() {
     while (const auto message = to_worker_->receive()) {
       if (message->at("type") == "talk") {
-        peer_.send(*message);
+        tell_peer(*message);
       } else if (const Json& news = message->at("news"); news.contains("failed")) {
         fail(own(news.at("failed").get<Problem>()));
       } else {
@@ -181,19 +199,19 @@ class Supervisor {
 
   void say_finished() {
     finished_ = true;
-    peer_.send({{"type", "finished"}, {"problem", or_null(problem_)}});
+    tell_peer({{"type", "finished"}, {"problem", or_null(problem_)}});
   }
 
   void hear_peer() {
     while (!peer_finished_) {
-      const auto message = peer_.receive();
+      const auto message = peer_->receive();
       if (!message) {
         break;
       }
       heard_at_ = Steady::now();
       follow(*message);
     }
-    if (peer_.closed() && !peer_finished_) {
+    if (!peer_finished_ && peer_->closed()) {
       lose_peer("peer_lost", fmt::format("the {} went away: its control connection closed", peer_name()),
                 "it was killed, or its machine or the network failed; its own output may say more");
     }
@@ -249,10 +267,10 @@ class Supervisor {
   void tick(Deadline now) {
     const std::uint64_t progress = board_ ? board_->progress() : 0;
     if (!finished_) {
-      peer_.send({{"type", "heartbeat"}, {"progress", progress}});
+      tell_peer({{"type", "heartbeat"}, {"progress", progress}});
     }
     // The target of one-sided operations sees nothing move, so progress at either end counts.
-    if (progress + peer_progress_ != known_progress_) {
+    if (progress + peer_progress_ != known_progress_ || (board_ && board_->patient())) {
       known_progress_ = progress + peer_progress_;
       progressed_at_ = now;
     }
@@ -267,8 +285,11 @@ class Supervisor {
     } else if (now - progressed_at_ > timeout_) {
       throw peer_error(
           "timeout", fmt::format("no progress for {} while {}", format_duration(timeout_), board_->step()),
-          "the control connection works, so suspect the data path: the link, its MTU or a firewall. If it is "
-          "only slow, raise --timeout");
+          peer_ == nullptr
+              ? "a stock peer needs the same program and flags as this end, and says nothing when it freezes or dies. "
+                "If it is only slow, raise --timeout"
+              : "the control connection works, so suspect the data path: the link, its MTU or a firewall. If it is "
+                "only slow, raise --timeout");
     } else if (worker_) {
       listener_.on_tick(*board_);
     }
@@ -286,7 +307,8 @@ class Supervisor {
 
   const Assignment& assignment_;
   const Duration timeout_;
-  Channel& peer_;
+  Channel* peer_;  ///< Null with a stock peer.
+  Fd stock_socket_;
   Listener& listener_;
   std::unique_ptr<Board> board_;
   std::unique_ptr<Channel> to_worker_;
@@ -295,7 +317,7 @@ class Supervisor {
   std::optional<Problem> problem_;
   std::optional<std::size_t> last_reported_;
   bool finished_ = false;
-  bool peer_finished_ = false;
+  bool peer_finished_;
   std::uint64_t peer_progress_ = 0;
   std::uint64_t known_progress_ = 0;
 
@@ -309,6 +331,15 @@ class Supervisor {
 
 }  // namespace
 
+void Forwarder::on_news(Side from, const Json& news) {
+  if (from == side_) {
+    peer_.send({{"type", "report"}, {"news", news}});
+  }
+  if (keeper_ != nullptr) {
+    keeper_->on_news(from, news);
+  }
+}
+
 bool explains_better(const Problem& candidate, const Problem& known) {
   const auto rank = [](const Problem& problem) {
     return std::pair(explanatory_power(problem), problem.side == "client");
@@ -317,7 +348,11 @@ bool explains_better(const Problem& candidate, const Problem& known) {
 }
 
 std::optional<Problem> supervise(const Assignment& assignment, Channel& peer, Listener& listener) {
-  return Supervisor(assignment, peer, listener).run();
+  return Supervisor(assignment, &peer, Fd(), listener).run();
+}
+
+std::optional<Problem> supervise_with_stock_peer(const Assignment& assignment, Fd socket, Listener& listener) {
+  return Supervisor(assignment, nullptr, std::move(socket), listener).run();
 }
 
 }  // namespace fabperf

@@ -90,7 +90,8 @@ struct alignas(cache_line_bytes) LaneState {
   Worklist to_refill;
   std::uint64_t retired = 0;  ///< Over all links.
   std::uint64_t arrived = 0;
-  std::uint64_t awaited = 0;  ///< In a ping-pong: requests whose completion is still to come.
+  std::uint64_t awaited = 0;       ///< In a ping-pong: requests whose completion is still to come.
+  std::uint64_t largest_size = 0;  ///< Of the ping-pongs so far.
   std::uint32_t next_lead = 0;
   std::uint32_t next_follow = 0;
 

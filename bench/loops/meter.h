@@ -43,6 +43,15 @@ class Meter {
         start_(start),
         end_(extent.messages ? std::numeric_limits<std::uint64_t>::max() : start + clock.to_ticks(extent.duration)) {}
 
+  Meter(const Meter&) = delete;
+  Meter& operator=(const Meter&) = delete;
+
+  /// Also writes each sample to `log`, which must have room for them all.
+  void keep_samples_in(std::uint64_t* log) {
+    log_ = log;
+    log_step_ = 1;
+  }
+
   [[nodiscard]] std::uint64_t now() const { return clock_.ticks(); }
   [[nodiscard]] bool time_is_up(std::uint64_t now) const { return now >= end_; }
 
@@ -56,6 +65,8 @@ class Meter {
   void sample(std::uint64_t sent, std::uint64_t answered) {
     const std::uint64_t round_trip_ns = clock_.to_ns(answered - sent);
     flow_->round_trips.record(round_trip_ns);
+    *log_ = round_trip_ns;
+    log_ += log_step_;
     flow_->elapsed_ns = clock_.to_ns(answered - start_);
     flow_->series.at(flow_->elapsed_ns).record(round_trip_ns);
     ++flow_->messages;
@@ -69,6 +80,10 @@ class Meter {
   Clock clock_;
   std::uint64_t start_;
   std::uint64_t end_;
+  // Without a log, samples overwrite one word, which spares the loop a branch.
+  std::uint64_t unlogged_ = 0;
+  std::uint64_t* log_ = &unlogged_;
+  std::size_t log_step_ = 0;
 };
 
 }  // namespace fabperf

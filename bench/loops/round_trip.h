@@ -3,6 +3,7 @@
 #include <atomic>
 #include <limits>
 
+#include "bench/loops/idler.h"
 #include "bench/loops/ledger.h"
 #include "bench/loops/meter.h"
 #include "bench/loops/responder.h"
@@ -26,6 +27,7 @@ class RoundTrip {
         script_(script),
         state_(state),
         lifeline_(lifeline),
+        idler_(script),
         verifier_(script.side, script.work, script.layout, state.memory),
         ledger_(lane, script_, state, verifier_),
         responder_(lane, script_, state, verifier_) {}
@@ -36,12 +38,16 @@ class RoundTrip {
     for (std::uint32_t link = 0; link < script_.links; ++link) {
       state_.outbound[link].limit = std::numeric_limits<std::uint64_t>::max();
       if constexpr (Seen == Arrival::last_byte) {
-        // A new size puts the last byte where an earlier case left data.
-        last_byte(state_.memory.exposed, link) = 0;
+        // A new size may put the last byte where an earlier case left data. Anywhere else it is left alone, because a
+        // stock peer does not wait for us before it writes there.
+        if (script_.work.size <= state_.largest_size) {
+          last_byte(state_.memory.exposed, link) = 0;
+        }
         state_.inbound[link].mark = 0;
         state_.outbound[link].mark = 0;
       }
     }
+    state_.largest_size = std::max(state_.largest_size, script_.work.size);
     responder_.open();
     while (!responder_.service()) {
       serve();
@@ -50,13 +56,17 @@ class RoundTrip {
 
   /// One turn of echoing.
   void serve() {
-    poll();
+    const bool found = poll();
     echo();
     responder_.service();
+    if (!found) {
+      idler_.doze(lane_);
+    }
     static_cast<void>(check_in());
   }
 
   [[nodiscard]] Ledger<L>& ledger() { return ledger_; }
+  [[nodiscard]] Idler& idler() { return idler_; }
 
   void run(const Extent& extent, Meter& meter) {
     std::uint64_t left =
@@ -82,6 +92,24 @@ class RoundTrip {
       stopping_ = check_in();
     }
     settle();
+  }
+
+  /// A rally's first message waits for the peer to get started, so it is no sample. The end that moves second then
+  /// stays one arrival ahead, which makes each of its answers the start of a round trip.
+  void begin_rally() {
+    head_start_ = script_.moves_first ? 0 : 1;
+    if (script_.moves_first) {
+      await([&] { return try_post(0); });
+    }
+    await([&] { return has_answer(0); });
+  }
+
+  /// Gives the last answer, and sees it delivered.
+  void end_rally() {
+    if (!script_.moves_first) {
+      await([&] { return try_post(0); });
+    }
+    await([&] { return state_.awaited == 0; });
   }
 
   void on_retired(std::uint32_t link, std::uint32_t count) {
@@ -111,25 +139,25 @@ class RoundTrip {
     return *reinterpret_cast<std::uint8_t*>(buffer + script_.layout.offset_of(link, 0) + script_.work.size - 1);
   }
 
-  void poll() {
+  bool poll() {
     if constexpr (Seen == Arrival::last_byte) {
       // Polling an empty queue would only delay the sight of the byte. An occasional look still finds errors.
       if (!script_.needs_progress && state_.awaited == 0 && ++skipped_polls_ != 0) {
-        return;
+        return false;
       }
     }
-    lane_.poll(*this);
+    return lane_.poll(*this) != 0;
   }
 
   /// Spins until `ready`, serving the peer meanwhile.
   template <class Ready>
   void await(Ready ready) {
-    for (poll(); !ready(); poll()) {
+    for (bool found = poll(); !ready(); found = poll()) {
       echo();
       responder_.service();
       stopping_ = check_in();
-      if (script_.crowded) [[unlikely]] {
-        sched_yield();
+      if (idler_.active()) [[unlikely]] {
+        idler_.idle(lane_, !found);
       }
     }
   }
@@ -175,7 +203,7 @@ class RoundTrip {
       watch_last_byte(link);
     }
     const Outbound& out = state_.outbound[link];
-    return (Seen == Arrival::completion ? out.retired : state_.inbound[link].arrived) == out.posted;
+    return (Seen == Arrival::completion ? out.retired : state_.inbound[link].arrived - head_start_) == out.posted;
   }
 
   void echo() {
@@ -240,6 +268,8 @@ class RoundTrip {
   const Script script_;
   LaneState& state_;
   Lifeline lifeline_;
+  Idler idler_;
+  std::uint64_t head_start_ = 0;
   bool stopping_ = false;
   std::uint8_t skipped_polls_ = 0;
   std::optional<Deadline> patience_ends_;

@@ -33,7 +33,13 @@ Script::Script(const Plan& plan, const Tuning& tuning, const Traits& traits, Sid
       responds(plan.posts(other(own_side))),
       needs_progress(traits.needs_progress),
       // Only behind a window deep enough that the initiator has work for the whole of the rest.
-      rests(traits.polling_contends && case_depth >= 64) {
+      rests(traits.polling_contends && case_depth >= 64),
+      sleeps(plan.events),
+      listens(plan.listens(own_side)),
+      rallies(plan.rallies()),
+      // perftest's server makes the first write.
+      moves_first(own_side ==
+                  (plan.dialect == Dialect::perftest && plan.op == Op::write ? Side::server : Side::client)) {
   const auto led_by = [&](Side leader) -> LinkRange {
     if (plan.echoes() && plan.bidirectional) {
       return {leader == Side::client ? 0 : links / 2, links / 2};
@@ -41,7 +47,7 @@ Script::Script(const Plan& plan, const Tuning& tuning, const Traits& traits, Sid
     return {0, plan.measures(leader) ? links : 0};
   };
   leads = led_by(side);
-  if (plan.echoes()) {
+  if (plan.echoes() && !rallies) {
     follows = led_by(other(side));
   }
 }

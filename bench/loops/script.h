@@ -48,7 +48,11 @@ struct Script {
   bool streams;
   bool responds;  ///< The peer posts towards this end.
   bool needs_progress;
-  bool rests;            ///< As a target, it leaves the queue alone for a moment after a lean poll.
+  bool rests;    ///< As a target, it leaves the queue alone for a moment after a lean poll.
+  bool sleeps;   ///< It waits for completion events.
+  bool listens;  ///< It posts nothing, and times what arrives.
+  bool rallies;  ///< Both ends time the one ping-pong, and nothing but its count or its length ends it.
+  bool moves_first;
   bool crowded = false;  ///< Another poller shares this CPU, and gets it whenever this one is idle.
 
   /// Whether this end needs a polling thread at all. The target of plain one-sided verbs does not.

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <limits>
 
+#include "bench/loops/idler.h"
 #include "bench/loops/ledger.h"
 #include "bench/loops/meter.h"
 #include "bench/loops/responder.h"
@@ -19,6 +20,7 @@ class Stream {
         script_(script),
         state_(state),
         lifeline_(lifeline),
+        idler_(script),
         verifier_(script.side, script.work, script.layout, state.memory),
         ledger_(lane, script_, state, verifier_),
         responder_(lane, script_, state, verifier_) {}
@@ -35,7 +37,11 @@ class Stream {
   /// One turn as a target only.
   void serve() {
     constexpr std::uint32_t rich_poll = 32;
-    if (turn() < rich_poll && script_.rests) {
+    const std::uint32_t found = turn();
+    if (found == 0) {
+      idler_.doze(lane_);
+    }
+    if (found < rich_poll && script_.rests) {
       // Long enough for the initiator to post a few dozen small messages without a fight for the lock.
       const Deadline rested = Steady::now() + std::chrono::microseconds(4);
       while (Steady::now() < rested) {
@@ -45,6 +51,7 @@ class Stream {
   }
 
   [[nodiscard]] Ledger<L>& ledger() { return ledger_; }
+  [[nodiscard]] Idler& idler() { return idler_; }
 
   /// Sends for the extent, drains, and returns once every message is known to have arrived.
   void run(const Extent& extent, Meter& meter) {
@@ -115,8 +122,8 @@ class Stream {
       ++polls_;
       empty_polls_ += busy ? 0 : 1;
       // A guarded link is forever probing, which is no reason to keep the CPU from the peer that it waits for.
-      if ((Guarded || !busy) && script_.crowded) [[unlikely]] {
-        sched_yield();
+      if ((Guarded || !busy) && idler_.active()) [[unlikely]] {
+        idler_.idle(lane_, !busy);
       }
     }
     return false;
@@ -230,6 +237,7 @@ class Stream {
   const Script script_;
   LaneState& state_;
   Lifeline lifeline_;
+  Idler idler_;
   std::uint32_t unfinished_ = 0;
   std::uint64_t polls_ = 0;
   std::uint64_t empty_polls_ = 0;

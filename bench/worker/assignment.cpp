@@ -30,6 +30,11 @@ Request Assignment::request() const {
           .mtu = plan.mtu,
           .service_level = plan.service_level,
           .traffic_class = plan.traffic_class,
+          .qp_timeout = plan.qp_timeout,
+          .retries = plan.retries,
+          .pkey_index = plan.pkey_index,
+          .flow_label = plan.flow_label,
+          .read_depth = plan.read_depth,
           .depth = plan.depth,
           .post_api = plan.post_api,
           .op = plan.op,
@@ -37,7 +42,10 @@ Request Assignment::request() const {
           .verified = plan.verify,
           .threaded = plan.threads > 1,
           .skips_signals = plan.signal_every.value_or(1) > 1,
-          .forbids_relaxed_ordering = plan.no_relaxed_ordering};
+          .forbids_relaxed_ordering = plan.no_relaxed_ordering,
+          .sleeps = plan.events,
+          .takes_less = plan.drop_in,
+          .verbs_only_flag = verbs_only_flag(plan)};
 }
 
 std::string new_run_id() { return random_hex(run_id_bytes); }
@@ -54,12 +62,21 @@ Json assignment_to_json(const Assignment& assignment) {
   return {{"plan", plan_to_json(assignment.plan)},
           {"side", name_of(assignment.side)},
           {"run_id", assignment.run_id},
+          {"dialect", assignment.plan.dialect},
+          {"gigabits", assignment.manners.gigabits},
+          {"shows_peak", assignment.manners.shows_peak},
+          {"prefers_ipv6", assignment.manners.prefers_ipv6},
           {"control_address", assignment.control_address ? assignment.control_address->text() : ""}};
 }
 
 Assignment assignment_from_json(const Json& json) {
-  return {plan_from_json(json.at("plan")), json.at("side") == "client" ? Side::client : Side::server,
-          checked_run_id(json.at("run_id")), Address::parse(json.at("control_address").get<std::string>())};
+  Plan plan = plan_from_json(json.at("plan"));
+  json.at("dialect").get_to(plan.dialect);
+  return {plan,
+          json.at("side") == "client" ? Side::client : Side::server,
+          checked_run_id(json.at("run_id")),
+          Address::parse(json.at("control_address").get<std::string>()),
+          {json.at("gigabits").get<bool>(), json.at("shows_peak").get<bool>(), json.at("prefers_ipv6").get<bool>()}};
 }
 
 }  // namespace fabperf

@@ -8,12 +8,21 @@
 
 namespace fabperf {
 
+/// perftest's flags that change what it says to its peer.
+struct PerftestManners {
+  bool gigabits = false;
+  bool shows_peak = true;
+  bool prefers_ipv6 = false;
+};
+
 /// One end of one repetition.
 struct Assignment {
   Plan plan;
   Side side = Side::client;
   std::string run_id;
   std::optional<Address> control_address;  ///< This end's; empty when both ends are local.
+
+  PerftestManners manners;
 
   [[nodiscard]] Request request() const;
 };

@@ -21,6 +21,9 @@ std::uint64_t regions_of(const Plan& plan, Side side) {
 }
 
 const char* arrival_word(const Script& script) {
+  if (script.listens) {
+    return "receive";
+  }
   if (script.streams) {
     constexpr std::array words{"completion", "probe", "peer_count"};
     return words.at(static_cast<std::size_t>(script.rules.proof));
@@ -54,12 +57,14 @@ void Connection::wait(std::vector<int> fds) {
   }
   std::vector<pollfd> watched(fds.size());
   std::ranges::transform(fds, watched.begin(), readable);
+  watched.push_back(conversation_.lookout());
   // The supervisor holds the deadlines, and wakes us when one passes.
   wait_for(watched, Steady::now() + std::chrono::seconds(1));
   check();
   if (connected_) {
     endpoint_->check_events();
   }
+  conversation_.check_peer();
 }
 
 Json Connection::exchange(std::string_view topic, const Json& own) {
@@ -82,8 +87,11 @@ void Connection::establish(const std::vector<Backend>& available) {
   allocate();
   connect();
   describe();
-  if (assignment_.side == Side::client) {
+  if (assignment_.side == Side::client || plan_.has_stock_peer()) {
     explain_path();
+  }
+  if (plan_.drop_in) {
+    conversation_.report({{"wiring", endpoint_->wiring()}});
   }
 }
 
@@ -100,7 +108,7 @@ void Connection::open(const std::vector<Backend>& available) {
     backend_ = &find_backend(available, route_.transport);
   }
   step("reading the CPU topology");
-  placement_ = std::make_unique<Placement>(plan_.end(assignment_.side).cpus);
+  placement_ = std::make_unique<Placement>(plan_.end(assignment_.side).cpus, !plan_.no_pin);
   request.provider = route_.provider;
   endpoint_ = backend_->open(request, *this);
   location_ = endpoint_->location();
@@ -159,12 +167,45 @@ void Connection::allocate() {
     memory_.exposed = placement_->allocate(bytes, std::byte{0}, *this);
   }
   memory_.mailboxes = placement_->allocate(shape_.links() * sizeof(Mailbox), std::byte{0}, *this);
+  mark_pages();
+}
+
+void Connection::mark_pages() {
+  // The stock program sends back what it was sent, so the server's messages carry the marks too.
+  for (std::uint64_t offset = 0; plan_.marks_pages && memory_.local && memory_.exposed && offset < plan_.largest_size();
+       offset += page_bytes()) {
+    memory_.local->data()[offset] = std::byte{0};
+    memory_.exposed->data()[offset] = std::byte{0xff};
+  }
+}
+
+void Connection::check_page_marks() const {
+  const bool checks =
+      plan_.marks_pages && assignment_.side == Side::server && memory_.exposed && board_.stop() == Stop::no;
+  for (std::uint64_t offset = 0; checks && offset < plan_.largest_size(); offset += page_bytes()) {
+    if (memory_.exposed->data()[offset] != std::byte{0}) {
+      throw Error({Exit::corrupt,
+                   "corrupt_data",
+                   fmt::format("invalid data in page {}", offset / page_bytes()),
+                   "give the client -c and the same size too; if it has them, suspect the NIC, PCIe or memory",
+                   {}});
+    }
+  }
 }
 
 void Connection::connect() {
-  const Json peer_address = exchange("address", endpoint_->create(shape_, memory_));
+  Json own_address = endpoint_->create(shape_, memory_);
+  if (plan_.has_stock_peer()) {
+    own_address["keys"] = endpoint_->keys();
+  }
+  const Json peer_address = exchange("address", own_address);
+  if (plan_.has_stock_peer()) {
+    // Its one record holds the path, the address and the keys.
+    endpoint_->agree(peer_address.at("path"));
+    loopback_ = peer_address.at("loopback").get<bool>();
+  }
   endpoint_->connect(peer_address);
-  if (plan_.inline_bytes && endpoint_->inline_bytes() < shape_.inline_bytes) {
+  if (plan_.inline_bytes && !plan_.drop_in && endpoint_->inline_bytes() < shape_.inline_bytes) {
     throw machine_error("device_limit",
                         fmt::format("{} cannot send {} bytes inline", location_.name, shape_.inline_bytes),
                         fmt::format("--inline {} works", endpoint_->inline_bytes()));
@@ -237,6 +278,8 @@ Json Connection::settings_for(std::size_t case_index) const {
   settings.update({{"loopback", loopback_},
                    {"bidir", plan_.bidirectional},
                    {"verified", plan_.verify},
+                   {"events", plan_.events},
+                   {"pinned", !plan_.no_pin},
                    {"qps", or_null(plan_.queue_pairs)},
                    {"threads", plan_.threads},
                    {"depth", script.depth},
@@ -250,7 +293,8 @@ Json Connection::settings_for(std::size_t case_index) const {
                    {"remote_memory", "host"},
                    {"duration_s", seconds(plan_.duration)},
                    {"iters", or_null(plan_.iterations)},
-                   {"warmup_s", seconds(plan_.warmup)}});
+                   {"warmup_s", seconds(plan_.warmup)},
+                   {"cooldown_s", seconds(plan_.cooldown)}});
   return settings;
 }
 

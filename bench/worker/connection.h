@@ -33,6 +33,8 @@ class Connection final : public Pulse {
   /// Swaps with the peer while no thread is running.
   Json exchange(std::string_view topic, const Json& own);
   void warn(Problem warning) const;
+  /// Throws if the plan marks pages and the last message to reach the server lacks a mark.
+  void check_page_marks() const;
 
   [[nodiscard]] Script script_for(std::size_t case_index, std::size_t lane) const;
   [[nodiscard]] LaneMemory memory_of(std::size_t lane) const;
@@ -48,6 +50,7 @@ class Connection final : public Pulse {
   void open(const std::vector<Backend>& available);
   void agree();
   void allocate();
+  void mark_pages();
   void connect();
   void describe() const;
   void explain_path() const;

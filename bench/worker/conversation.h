@@ -3,6 +3,7 @@
 #include <functional>
 #include <string_view>
 
+#include "common/fd.h"
 #include "common/json_fwd.h"
 
 namespace fabperf {
@@ -21,6 +22,11 @@ class Conversation {
 
   /// Tells the user's end something for the result: see docs/protocol.md.
   virtual void report(const Json& news) = 0;
+
+  /// Where no supervisor watches the peer: what to wake up for between exchanges, and the check that then throws if
+  /// the peer has gone.
+  [[nodiscard]] virtual pollfd lookout() const { return readable(-1); }
+  virtual void check_peer() {}
 };
 
 }  // namespace fabperf

@@ -30,8 +30,7 @@ void Crew::start(const std::function<void(LaneJob&)>& run) {
 
 void Crew::cue(Stage stage) {
   for (const LaneJob& job : jobs_) {
-    const bool reports = stage == Stage::finish || (stage != Stage::pause && job.script.leads.count != 0);
-    reports_due_ += reports ? 1 : 0;
+    reports_due_ += job.has_part_in(stage) ? 1U : 0U;
   }
   cues_.stage.store(stage, std::memory_order_release);
 }

@@ -26,4 +26,14 @@ void check_arrivals(std::uint64_t arrived, std::uint64_t expected) {
   }
 }
 
+void accept_shortened(Flow& flow, const Extent& extent) {
+  if (Duration(flow.elapsed_ns) < extent.duration / 2) {
+    throw peer_error("flag_mismatch",
+                     fmt::format("the peer stopped after {:.2f} of the {:g} seconds to be measured",
+                                 to_seconds(Duration(flow.elapsed_ns)), to_seconds(extent.duration)),
+                     "a stock peer needs the same -D and -f");
+  }
+  flow.complete = true;
+}
+
 }  // namespace fabperf

@@ -11,7 +11,7 @@ namespace fabperf {
 
 /// The stages of a case, in order. A lane serves its peer through all of them, because some providers move data only
 /// while they are polled.
-enum class Stage : std::uint8_t { open, greet, warm_up, pause, measure, finish };
+enum class Stage : std::uint8_t { open, greet, warm_up, pause, measure, cool_down, finish };
 
 /// How the worker's main thread conducts its polling threads through a case.
 struct Cues {
@@ -41,21 +41,34 @@ struct LaneJob {
   Script script;
   Extent extent;
   Duration warmup;
+  Duration cooldown;
   Duration series_width;
   bool greets;
+  bool has_curtain;  ///< The peer stops by its own clock.
   Cues& cues;
   const Board& board;
   LaneState* state = nullptr;
 
-  std::uint64_t posted = 0;    ///< Out, with the report of the measuring stage.
-  std::uint64_t expected = 0;  ///< In, with the finishing stage: what the peer's lane has posted.
-  Interference interference;   ///< Out, at the end: what it suffered while measuring.
+  std::vector<std::uint64_t> samples_ns;  ///< Room for every sample, if they are to be kept.
+  std::uint64_t arrived_meanwhile = 0;    ///< Out: the peer's messages, while this lane measured its own.
+  std::uint64_t posted = 0;               ///< Out, with the report of the cool-down.
+  std::optional<std::uint64_t>
+      expected;               ///< In, with the finishing stage: what the peer's lane has posted, if it tells.
+  Interference interference;  ///< Out, at the end: what it suffered while measuring.
+
+  [[nodiscard]] bool has_part_in(Stage stage) const {
+    return stage == Stage::finish || (stage == Stage::measure && script.listens) ||
+           (stage != Stage::pause && script.leads.count != 0);
+  }
 
   void report() const {
     ++cues.reports;
     cues.bell.ring();
   }
 };
+
+/// For a flow that the peer's clock ended. Throws unless most of its time was measured.
+void accept_shortened(Flow& flow, const Extent& extent);
 
 /// Throws for a count that is not the peer's.
 void check_arrivals(std::uint64_t arrived, std::uint64_t expected);

@@ -20,6 +20,9 @@ template <class E>
   if constexpr (requires { E::ports(); }) {
     backend.ports = E::ports;
   }
+  if constexpr (requires { &E::turn_away_caller; }) {
+    backend.turn_away_caller = E::turn_away_caller;
+  }
   return backend;
 }
 

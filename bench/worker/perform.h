@@ -1,5 +1,7 @@
 #pragma once
 
+#include <memory>
+
 #include "bench/loops/variants.h"
 #include "bench/worker/lane_job.h"
 
@@ -14,6 +16,8 @@ class Performance {
   void run() {
     const bool leads = job_.script.leads.count != 0;
     loop_.open();
+    opened_at_ = Clock::get().ticks();
+    arrived_before_ = job_.state->arrived;
     job_.report();
     if (leads) {
       play(Stage::greet, [&] { greet(); });
@@ -23,14 +27,19 @@ class Performance {
     const Interference before = Interference::so_far();
     if (leads) {
       play(Stage::measure, [&] { measure(); });
+    } else if (job_.script.listens) {
+      play(Stage::measure, [&] { listen(); });
     } else {
       serve_until(Stage::finish);
     }
     job_.interference = Interference::so_far().since(before);
+    if (leads) {
+      play(Stage::cool_down, [&] { cool_down(); });
+    }
     serve_until(Stage::finish);
-    if (job_.script.streams && notifies(job_.script.work.op)) {
-      serve_while([&] { return job_.state->arrived < job_.expected; });
-      check_arrivals(job_.state->arrived, job_.expected);
+    if (job_.expected && job_.script.streams && notifies(job_.script.work.op)) {
+      serve_while([&] { return job_.state->arrived < *job_.expected; });
+      check_arrivals(job_.state->arrived, *job_.expected);
     }
   }
 
@@ -45,11 +54,15 @@ class Performance {
     }
   }
 
+  [[nodiscard]] static bool carries_traffic(Stage stage) {
+    return stage == Stage::warm_up || stage == Stage::measure || stage == Stage::cool_down;
+  }
+
   void serve_until(Stage awaited) {
     serve_while([&] {
       const Stage stage = job_.cues.stage.load(std::memory_order_acquire);
       // Between the stages that carry traffic, the processes that pass the cues along need a CPU more than we do.
-      if (stage != Stage::measure && stage != Stage::warm_up && stage < awaited) [[unlikely]] {
+      if (!carries_traffic(stage) && stage < awaited) [[unlikely]] {
         sched_yield();
       }
       return stage < awaited;
@@ -73,25 +86,69 @@ class Performance {
     }
   }
 
-  Flow& fresh_flow() {
-    Flow& flow = job_.board.lane(job_.index).flow;
+  [[nodiscard]] Flow& own_flow() const { return job_.board.lane(job_.index).flow; }
+  [[nodiscard]] bool stopping() const { return job_.board.stop().load(std::memory_order_relaxed) != Stop::no; }
+
+  Flow& freshen(Flow& flow) const {
     flow = Flow{};
     flow.series = Series(static_cast<std::uint64_t>(job_.series_width.count()));
     return flow;
   }
 
+  /// Comes before the case's first traffic, whichever stage that is in.
+  void begin() {
+    if (began_at_) {
+      return;
+    }
+    if constexpr (requires { loop_.begin_rally(); }) {
+      if (job_.script.rallies) {
+        loop_.begin_rally();
+      }
+    }
+    began_at_ = Steady::now();
+    if (job_.has_curtain) {
+      loop_.idler().drop_curtain_at(ends_at() + std::chrono::milliseconds(200));
+    }
+  }
+
+  [[nodiscard]] Deadline ends_at() const { return *began_at_ + job_.warmup + job_.extent.duration + job_.cooldown; }
+
+  void run_loop(const Extent& extent, Meter& meter) {
+    try {
+      if (!curtain_has_fallen_) {
+        loop_.run(extent, meter);
+      }
+    } catch (const Curtain&) {
+      curtain_has_fallen_ = true;
+    }
+  }
+
+  void run_unmeasured(Duration length, Flow& discarded) {
+    const Extent extent{std::nullopt, length};
+    begin();
+    Meter meter(freshen(discarded), Clock::get(), Clock::get().ticks(), extent);
+    run_loop(extent, meter);
+  }
+
   void warm_up() {
     if (job_.warmup > Duration(0)) {
-      const Extent extent{std::nullopt, job_.warmup};
-      Flow& discarded = fresh_flow();
-      Meter meter(discarded, Clock::get(), Clock::get().ticks(), extent);
-      loop_.run(extent, meter);
+      run_unmeasured(job_.warmup, own_flow());
     }
-    fresh_flow();
+    freshen(own_flow());
+  }
+
+  void cool_down() {
+    const Duration left = job_.has_curtain ? ends_at() - Steady::now() : job_.cooldown;
+    if (left > Duration(0) && !stopping()) {
+      run_unmeasured(left, *std::make_unique<Flow>());
+    }
+    job_.posted = job_.state->posted();
   }
 
   void measure() {
     const Clock& clock = Clock::get();
+    const std::uint64_t cued_at = clock.ticks();
+    begin();
     Duration late{};
     // The last thread to reach the line starts the clock for all.
     if (++job_.cues.at_start_line == job_.lanes) {
@@ -100,13 +157,73 @@ class Performance {
       serve_while([&] { return job_.cues.started_at == 0; });
       late = Steady::now().time_since_epoch() - Steady::duration(job_.cues.started_at);
     }
-    Meter meter(job_.board.lane(job_.index).flow, clock, clock.ticks() - clock.to_ticks(late), job_.extent);
-    loop_.run(job_.extent, meter);
-    job_.posted = job_.state->posted();
+    const std::uint64_t arrived = job_.state->arrived;
+    Extent extent = job_.extent;
+    const bool counted_rally = job_.script.rallies && extent.messages;
+    if (counted_rally) {
+      --*extent.messages;
+    }
+    Meter meter(own_flow(), clock, extent.messages == 0U ? cued_at : clock.ticks() - clock.to_ticks(late), extent);
+    if (!job_.samples_ns.empty()) {
+      meter.keep_samples_in(job_.samples_ns.data());
+    }
+    if (extent.messages == 0U) {
+      // A rally of one has nothing to show but its opening.
+      meter.sample(cued_at, clock.ticks());
+      own_flow().complete = own_flow().confirmed = true;
+    } else {
+      run_loop(extent, meter);
+    }
+    job_.arrived_meanwhile = job_.state->arrived - arrived;
+    if (curtain_has_fallen_) {
+      accept_shortened(own_flow(), extent);
+    }
+    if constexpr (requires { loop_.end_rally(); }) {
+      if (counted_rally && own_flow().complete) {
+        loop_.end_rally();
+      }
+    }
+  }
+
+  /// Times the peer's stream by its arrivals.
+  void listen() {
+    const Clock& clock = Clock::get();
+    const std::uint64_t& arrived = job_.state->arrived;
+    const std::uint64_t links = job_.script.links;
+    const std::uint64_t last = job_.extent.messages ? arrived_before_ + *job_.extent.messages * links
+                                                    : std::numeric_limits<std::uint64_t>::max();
+    serve_while([&] { return arrived == arrived_before_ && !stopping(); });
+    // What had queued up before the first look came at unknown times, so it is left out.
+    const std::uint64_t backlog_ends = std::min(last, arrived_before_ + links * job_.script.receive_slots);
+    std::uint64_t seen = arrived_before_;
+    serve_while([&] { return std::exchange(seen, arrived) != arrived && arrived < backlog_ends; });
+    const Deadline warm = Steady::now() + job_.warmup;
+    serve_while([&] { return Steady::now() < warm && !stopping(); });
+
+    // If that was all of it, time it from before the peer could start, which can only understate the rate.
+    const bool missed = arrived >= last;
+    const std::uint64_t first = missed ? arrived_before_ : arrived;
+    Flow& flow = freshen(own_flow());
+    Meter meter(flow, clock, missed ? opened_at_ : clock.ticks(), job_.extent);
+    flow.confirmed = true;
+    serve_while([&] {
+      const std::uint64_t now = meter.now();
+      if (arrived - first != flow.messages) {
+        meter.count(now, arrived - first);
+      }
+      return arrived < last && !meter.time_is_up(now) && !stopping();
+    });
+    if (!stopping()) {
+      accept_shortened(flow, job_.extent);
+    }
   }
 
   Loop& loop_;
   LaneJob& job_;
+  std::uint64_t opened_at_ = 0;
+  std::uint64_t arrived_before_ = 0;
+  std::optional<Deadline> began_at_;
+  bool curtain_has_fallen_ = false;
 };
 
 /// Runs a job on the calling thread.

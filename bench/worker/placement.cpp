@@ -32,7 +32,7 @@ std::string as_ranges(std::vector<unsigned> ids) {
 
 }  // namespace
 
-Placement::Placement(const std::vector<unsigned>& named) {
+Placement::Placement(const std::vector<unsigned>& named, bool pins) : pins_(pins) {
   for (const unsigned id : named) {
     const auto cpu = std::ranges::find(topology_.cpus(), id, &Cpu::id);
     if (cpu == topology_.cpus().end()) {
@@ -51,7 +51,7 @@ void Placement::settle_near(std::optional<unsigned> node, unsigned pollers) {
   if (pollers == 0 && !named_.empty()) {
     near = named_;
   }
-  if (!near.empty()) {
+  if (pins_ && !near.empty()) {
     topology_.confine_thread(ids_of(near));
   }
   for (unsigned lane = 0; lane < pollers && !named_.empty(); ++lane) {
@@ -65,6 +65,12 @@ void Placement::choose_cpus() {
   }
 }
 
+void Placement::pin_lane(std::size_t lane) const {
+  if (pins_) {
+    topology_.confine_thread({claims_.claimed().at(lane)});
+  }
+}
+
 std::shared_ptr<Buffer> Placement::allocate(std::uint64_t bytes, std::byte filling, Pulse& pulse) {
   auto buffer = std::make_shared<Buffer>(bytes);
   // With no NIC to be near, be near the thread.
@@ -72,7 +78,7 @@ std::shared_ptr<Buffer> Placement::allocate(std::uint64_t bytes, std::byte filli
   if (!node && !claims_.claimed().empty()) {
     node = node_of_cpu(claims_.claimed().front());
   }
-  if (node) {
+  if (node && pins_) {
     topology_.prefer_node(*buffer, *node);
   }
   constexpr std::uint64_t chunk = 16U << 20U;
@@ -87,7 +93,7 @@ std::shared_ptr<Buffer> Placement::allocate(std::uint64_t bytes, std::byte filli
 unsigned Placement::node_of_cpu(unsigned cpu) const { return std::ranges::find(topology_.cpus(), cpu, &Cpu::id)->node; }
 
 Json Placement::describe() const {
-  const std::vector<unsigned>& cpus = claims_.claimed();
+  const std::vector<unsigned> cpus = pins_ ? claims_.claimed() : std::vector<unsigned>();
   std::vector<unsigned> nodes(cpus.size());
   std::ranges::transform(cpus, nodes.begin(), [this](unsigned cpu) { return node_of_cpu(cpu); });
   return {{"cpus", cpus},

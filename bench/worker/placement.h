@@ -12,15 +12,16 @@ namespace fabperf {
 /// Where one end's threads and buffers go: near the NIC, and within what the process inherited.
 class Placement {
  public:
-  /// Throws if `named` has a CPU that this process may not use.
-  explicit Placement(const std::vector<unsigned>& named);
+  /// Throws if `named` has a CPU that this process may not use. Without `pins` nothing is moved, and CPUs are claimed
+  /// only to learn whether there are enough.
+  Placement(const std::vector<unsigned>& named, bool pins);
 
   /// Moves the calling thread near the NIC, so that the queues it creates are there too, and claims any named CPUs.
   /// Both ends do this before either chooses, so that a choice never takes a CPU that the other end was told to use.
   void settle_near(std::optional<unsigned> node, unsigned pollers);
   void choose_cpus();
 
-  void pin_lane(std::size_t lane) const { topology_.confine_thread({claims_.claimed().at(lane)}); }
+  void pin_lane(std::size_t lane) const;
   [[nodiscard]] bool crowded() const { return claims_.crowded(); }
 
   /// A buffer whose every page exists and holds `filling`.
@@ -37,6 +38,7 @@ class Placement {
   std::optional<unsigned> nic_node_;
   std::optional<unsigned> memory_node_;
   unsigned pollers_ = 0;
+  bool pins_;
 };
 
 /// Throws unless this machine can spare `bytes`.

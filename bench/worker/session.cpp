@@ -68,6 +68,7 @@ class CaseRun {
                   "use fewer --threads, widen --cpus or the CPU mask, or wait for other runs on this host"));
     }
     const bool greets = index_ == 0 && connection_.needs_greeting() && assignment_.side == Side::client;
+    const bool has_curtain = plan.has_stock_peer() && plan.duration && (plan.rallies() || notifies(plan.op));
     for (std::size_t lane = 0; lane < plan.threads; ++lane) {
       Script script = connection_.script_for(index_, lane);
       script.crowded = crowded;
@@ -77,10 +78,15 @@ class CaseRun {
                                 script,
                                 {plan.iterations, plan.duration.value_or(Duration(0))},
                                 plan.warmup,
+                                plan.cooldown,
                                 plan.series_width(),
                                 greets,
+                                has_curtain,
                                 crew_.cues(),
                                 board_});
+        if (plan.keeps_samples) {
+          crew_.jobs().back().samples_ns.resize(plan.iterations.value_or(0) * script.leads.count);
+        }
       }
     }
     crew_.start([&connection = connection_, &states](LaneJob& job) {
@@ -95,28 +101,52 @@ class CaseRun {
   }
 
   Measurement measure() {
-    const bool measures = assignment_.plan.measures(assignment_.side);
+    const Plan& plan = assignment_.plan;
+    const bool leads = plan.measures(assignment_.side);
+    const bool measures = leads || plan.listens(assignment_.side);
     const Measurement::Usage before = process_usage();
     board_.set_open_case(measures ? std::optional(index_) : std::nullopt);
     play(Stage::measure, "measuring");
-    Json posted = Json::array();
-    for (std::size_t lane = 0; lane < assignment_.plan.threads; ++lane) {
-      posted.push_back(measures ? crew_.jobs()[lane].posted : 0);
-    }
-    const Json peer = exchange("counts", {{"posted", std::move(posted)}});
     Measurement::Usage usage = process_usage();
+    if (leads) {
+      play(Stage::cool_down, "cooling down");
+    }
+    const Json peer = exchange("counts", own_counts(leads, measures));
+    // A target learns only now that the traffic has ended.
+    usage = measures ? usage : process_usage();
     usage.user_s -= before.user_s;
     usage.system_s -= before.system_s;
     for (LaneJob& job : crew_.jobs()) {
-      job.expected = peer.at("posted").at(job.index).get<std::uint64_t>();
+      if (!plan.has_stock_peer()) {
+        job.expected = peer.at("posted").at(job.index).get<std::uint64_t>();
+      }
     }
+    connection_.check_page_marks();
     play(Stage::finish, "counting the last arrivals");
     crew_.join();
     for (const LaneJob& job : crew_.jobs()) {
       usage.preemptions += job.interference.preemptions;
       usage.off_cpu_s = std::max(usage.off_cpu_s, to_seconds(job.interference.off_cpu));
     }
-    return {measures ? std::optional(board_.flow()) : std::nullopt, usage, {}};
+    Measurement measurement{measures ? std::optional(board_.flow()) : std::nullopt, usage, {}};
+    for (LaneJob& job : crew_.jobs()) {
+      job.samples_ns.resize(std::min<std::size_t>(job.samples_ns.size(), board_.lane(job.index).flow.messages));
+      std::ranges::copy(job.samples_ns, std::back_inserter(measurement.samples_ns));
+    }
+    return measurement;
+  }
+
+  [[nodiscard]] Json own_counts(bool leads, bool measures) {
+    Json counts = {{"posted", Json::array()}};
+    for (std::size_t lane = 0; lane < assignment_.plan.threads; ++lane) {
+      counts["posted"].push_back(leads ? crew_.jobs()[lane].posted : 0);
+    }
+    // perftest swaps its figures at this point.
+    if (measures && assignment_.plan.has_stock_peer()) {
+      counts["measured"] = Measurement{board_.flow(), {}, {}};
+      counts["arrived"] = crew_.jobs().front().arrived_meanwhile;
+    }
+    return counts;
   }
 
   void play(Stage stage, std::string_view doing) {

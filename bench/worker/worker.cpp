@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include "bench/loops/meter.h"
+#include "bench/stock/conversation.h"
 #include "bench/worker/session.h"
 #include "common/channel.h"
 #include "common/json.h"
@@ -73,7 +74,11 @@ void run_worker() {
     const Assignment assignment = assignment_from_json(*orders);
     const Board board(inherited_fd(1), assignment.plan.threads);
     RelayedConversation conversation(supervisor, assignment.side);
-    run_session(assignment, backends(), conversation, board);
+    if (assignment.plan.has_stock_peer()) {
+      run_session(assignment, backends(), *stock::converse(assignment, inherited_fd(2), board, conversation), board);
+    } else {
+      run_session(assignment, backends(), conversation, board);
+    }
   }
 }
 

@@ -6,16 +6,10 @@ import signal
 
 import pytest
 from driver import warning_codes
-from guest import changed, shell
+from guest import changed
 
 FAST = "--iters 20 --warmup 0"
-
-
-@pytest.fixture(autouse=True)
-def kernel_objects_are_released():
-    before = shell("rdma resource show")
-    yield
-    assert shell("rdma resource show") == before
+pytestmark = pytest.mark.usefixtures("kernel_objects_are_released")
 
 
 def test_with_no_flags_it_uses_the_nic(fabperf):

@@ -263,6 +263,9 @@ int ibv_modify_qp(ibv_qp* qp, ibv_qp_attr* attr, int attr_mask) {
   };
   take(IBV_QP_STATE, &ibv_qp_attr::qp_state);
   take(IBV_QP_ACCESS_FLAGS, &ibv_qp_attr::qp_access_flags);
+  take(IBV_QP_TIMEOUT, &ibv_qp_attr::timeout);
+  take(IBV_QP_RETRY_CNT, &ibv_qp_attr::retry_cnt);
+  take(IBV_QP_PKEY_INDEX, &ibv_qp_attr::pkey_index);
   take(IBV_QP_AV, &ibv_qp_attr::ah_attr);
   take(IBV_QP_PATH_MTU, &ibv_qp_attr::path_mtu);
   take(IBV_QP_DEST_QPN, &ibv_qp_attr::dest_qp_num);

@@ -14,7 +14,13 @@ import jsonschema
 ROOT = Path(__file__).resolve().parents[2]
 VALIDATOR = jsonschema.Draft7Validator(json.loads((ROOT / "results/result.schema.json").read_text()))
 # A bound on waiting, so that a hang fails a test. It is never a measure of speed.
-PATIENCE_S = 120
+PATIENCE_S = 40
+
+
+def sampled(every, few):
+    """The cases of a matrix that is too slow for every check: all of them only if FABPERF_THOROUGH is set."""
+    assert set(few) <= set(every)
+    return every if os.environ.get("FABPERF_THOROUGH") else few
 
 
 def wait_until(condition):
@@ -104,13 +110,14 @@ class Driver:
         self.env = {key: value for key, value in os.environ.items() if not re.match("XDG_|FABPERF_TOKEN|NO_COLOR", key)}
         self.env["HOME"] = str(folder)
 
-    def start(self, line, *words, env=(), before=(), save=True, **options):
+    def start(self, line, *words, env=(), before=(), save=True, program=None, **options):
         arguments = line.split() + [str(word) for word in words]
         result_file = self.folder / f"result-{len(self.processes)}.json"
         if save and arguments[:1] in (["bw"], ["lat"]) and "--json" not in arguments:
             arguments += ["--json", str(result_file)]
         options.setdefault("cwd", self.folder)
-        process = Process([*before, self.program, *arguments], result_file, env={**self.env, **dict(env)}, **options)
+        command = [*before, program or self.program, *arguments]
+        process = Process(command, result_file, env={**self.env, **dict(env)}, **options)
         self.processes.append(process)
         return process
 

@@ -36,10 +36,12 @@ std::string coloured(std::string_view text, int colour) {
 
 }  // namespace
 
-void print(std::string_view line) {
+void print(std::string_view line) { print_verbatim(printable(line) + "\n"); }
+
+void print_verbatim(std::string_view text) {
   clear_progress();
   if (!std::exchange(output_has_failed, true)) {
-    write_all(STDOUT_FILENO, printable(line) + "\n", "to standard output");
+    write_all(STDOUT_FILENO, text, "to standard output");
     output_has_failed = false;
   }
 }

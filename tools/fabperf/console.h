@@ -13,6 +13,8 @@ namespace fabperf::console {
 /// A line on standard output. Throws the first time that it cannot be written, and is silent after that.
 void print(std::string_view line);
 
+/// The same for text of our own making, which keeps its tabs and brings its own line ends.
+void print_verbatim(std::string_view text);
 /// A line on standard output that is dropped if it cannot be written at once, so that no reader can stall a server.
 void log(std::string_view line);
 

@@ -8,11 +8,14 @@
 #include "bench/backends.h"
 #include "bench/control/service.h"
 #include "bench/options.h"
+#include "bench/stock/meeting.h"
 #include "bench/worker/worker.h"
 #include "common/host.h"
 #include "common/text.h"
+#include "tools/drop_ins/drop_ins.h"
 #include "tools/fabperf/commands.h"
 #include "tools/fabperf/console.h"
+#include "tools/fabperf/manual.h"
 
 namespace fabperf {
 namespace {
@@ -27,6 +30,9 @@ class MeasureCommand {
                      "Where `fabperf serve` runs, as HOST or HOST:PORT. Default: start the other end here")
         ->type_name("");
     for (const Option& option : options()) {
+      if (option.group.empty()) {
+        continue;
+      }
       const std::string flag = "--" + option.name;
       CLI::Option* added =
           option.value_name.empty()
@@ -53,7 +59,7 @@ class MeasureCommand {
   [[nodiscard]] Exit run(const std::vector<std::string>& command) const {
     Plan plan(test_);
     for (const Option& option : options()) {
-      if (command_->count("--" + option.name) != 0) {
+      if (!option.group.empty() && command_->count("--" + option.name) != 0) {
         apply(option, plan, option.value_name.empty() ? "true" : texts_.at(option.name));
       }
     }
@@ -94,6 +100,9 @@ std::string help_hint(const CLI::App& app) {
   for (const CLI::App* command : app.get_subcommands([&](const CLI::App* /*any*/) { return chosen.empty(); })) {
     known.push_back(command->get_name());
   }
+  if (chosen.empty()) {
+    std::ranges::copy(drop_ins::names(), std::back_inserter(known));
+  }
   const auto nearest = nearest_word(word, known);
   const char* kind = chosen.empty() ? "unknown command" : "unexpected argument";
   throw usage_error(fmt::format("{} '{}'", is_flag ? "unknown flag" : kind, word),
@@ -132,6 +141,8 @@ bool parse(CLI::App& app, const std::vector<std::string>& command) {
 Exit run_command(const std::vector<std::string>& command) {
   CLI::App app("Bandwidth and latency benchmarks for RDMA fabrics.", "fabperf");
   app.set_version_flag("--version", version_text());
+  app.footer("The stock programs, each with its own flags and output: fabperf NAME --help\n  " +
+             join(drop_ins::names(), " "));
   app.allow_extras();
   app.require_subcommand(0, 1);
   app.get_formatter()->column_width(32);
@@ -158,6 +169,10 @@ Exit run_command(const std::vector<std::string>& command) {
           ->expected(0, 1)
           ->type_name("[FILE]");
 
+  if (command.size() == 3 && command[1] == manual_command) {
+    console::print_verbatim(command[2] == "fabperf" ? main_man_page(app) : drop_ins_man_page());
+    return Exit::ok;
+  }
   if (!parse(app, command)) {
     return Exit::ok;
   }
@@ -189,9 +204,19 @@ void prepare_process() {
 }
 
 Exit dispatch(const std::vector<std::string>& command) {
+  for (std::size_t word = 0; word < std::min<std::size_t>(command.size(), 2); ++word) {
+    const std::string program = word == 0 ? Path(command[0]).filename().string() : command[1];
+    if (const std::string name = drop_ins::recognise(program); !name.empty()) {
+      return static_cast<Exit>(drop_ins::run(name, command, word + 1));
+    }
+  }
   const std::string role = command.size() == 2 ? command[1] : "";
   if (role == worker_command) {
     run_worker();
+    return Exit::ok;
+  }
+  if (role == stock::lookout_command) {
+    stock::run_lookout();
     return Exit::ok;
   }
   if (role == local_service_command) {

@@ -13,17 +13,10 @@ namespace fabperf::libfabric {
 namespace {
 
 Matches load_and_discover(const Request& request, Pulse& pulse) {
-  const auto refuse_if = [](bool given, const char* flag) {
-    if (given) {
-      refuse_option(fmt::format("{} cannot be applied through libfabric", flag),
-                    "leave it out, or use --transport verbs");
-    }
-  };
-  refuse_if(request.gid_index.has_value(), "--gid-index");
-  refuse_if(request.mtu.has_value(), "--mtu");
-  refuse_if(request.service_level.has_value(), "--sl");
-  refuse_if(request.traffic_class.has_value(), "--tclass");
-  refuse_if(!request.post_api.empty(), "--post-api");
+  if (!request.verbs_only_flag.empty()) {
+    refuse_option(request.verbs_only_flag + " cannot be applied through libfabric",
+                  "leave it out, or use --transport verbs");
+  }
   pulse.step("loading libfabric");
   static_cast<void>(Library::get());
   pulse.step(fmt::format("looking for libfabric's {} provider", request.provider));

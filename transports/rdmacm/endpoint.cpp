@@ -39,6 +39,19 @@ Endpoint::Endpoint(const Request& request, Pulse& pulse) : DataPath(request, pul
 
 Json Endpoint::inventory() { return Json::object(); }
 
+void Endpoint::turn_away_caller(const Address& address, std::uint16_t port, Pulse& pulse) {
+  const Manager manager(pulse);
+  const Handle<rdma_cm_id> listener = manager.create_id();
+  check(rdma_bind_addr(listener.get(), SocketAddress(address, port).get()), "binding rdma_cm");
+  check(rdma_listen(listener.get(), 0), "listening with rdma_cm");
+  while (true) {
+    if (const Event event = manager.await_event(); event.type == RDMA_CM_EVENT_CONNECT_REQUEST) {
+      rdma_reject(event.id, nullptr, 0);
+      return;
+    }
+  }
+}
+
 Handle<rdma_cm_id> Endpoint::bound_id(const Address& address) const {
   Handle<rdma_cm_id> id = manager_.create_id();
   check(rdma_bind_addr(id.get(), SocketAddress(address, 0).get()), ("binding rdma_cm to " + address.text()).c_str());
@@ -71,7 +84,7 @@ void Endpoint::set_options(rdma_cm_id* id) const {
   }
   if (port().fabric != Fabric::iwarp) {
     // Kernels before 5.1 lack this option, and keep their own longer timeout.
-    std::uint8_t timeout = ack_timeout;
+    std::uint8_t timeout = ack_timeout();
     rdma_set_option(id, RDMA_OPTION_ID, RDMA_OPTION_ID_ACK_TIMEOUT, &timeout, sizeof timeout);
   }
 }
@@ -149,7 +162,7 @@ void Endpoint::dial(std::uint32_t link, std::uint16_t peer_port) {
   parameters.private_data_len = static_cast<std::uint8_t>(ticket.size());
   parameters.responder_resources = read_depths().incoming;
   parameters.initiator_depth = read_depths().outgoing;
-  parameters.retry_count = retry_count;
+  parameters.retry_count = retry_count();
   parameters.rnr_retry_count = rnr_retry_count;
   check(rdma_connect(id.get(), &parameters), ("connecting to " + peer).c_str());
   expect(RDMA_CM_EVENT_ESTABLISHED);
@@ -199,6 +212,10 @@ void Endpoint::check_chosen_path() const {
   require("--mtu", "mtu", request().mtu);
   require("--sl", "sl", request().service_level);
   require("--gid-index", "gid_index", request().gid_index);
+  require("--pkey-index", "pkey_index", request().pkey_index);
+  require("--flow-label", "flow_label", request().flow_label);
+  require("--qp-timeout", "qp_timeout", request().qp_timeout);
+  require("--retries", "retries", request().retries);
 }
 
 void Endpoint::disconnect() noexcept {

@@ -11,6 +11,8 @@ class Endpoint final : public verbs::DataPath {
   Endpoint(const Request& request, Pulse& pulse);
 
   [[nodiscard]] static Json inventory();
+  /// Returns once someone has tried to connect to this port through rdma_cm, and has been rejected.
+  static void turn_away_caller(const Address& address, std::uint16_t port, Pulse& pulse);
 
   [[nodiscard]] Json offer() const override;
   void agree(const Json& peer_offer) override;

@@ -87,6 +87,15 @@ void DataPath::agree_device(const Json& peer_offer) {
   }
   read_depths_ = {as_read_depth(std::min(device_.max_qp_init_rd_atom, peer_offer.at("reads_in").get<int>())),
                   as_read_depth(std::min(device_.max_qp_rd_atom, peer_offer.at("reads_out").get<int>()))};
+  if (const auto wanted = request_.read_depth) {
+    if (*wanted > read_depths_.outgoing && !request_.takes_less) {
+      throw machine_error(
+          "device_limit",
+          fmt::format("the two devices allow {} reads in flight, not {}", read_depths_.outgoing, *wanted),
+          "lower --read-depth");
+    }
+    read_depths_.outgoing = std::min(read_depths_.outgoing, static_cast<std::uint8_t>(*wanted));
+  }
 }
 
 Limits DataPath::limits() const {
@@ -134,6 +143,19 @@ Handle<ibv_mr> DataPath::register_buffer(const std::shared_ptr<Buffer>& buffer, 
   return own(created(region, action), "memory region", ibv_dereg_mr, {domain_, buffer});
 }
 
+Handle<ibv_cq> DataPath::create_completion_queue(std::uint32_t entries) const {
+  const std::string action = fmt::format("creating a completion queue of {} entries on {}", entries, port().device);
+  pulse_.step(action);
+  Handle<ibv_comp_channel> channel;
+  if (request_.sleeps) {
+    channel = own(created(ibv_create_comp_channel(context()), action), "completion channel", ibv_destroy_comp_channel,
+                  {context_});
+    make_nonblocking(channel->fd);
+  }
+  ibv_cq* queue = created(ibv_create_cq(context(), static_cast<int>(entries), nullptr, channel.get(), 0), action);
+  return own(queue, "completion queue", ibv_destroy_cq, {context_, channel});
+}
+
 void DataPath::create_queues(const Shape& shape, const Memory& memory) {
   shape_ = shape;
   // Some drivers refuse a queue pair with no receive queue.
@@ -153,12 +175,8 @@ void DataPath::create_queues(const Shape& shape, const Memory& memory) {
 
   for (const std::uint32_t links : shape.lane_links) {
     // A flush completes every request, signalled or not, and an overrun is fatal.
-    const std::uint32_t entries = links * (shape_.send_slots + shape_.receive_slots);
-    const std::string action = fmt::format("creating a completion queue of {} entries on {}", entries, port().device);
-    pulse_.step(action);
-    ibv_cq* queue = created(ibv_create_cq(context(), static_cast<int>(entries), nullptr, nullptr, 0), action);
-    lane_of_link_.insert(lane_of_link_.end(), links, completion_queues_.size());
-    completion_queues_.push_back(own(queue, "completion queue", ibv_destroy_cq, {context_}));
+    completion_queues_.push_back(create_completion_queue(links * (shape_.send_slots + shape_.receive_slots)));
+    lane_of_link_.insert(lane_of_link_.end(), links, completion_queues_.size() - 1);
   }
   queue_pairs_.resize(shape.links());
 }
@@ -228,6 +246,7 @@ void DataPath::create_queue_pair(std::uint32_t link, const MakeQueuePair& make) 
 Json DataPath::keys() const { return {{"exposed", region_keys(exposed_)}, {"mailboxes", region_keys(mailboxes_)}}; }
 
 void DataPath::attach(const Json& peer_keys) {
+  peer_exposed_ = peer_region(peer_keys.at("exposed"), 0);
   lanes_.reserve(shape_.lane_links.size());
   for (std::size_t lane = 0; lane < shape_.lane_links.size(); ++lane) {
     const std::uint32_t first = shape_.first_link(lane);
@@ -282,11 +301,13 @@ void DataPath::check_events() {
   }
 }
 
-ibv_qp_attr DataPath::read_back() const {
+ibv_qp_attr DataPath::read_back(std::size_t link) const {
   ibv_qp_attr attributes{};
   ibv_qp_init_attr initial{};
-  const int mask = IBV_QP_MAX_QP_RD_ATOMIC | (port().fabric == Fabric::iwarp ? 0 : IBV_QP_PATH_MTU | IBV_QP_AV);
-  check(ibv_query_qp(queue_pairs_.front().get(), &attributes, mask, &initial), "querying a queue pair");
+  constexpr int path = IBV_QP_PATH_MTU | IBV_QP_AV | IBV_QP_TIMEOUT | IBV_QP_RETRY_CNT | IBV_QP_PKEY_INDEX |
+                       IBV_QP_DEST_QPN | IBV_QP_SQ_PSN | IBV_QP_RQ_PSN;
+  const int mask = IBV_QP_MAX_QP_RD_ATOMIC | (port().fabric == Fabric::iwarp ? 0 : path);
+  check(ibv_query_qp(queue_pairs_.at(link).get(), &attributes, mask, &initial), "querying a queue pair");
   return attributes;
 }
 
@@ -308,8 +329,37 @@ Json DataPath::settings() const {
     settings["sl"] = actual.ah_attr.sl;
     settings["gid_index"] = global ? Json(actual.ah_attr.grh.sgid_index) : Json(nullptr);
     settings["tclass"] = global ? Json(actual.ah_attr.grh.traffic_class) : Json(nullptr);
+    settings["flow_label"] = global ? Json(actual.ah_attr.grh.flow_label) : Json(nullptr);
+    settings["pkey_index"] = actual.pkey_index;
+    settings["qp_timeout"] = actual.timeout;
+    settings["retries"] = actual.retry_cnt;
   }
   return settings;
+}
+
+Json DataPath::wiring() const {
+  const ibv_ah_attr route = read_back().ah_attr;
+  const Region exposed = local_region(exposed_, 0);
+  Json own = {{"lid", port_attributes_.lid},
+              {"reads", read_depths_.incoming},
+              {"key", exposed.key},
+              {"address", exposed.address}};
+  Json peer = {{"lid", route.dlid},
+               {"reads", read_depths_.outgoing},
+               {"key", peer_exposed_.key},
+               {"address", peer_exposed_.address}};
+  if (route.is_global != 0) {
+    Address gid;
+    std::ranges::copy(route.grh.dgid.raw, gid.bytes.begin());
+    peer["gid"] = gid.v6_text();
+    own["gid"] = describe().at("gid");
+  }
+  for (std::size_t link = 0; link < queue_pairs_.size(); ++link) {
+    const ibv_qp_attr actual = read_back(link);
+    own["queue_pairs"].push_back({queue_pairs_[link]->qp_num, actual.sq_psn});
+    peer["queue_pairs"].push_back({actual.dest_qp_num, actual.rq_psn});
+  }
+  return {{"local", std::move(own)}, {"remote", std::move(peer)}};
 }
 
 Json DataPath::describe() const {

@@ -23,6 +23,7 @@ class DataPath : public fabperf::Endpoint {
   [[nodiscard]] std::uint32_t inline_bytes() const override { return shape_.inline_bytes; }
   [[nodiscard]] bool writes_in_order() const override;
   [[nodiscard]] Json settings() const override;
+  [[nodiscard]] Json wiring() const override;
   [[nodiscard]] std::vector<int> event_fds() const override { return {context_->async_fd}; }
   void check_events() override;
 
@@ -37,8 +38,8 @@ class DataPath : public fabperf::Endpoint {
 
  protected:
   /// The InfiniBand timer codes that perftest uses, so that figures compare: 67 ms, 7 tries, 0.64 ms.
-  static constexpr std::uint8_t ack_timeout = 14;
-  static constexpr std::uint8_t retry_count = 7;
+  [[nodiscard]] std::uint8_t ack_timeout() const { return static_cast<std::uint8_t>(request_.qp_timeout.value_or(14)); }
+  [[nodiscard]] std::uint8_t retry_count() const { return static_cast<std::uint8_t>(request_.retries.value_or(7)); }
   static constexpr std::uint8_t min_rnr_timer = 12;
   /// For ever. A receiver that never comes is the supervisor's deadline to catch.
   static constexpr std::uint8_t rnr_retry_count = 7;
@@ -79,7 +80,8 @@ class DataPath : public fabperf::Endpoint {
   [[nodiscard]] Handle<ibv_mr> register_buffer(const std::shared_ptr<Buffer>& buffer, unsigned access) const;
   [[nodiscard]] Handle<ibv_qp> try_queue_pair(std::uint32_t link, const MakeQueuePair& make);
   [[nodiscard]] Handle<ibv_qp> find_first_queue_pair(std::uint32_t link, const MakeQueuePair& make);
-  [[nodiscard]] ibv_qp_attr read_back() const;
+  [[nodiscard]] Handle<ibv_cq> create_completion_queue(std::uint32_t entries) const;
+  [[nodiscard]] ibv_qp_attr read_back(std::size_t link = 0) const;
 
   Request request_;
   Pulse& pulse_;
@@ -90,6 +92,7 @@ class DataPath : public fabperf::Endpoint {
   Shape shape_;
   bool extended_ = false;
   std::uint64_t lane_bytes_ = 0;
+  Region peer_exposed_;
 
   Handle<ibv_context> context_;
   Handle<ibv_pd> domain_;

@@ -19,7 +19,7 @@ Endpoint::Endpoint(const Request& request, Pulse& pulse)
   }
   adopt(open_device(port().device));
   port_attributes_ = query_port(context(), port().number);
-  if (request.mtu && *request.mtu > bytes_of(port_attributes_.active_mtu)) {
+  if (request.mtu && !request.takes_less && *request.mtu > bytes_of(port_attributes_.active_mtu)) {
     refuse_option(fmt::format("--mtu {} is above the active MTU of {}, which is {}", *request.mtu, port().name(),
                               bytes_of(port_attributes_.active_mtu)),
                   "lower it or leave it out; on RoCE, 4096 needs an Ethernet MTU of 4200 or more");
@@ -36,14 +36,18 @@ Endpoint::Endpoint(const Request& request, Pulse& pulse)
 Json Endpoint::inventory() { return {{"ports", list_ports()}}; }
 
 bool Endpoint::wants_global_route() const {
-  // The traffic class lives in the global route header.
+  // The traffic class and the flow label live in the global route header.
   return port().fabric == Fabric::roce || (port_attributes_.flags & IBV_QPF_GRH_REQUIRED) != 0 || request().gid_index ||
-         request().traffic_class;
+         request().traffic_class || request().flow_label;
+}
+
+unsigned Endpoint::highest_mtu() const {
+  return std::min(bytes_of(port_attributes_.active_mtu), request().mtu.value_or(bytes_of(IBV_MTU_4096)));
 }
 
 Json Endpoint::offer() const {
   Json offer = offer_device();
-  offer["mtu"] = bytes_of(port_attributes_.active_mtu);
+  offer["mtu"] = highest_mtu();
   offer["lid"] = port_attributes_.lid;
   offer["global"] = wants_global_route();
   offer["gids"] = gids_;
@@ -52,15 +56,17 @@ Json Endpoint::offer() const {
 
 void Endpoint::agree(const Json& peer_offer) {
   agree_device(peer_offer);
-  const unsigned mtu = std::min({bytes_of(port_attributes_.active_mtu), peer_offer.at("mtu").get<unsigned>(),
-                                 request().mtu.value_or(bytes_of(IBV_MTU_4096))});
+  const unsigned mtu = std::min(highest_mtu(), peer_offer.at("mtu").get<unsigned>());
   mtu_ = static_cast<ibv_mtu>(std::bit_width(std::max(mtu, 256U) >> 8U));
   route_.port_num = static_cast<std::uint8_t>(port().number);
   route_.dlid = peer_offer.at("lid").get<std::uint16_t>();
   route_.sl = static_cast<std::uint8_t>(request().service_level.value_or(0));
   if (wants_global_route() || peer_offer.at("global").get<bool>()) {
     const Pairing pairing = pair_addresses(gids_, peer_offer.at("gids").get<std::vector<Candidate>>(), request().side);
+    // A stock peer's GID comes only after it has been told ours, which must then stand.
+    gids_ = {pairing.own};
     route_.is_global = 1;
+    route_.grh.flow_label = request().flow_label.value_or(0);
     route_.grh.sgid_index = static_cast<std::uint8_t>(pairing.own.index);
     std::ranges::copy(pairing.peer.address.bytes, std::begin(route_.grh.dgid.raw));
     route_.grh.hop_limit = 255;
@@ -79,14 +85,20 @@ Json Endpoint::create(const Shape& shape, const Memory& memory) {
     initialise(queue_pairs()[link].get());
     numbers.push_back(queue_pairs()[link]->qp_num);
   }
-  return {{"queue_pairs", std::move(numbers)}, {"first_sequence", first_sequence_}};
+  Json address = {{"queue_pairs", std::move(numbers)}, {"first_sequence", first_sequence_}};
+  if (route_.is_global != 0) {
+    address["gid"] = gids_.front();
+  }
+  return address;
 }
 
 void Endpoint::connect(const Json& peer_address) {
+  // perftest starts each queue pair at a number of its own.
+  const Json& sequence = peer_address.at("first_sequence");
   for (std::size_t link = 0; link < queue_pairs().size(); ++link) {
     pulse().step("connecting a queue pair on " + port().name());
     ready_to_receive(queue_pairs()[link].get(), peer_address.at("queue_pairs").at(link).get<std::uint32_t>(),
-                     peer_address.at("first_sequence").get<std::uint32_t>());
+                     (sequence.is_array() ? sequence.at(link) : sequence).get<std::uint32_t>());
     ready_to_send(queue_pairs()[link].get());
   }
 }
@@ -95,6 +107,7 @@ void Endpoint::initialise(ibv_qp* queue_pair) const {
   ibv_qp_attr attributes{};
   attributes.qp_state = IBV_QPS_INIT;
   attributes.port_num = route_.port_num;
+  attributes.pkey_index = static_cast<std::uint16_t>(request().pkey_index.value_or(0));
   attributes.qp_access_flags = remote_access();
   check(ibv_modify_qp(queue_pair, &attributes, IBV_QP_STATE | IBV_QP_PKEY_INDEX | IBV_QP_PORT | IBV_QP_ACCESS_FLAGS),
         "initialising a queue pair");
@@ -128,8 +141,8 @@ void Endpoint::ready_to_send(ibv_qp* queue_pair) const {
   ibv_qp_attr attributes{};
   attributes.qp_state = IBV_QPS_RTS;
   attributes.sq_psn = first_sequence_;
-  attributes.timeout = ack_timeout;
-  attributes.retry_cnt = retry_count;
+  attributes.timeout = ack_timeout();
+  attributes.retry_cnt = retry_count();
   attributes.rnr_retry = rnr_retry_count;
   attributes.max_rd_atomic = read_depths().outgoing;
   check(ibv_modify_qp(queue_pair, &attributes,

@@ -20,6 +20,7 @@ class Endpoint final : public DataPath {
 
  private:
   [[nodiscard]] bool wants_global_route() const;
+  [[nodiscard]] unsigned highest_mtu() const;
   void initialise(ibv_qp* queue_pair) const;
   void ready_to_receive(ibv_qp* queue_pair, std::uint32_t peer_number, std::uint32_t peer_sequence) const;
   void ready_to_send(ibv_qp* queue_pair) const;

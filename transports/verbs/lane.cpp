@@ -61,6 +61,24 @@ bool Lane::announce(std::uint32_t link) {
   return true;
 }
 
+void Lane::sleep() {
+  // A completion that came before the arming raises no event, so the caller has to poll once more first.
+  if (!std::exchange(armed_, true)) {
+    if (const int status = ibv_req_notify_cq(parts_.completions, 0); status != 0) {
+      fail_to_poll(status);
+    }
+    return;
+  }
+  std::array channel{readable(parts_.completions->channel->fd)};
+  wait_for(channel, Steady::now() + std::chrono::milliseconds(10));
+  ibv_cq* queue = nullptr;
+  void* context = nullptr;
+  if (channel[0].revents != 0 && ibv_get_cq_event(parts_.completions->channel, &queue, &context) == 0) {
+    ibv_ack_cq_events(queue, 1);
+    armed_ = false;
+  }
+}
+
 void Lane::post_control(std::uint32_t link, ibv_wr_opcode opcode, std::size_t own_note, std::size_t peer_note) {
   const std::uint64_t mailbox = link * sizeof(Mailbox);
   ibv_sge piece{parts_.mailboxes.address + mailbox + own_note, sizeof(Note), parts_.mailboxes.key};

@@ -84,6 +84,7 @@ class alignas(cache_line_bytes) Lane {
 
   bool probe(std::uint32_t link);
   bool announce(std::uint32_t link);
+  void sleep();
 
  protected:
   /// Marks the burst's signalled requests for as long as it takes `hand_over` to post their chain.
@@ -139,6 +140,7 @@ class alignas(cache_line_bytes) Lane {
   Chains<ibv_send_wr> sends_;
   Chains<ibv_recv_wr> receives_;
   ibv_send_wr* refused_ = nullptr;
+  bool armed_ = false;
   /// Enough to amortise a poll, and few enough that the queue is topped up again before it runs dry.
   std::array<ibv_wc, 32> polled_{};
 };

@@ -1,0 +1,54 @@
+#pragma once
+
+#include <map>
+
+#include "bench/control/supervisor.h"
+#include "results/document.h"
+
+namespace fabperf {
+
+/// Shows a run as it goes. Anything that it throws ends the run.
+class Audience {
+ public:
+  virtual ~Audience() = default;
+  virtual void on_waiting(const std::string& /*reason*/) {}
+  virtual void on_warning(const Problem& /*warning*/) {}
+  /// The case's settings are now in the document.
+  virtual void on_case(std::size_t index, unsigned repetition) = 0;
+  /// `share` is how much of the current case has been measured, from 0 to 1.
+  virtual void on_progress(double /*share*/) {}
+  /// Only when the plan asks for intervals, and each once.
+  virtual void on_interval(const Json& /*figures*/) {}
+  virtual void on_repetition(std::size_t index, const Json& figures) = 0;
+  /// Everything that a worker reports, before it is recorded.
+  virtual void on_news(Side /*from*/, const Json& /*news*/) {}
+};
+
+/// Puts one repetition's news from both workers into the document that the end `keeper` keeps.
+class Recorder final : public Listener {
+ public:
+  Recorder(const Plan& plan, Side keeper, unsigned repetition, Document& document, Audience& audience)
+      : plan_(plan), keeper_(keeper), repetition_(repetition), document_(document), audience_(audience) {}
+
+  void on_news(Side from, const Json& news) override;
+  void on_tick(const Board& board) override;
+  /// Records what has come, even from one end alone.
+  void flush();
+
+ private:
+  [[nodiscard]] std::size_t case_of(const Json& news) const;
+  void take_stock_totals(std::size_t index, const Json& totals);
+  void warn(const Problem& warning);
+  void show_interval(const Json& figures);
+  void show_live_intervals(const Board& board, std::size_t index, std::uint64_t slowest_ns);
+
+  const Plan& plan_;
+  Side keeper_;
+  unsigned repetition_;
+  Document& document_;
+  Audience& audience_;
+  std::map<std::size_t, EndMeasurements> unpaired_;
+  double shown_until_s_ = 0;
+};
+
+}  // namespace fabperf

@@ -1,0 +1,83 @@
+"""Runs pairs of drop-in and stock programs, and reads their output as shell scripts do: by field position."""
+
+import re
+import shutil
+import socket
+
+from driver import load, read_proc, wait_until
+
+OURS, STOCK = "ours", "stock"
+MIXED = [(OURS, STOCK), (STOCK, OURS)]
+
+
+def free_port():
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        return probe.getsockname()[1]
+
+
+def is_listening(port):
+    tables = read_proc("self", "net/tcp") + read_proc("self", "net/tcp6")
+    return re.search(rf":{port:04X} 0+:0000 0A", tables)
+
+
+def rows(process):
+    return [line.split() for line in process.out.splitlines() if re.fullmatch(r" \d+(\s+[\d.]+)+\s*", line)]
+
+
+def shape(text):
+    """What is left of an output once its figures are gone."""
+    lines = [re.sub(r"0x[0-9a-f]+|\d+(\.\d+)?|\bON\b|\bOFF\b", "#", line).split() for line in text.splitlines()]
+    # perftest's remarks about this machine's CPU, and the rule over its remark about Soft-RoCE.
+    lines = lines[1:] if lines[1] in ([], lines[0]) and lines[0] else lines
+    return [line for line in lines if line[:1] not in (["WARNING:"], ["Conflicting"])]
+
+
+class Pair:
+    """A server and its client. Each of `kinds` is OURS or STOCK; `host` is also the address that ours listens on."""
+
+    def __init__(self, fabperf, kinds, line, host="127.0.0.1", server_flags="", client_flags="", **options):
+        self.fabperf, self.kinds, self.host, self.options = fabperf, kinds, host, options
+        self.name, *self.flags = line.split()
+        self.port = free_port()
+        binds = self.name.startswith("ib_") and "rdma" not in self.name and kinds[0] == OURS
+        self.server = self.launch(0, f"{server_flags} {'--bind_source_ip ' + host if binds else ''}")
+        wait_until(lambda: is_listening(self.port) or self.server.popen.poll() is not None)
+        if client_flags is not None:
+            self.client = self.launch(1, f"{client_flags} {host}")
+
+    def launch(self, end, more):
+        words = [*self.flags, *more.split(), "-p", self.port]
+        state = self.fabperf.folder / f"state-{len(self.fabperf.processes)}"
+        options = {**self.options, "env": {**self.options.get("env", {}), "XDG_STATE_HOME": str(state)}}
+        if self.kinds[end] == OURS:
+            process = self.fabperf.start(self.name, *words, **options)
+        else:
+            options["env"].setdefault("LD_PRELOAD", str(self.fabperf.program.parent / "libsteady_clock.so"))
+            quiet = ["-F"] if self.name.startswith("ib_") else []
+            process = self.fabperf.start("-oL", shutil.which(self.name), *quiet, *words, program="stdbuf", **options)
+        process.saved = lambda: load(next(state.glob("fabperf/runs/*.json")).read_text())
+        return process
+
+    @property
+    def ours(self):
+        return self.server if self.kinds[0] == OURS else self.client
+
+    @property
+    def stock(self):
+        return self.server if self.kinds[0] == STOCK else self.client
+
+    def finish(self, expect=0):
+        self.client.finish(expect)
+        self.server.finish(expect)
+        for kind, process in zip(self.kinds, (self.server, self.client)):
+            assert kind == STOCK or expect != 0 or process.err == ""
+        return self
+
+    def finish_failed(self):
+        """Ours must end by itself. A stock program may hang for ever, so it is killed."""
+        self.ours.finish(1)
+        self.stock.popen.kill()
+        self.stock.finish(None)
+        assert rows(self.ours) == [] and "hint:" in self.ours.err
+        return self.ours.saved()["error"]

@@ -1,0 +1,314 @@
+#include <fcntl.h>
+#include <fmt/format.h>
+#include <unistd.h>
+
+#include "common/files.h"
+#include "common/text.h"
+#include "tools/drop_ins/perftest_output.h"
+#include "tools/fabperf/console.h"
+
+namespace fabperf::drop_ins {
+namespace {
+
+/// The rest of perftest's flags, from 6.06 to 6.29.
+constexpr const char* other_flags =
+    "a,all b,bidirectional q,qp= e,events X,vector= I,inline_size= o,outs= r,rx-depth= l,post_list= Q,cq-mod= N,noPeak "
+    "A,atomic_type= C,report-cycles H,report-histogrm U,report-unsorted w,limit_bw= y,limit_msgrate= report-both "
+    "g,mcg z,comm_rdma_cm L,hop_limit= M,MGID= O,dualport B,source_mac= E,dest_mac= J,dest_ip= K,dest_port= "
+    "k,source_port= "
+    "Y,ethertype= Z,server P,client v,mac_fwd G,use_rss W,report-counters= force-link= remote_mac= local_mac= "
+    "remote_ip= "
+    "local_ip= remote_port= local_port= run_infinitely use-srq no_lock use-null-mr reversed inline_recv= tcp "
+    "burst_size= "
+    "typical_pkt_size= rate_limit= rate_limit_type= rate_units= cpu_util latency_gap= dont_xchg_versions "
+    "payload_file_path= use_cuda= use_cuda_bus_id= use_cuda_dmabuf use_cuda_pcie_mapping use_data_direct "
+    "cuda_mem_type= "
+    "use_musa= use_musa_bus_id= use_musa_dmabuf use_musa_pcie_mapping use_rocm= use_rocm_dmabuf use_neuron= "
+    "use_neuron_dmabuf use_hl= use_mlu= use_mlu_dmabuf use_opencl= opencl_platform_id= use_ib_dm_dmabuf gpu_touch= "
+    "mmap= "
+    "mmap-offset= raw_ipv6 report-per-port odp use_hugepages promiscuous sniffer raw_mcast mr_per_qp dlid= "
+    "wait_destroy= "
+    "flows= flows_burst= reply_every= vlan_en vlan_pcp= recv_post_list= aes_xts encrypt_on_tx sig_before "
+    "aes_block_size= "
+    "kek_path= credentials_path= data_enc_keys_number= data_enc_key_app_path= log_dci_streams= log_active_dci_streams= "
+    "use_ooo congest_type= write_with_imm send_with_imm no_enhanced_reorder unsolicited_write connectionless cqe_poll= "
+    "tph_mem= cpu_id= ph= sig_offload data_validation data_validation_debug pin_cores= numa_node=";
+
+double threshold(const std::string& text) {
+  char* end = nullptr;
+  const double value = std::strtod(text.c_str(), &end);
+  if (text.empty() || *end != '\0' || !(value >= 0)) {
+    throw usage_error(fmt::format("'{}' is not a number", text), "give one in the unit of the table");
+  }
+  return value;
+}
+
+class Perftest final : public Program {
+ public:
+  Perftest(Test test, Op op) : Program(test, op) {
+    job().dialect = Dialect::perftest;
+    declare_path();
+    declare_work();
+    declare_queues();
+    declare_output();
+    refuse(other_flags);
+  }
+
+  void clear_old_results() const override { write_json(""); }
+
+  void settle() override {
+    if (has_tos_ && !job().uses_rdma_cm()) {
+      throw usage_error("-T needs -R", "add -R, or use --tclass");
+    }
+    settle_length();
+    settle_queues();
+    plan().keeps_samples = how_.sorted_samples || how_.unsorted_samples;
+    job().manners.gigabits = how_.gigabits;
+    job().manners.shows_peak = shows_peak(plan(), how_);
+  }
+
+  void on_listening() const override {
+    print_preface();
+    if (how_.only.empty()) {
+      console::print_verbatim(fmt::format("\n{0:*<36}\n* Waiting for client to connect... *\n{0:*<36}\n", ""));
+    }
+  }
+
+  void on_connected(const View& view) const override {
+    if (view.side == Side::client) {
+      print_preface();
+    }
+    console::print_verbatim(perftest_heading(view, how_));
+  }
+
+  void on_success(const View& view) const override {
+    const PerftestResults results = perftest_results(view, how_);
+    if (results.lowest_bandwidth < least_bandwidth_ || results.lowest_message_rate < least_message_rate_) {
+      const bool is_bandwidth = results.lowest_bandwidth < least_bandwidth_;
+      throw Error({Exit::missed,
+                   "mark_missed",
+                   fmt::format("the {} was {:g}, below the limit of {:g}", is_bandwidth ? "bandwidth" : "message rate",
+                               is_bandwidth ? results.lowest_bandwidth : results.lowest_message_rate,
+                               is_bandwidth ? least_bandwidth_ : least_message_rate_),
+                   "",
+                   {}});
+    }
+    try {
+      if (!results.json.empty()) {
+        write_json(results.json);
+      }
+      console::print_verbatim(results.text);
+    } catch (const Error&) {
+      write_json("");
+      throw;
+    }
+  }
+
+ private:
+  void print_preface() const {
+    if (moderation_follows_list_) {
+      console::print("Post List requested - CQ moderation will be the size of the post list");
+    }
+  }
+
+  void declare_path() {
+    const auto only_rc = [](const std::string& type) {
+      if (lower(type) != "rc") {
+        throw usage_error(fmt::format("{} is not supported by fabperf's version of this program", type),
+                          "use RC, or the stock program");
+      }
+    };
+    const auto bind = [this](const std::string& text) {
+      if (!Address::parse(text)) {
+        throw usage_error(fmt::format("'{}' is not an IP address", text), "give one of this machine's");
+      }
+      job().own_address = text;
+    };
+    const auto set_tos = [this](const std::string& text) {
+      plan().traffic_class = stock_number(text, 0, 255);
+      has_tos_ = true;
+    };
+    add('c', "connection", "<RC>", "Queue pair type (default RC)", only_rc, "--qp-type");
+    add_rdma_cm('R', "rdma_cm");
+    pass('x', "gid-index", "<index>", "GID of the local port (default: none on InfiniBand, chosen on RoCE)",
+         "gid-index");
+    pass('m', "mtu", "<mtu>", "Highest path MTU, 256 to 4096 (default: the port's)", "mtu");
+    pass('S', "sl", "<sl>", "Service level (default 0)", "sl");
+    add('T', "tos", "<tos value>", "Type of service, with -R", set_tos);
+    pass(0, "tclass", "<value>", "Traffic class in the global route header", "tclass");
+    pass(0, "flow_label", "<value>", "Flow label in the global route header", "flow-label");
+    pass(0, "pkey_index", "<pkey index>", "Partition key (default 0)", "pkey-index");
+    pass('u', "qp-timeout", "<timeout>", "Resend after 4 us times 2 to this power (default 14)", "qp-timeout");
+    pass(0, "retry_count", "<value>", "Resends before a queue pair fails (default 7)", "retries");
+    add(0, "bind_source_ip", "<ip>", "This end's address for the connection", bind);
+    add('j', "source_ip", "<ip>", "The same, under its older name", bind);
+    add_switch(0, "ipv6", "Prefer an IPv6 GID", job().manners.prefers_ipv6);
+  }
+
+  void declare_work() {
+    const bool streams = plan().streams();
+    add_size(is_atomic(plan().op) ? atomic_bytes : (streams ? 65536 : 2));
+    add_iterations(5, streams && plan().op == Op::write ? 5000 : 1000);
+    if (is_atomic(plan().op)) {
+      add('A', "atomic_type", "<type>", "FETCH_AND_ADD (default) or CMP_AND_SWAP",
+          [this](const std::string& type) { plan().op = atomic_named(type); });
+    } else {
+      add_switch('a', "all", "Every power of two from 2 bytes to 8 MiB", sweeps_);
+    }
+    add(
+        'D', "duration", "<seconds>", "Run for this long, and measure all but the margins",
+        [this](const std::string& text) { seconds_ = stock_number(text, 1, 31'536'000); }, "--duration");
+    add('f', "margin", "<seconds>", "Unmeasured time at each end of -D (default: a quarter of it, rounded down)",
+        [this](const std::string& text) { margin_ = stock_number(text, 0, 31'536'000); });
+    add_switch(0, "perform_warm_up", "Before a count of writes, reads or atomics, send a queue of them unmeasured",
+               warms_up_);
+    if (streams) {
+      pass('b', "bidirectional", "", "Run in both directions at once, and add them", "bidir");
+    }
+    if (plan().op != Op::write) {
+      pass('e', "events", "", "Sleep on completion events instead of polling", "events");
+    }
+    pass(0, "disable_pcie_relaxed", "", "Register buffers without PCIe relaxed ordering", "no-relaxed-ordering");
+    const auto nothing = [](const std::string& /*on*/) {};
+    add('F', "CPU-freq", "", "No effect: the clock does not depend on the CPU's frequency", nothing);
+    add(0, "ipv6-addr", "", "No effect: the connection uses whichever family the host has", nothing);
+    add(0, "disable_numa", "", "No effect: nothing is bound to a NUMA node", nothing);
+    add(0, "disable_dynamic_polling", "", "No effect: the size of a poll never changes", nothing);
+  }
+
+  static Op atomic_named(const std::string& type) {
+    if (lower(type) != "fetch_and_add" && lower(type) != "cmp_and_swap") {
+      throw usage_error(fmt::format("'{}' is not an atomic", type), "choose from FETCH_AND_ADD, CMP_AND_SWAP");
+    }
+    return lower(type) == "cmp_and_swap" ? Op::cmp_swap : Op::fetch_add;
+  }
+
+  void declare_queues() {
+    if (plan().streams()) {
+      pass('q', "qp", "<num of qp's>", "Queue pairs (default 1)", "qps");
+      pass('t', "tx-depth", "<dep>", "Messages in flight on each queue pair (default 128)", "depth");
+      pass('l', "post_list", "<list size>", "Requests in each post (default 1)", "batch");
+      pass('Q', "cq-mod", "<n>", "Requests for each completion (default 100, or 1 above 8192 bytes)", "signal-every");
+    } else {
+      add('t', "tx-depth", "<dep>", "No effect: one message is in flight",
+          [](const std::string& text) { static_cast<void>(stock_number(text, 1, 15000)); });
+    }
+    if (fetches(plan().op)) {
+      pass('o', "outs", "<num>", "Most reads or atomics that the NIC keeps in flight (default: its limit)",
+           "read-depth");
+    }
+    pass('I', "inline_size", "<size>", fetches(plan().op) ? "" : "Send messages up to this size inline", "inline");
+    if (plan().op == Op::send) {
+      pass('r', "rx-depth", "<dep>", "Receives kept posted (default 512)", "receive-depth");
+    }
+    add(0, "use_old_post_send", "", "Post through ibv_post_send, not ibv_wr_*",
+        [this](const std::string& /*on*/) { plan().post_api = "list"; });
+  }
+
+  void declare_output() {
+    const bool streams = plan().streams();
+    const auto set_only = [this, streams](const std::string& what) {
+      if (streams ? what != "bandwidth" && what != "message_rate" : what != "latency") {
+        throw usage_error(fmt::format("this test does not measure '{}'", what),
+                          streams ? "choose from bandwidth, message_rate" : "the only choice is latency");
+      }
+      how_.only = what;
+    };
+    add(0, "output", "<units>",
+        streams ? "Print only the average: bandwidth or message_rate" : "Print only the average: latency", set_only);
+    add(0, "out_json", "", "Also write the figures as JSON",
+        [this](const std::string& /*on*/) { json_file_ = json_file_.value_or("perftest_out.json"); });
+    add(0, "out_json_file", "<file>", "Where to (default perftest_out.json)",
+        [this](const std::string& file) { json_file_ = file; });
+    add_switch(0, "report_gbits", streams ? "Report Gb/s instead of MiB/s" : "No effect on a latency test",
+               how_.gigabits);
+    add_switch('N', "noPeak", streams ? "Print 0.00 for the peak" : "", how_.no_peak);
+    if (streams) {
+      add_switch(0, "report-both", "With -b, also show each direction", how_.both_directions);
+      add('w', "limit_bw", "<value>", "Fail below this bandwidth",
+          [this](const std::string& text) { least_bandwidth_ = threshold(text); });
+      add('y', "limit_msgrate", "<value>", "Fail below this message rate",
+          [this](const std::string& text) { least_message_rate_ = threshold(text); });
+    } else {
+      add_switch('C', "report-cycles", "Report clock cycles instead of microseconds", how_.in_cycles);
+      add_switch('H', "report-histogram", "Print every sample, sorted", how_.sorted_samples, "--samples");
+      add_switch(0, "report-histogrm", "", how_.sorted_samples);
+      add_switch('U', "report-unsorted", "Print every sample, in order", how_.unsorted_samples);
+    }
+    add('V', "version", "", "Show the version", [this](const std::string& /*on*/) { ask_for("version"); });
+  }
+
+  void settle_length() {
+    if (sweeps_) {
+      plan().sizes = parse_sizes("all");
+    }
+    if (!seconds_) {
+      // So short that it ends once the queue has been filled.
+      plan().warmup = std::chrono::microseconds(warms_up_ && plan().streams() && plan().op != Op::send ? 1 : 0);
+      return;
+    }
+    const unsigned margin = margin_.value_or(*seconds_ / 4);
+    if (sweeps_ || 2 * margin >= *seconds_) {
+      throw sweeps_ ? usage_error("-a and -D do not go together", "leave one out, or use `fabperf bw --size all`")
+                    : usage_error("the margins leave nothing of -D to measure", "lower -f, or raise -D");
+    }
+    plan().iterations.reset();
+    plan().warmup = plan().cooldown = std::chrono::seconds(margin);
+    plan().duration = std::chrono::seconds(*seconds_ - 2 * margin);
+  }
+
+  void settle_queues() {
+    Plan& wanted = plan();
+    const auto within_count = [&](unsigned depth) {
+      return static_cast<unsigned>(std::min<std::uint64_t>(depth, wanted.iterations.value_or(depth)));
+    };
+    const bool has_queue_pairs = !job().uses_libfabric();
+    if (wanted.op == Op::send && has_queue_pairs) {
+      wanted.receive_depth = within_count(wanted.receive_depth.value_or(512));
+    }
+    if (!wanted.streams()) {
+      wanted.signal_every = 1;
+      job().guesses_inline = !wanted.inline_bytes;
+      wanted.inline_bytes = wanted.inline_bytes.value_or(fetches(wanted.op) ? 0 : (wanted.op == Op::send ? 236 : 220));
+      return;
+    }
+    const unsigned depth = within_count(wanted.depth.value_or(128));
+    const unsigned list = wanted.batch.value_or(1);
+    const bool moderates = has_queue_pairs && (sweeps_ || wanted.events || wanted.largest_size() <= 8192);
+    moderation_follows_list_ = list > 1 && !wanted.signal_every;
+    wanted.signal_every = std::min(wanted.signal_every.value_or(list > 1 ? list : (moderates ? 100 : 1)), depth);
+    wanted.depth = depth;
+    wanted.batch = list;
+    wanted.inline_bytes = wanted.inline_bytes.value_or(0);
+  }
+
+  /// In place, as perftest does, since scripts may hold the file open or have made it a link.
+  void write_json(const std::string& text) const {
+    if (!json_file_) {
+      return;
+    }
+    const Fd file(open(json_file_->c_str(), O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC | O_NONBLOCK, 0600));
+    if (!file) {
+      throw usage_error(fmt::format("--out_json_file: cannot write {}: {}", *json_file_, errno_text(errno)),
+                        "choose a path in a folder that exists and that you can write to");
+    }
+    write_all(file.get(), text, *json_file_);
+  }
+
+  Presentation how_;
+  std::optional<std::string> json_file_;
+  std::optional<unsigned> seconds_;
+  std::optional<unsigned> margin_;
+  double least_bandwidth_ = 0;
+  double least_message_rate_ = 0;
+  bool has_tos_ = false;
+  bool sweeps_ = false;
+  bool warms_up_ = false;
+  bool moderation_follows_list_ = false;
+};
+
+}  // namespace
+
+std::unique_ptr<Program> make_perftest(Test test, Op op) { return std::make_unique<Perftest>(test, op); }
+
+}  // namespace fabperf::drop_ins

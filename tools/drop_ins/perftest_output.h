@@ -1,0 +1,33 @@
+#pragma once
+
+#include "tools/drop_ins/program.h"
+
+namespace fabperf::drop_ins {
+
+/// perftest's flags that change only what it prints.
+struct Presentation {
+  bool gigabits = false;
+  bool no_peak = false;
+  bool both_directions = false;
+  bool in_cycles = false;
+  bool sorted_samples = false;
+  bool unsorted_samples = false;
+  std::string only;  ///< The value of --output.
+};
+
+/// Everything up to the table's first row.
+[[nodiscard]] std::string perftest_heading(const View& view, const Presentation& how);
+
+struct PerftestResults {
+  std::string text;  ///< The rest of the table.
+  std::string json;  ///< For --out_json; empty where this end has no figures.
+  double lowest_bandwidth = 0;
+  double lowest_message_rate = 0;
+};
+
+[[nodiscard]] PerftestResults perftest_results(const View& view, const Presentation& how);
+
+/// Where perftest prints 0.00 for the peak, so do we.
+[[nodiscard]] bool shows_peak(const Plan& plan, const Presentation& how);
+
+}  // namespace fabperf::drop_ins

@@ -1,0 +1,61 @@
+#include <fmt/format.h>
+
+#include "tools/drop_ins/program.h"
+#include "tools/fabperf/console.h"
+
+namespace fabperf::drop_ins {
+namespace {
+
+class Pingpong final : public Program {
+ public:
+  Pingpong() : Program(Test::latency, Op::send) {
+    job().dialect = Dialect::pingpong;
+    add_size(4096);
+    add_iterations(1, 1000);
+    pass('m', "mtu", "<size>", "Path MTU, the same at both ends (default 1024)", "mtu");
+    pass('r', "rx-depth", "<dep>", "Receives kept posted (default 500)", "receive-depth");
+    pass('l', "sl", "<sl>", "Service level (default 0)", "sl");
+    pass('e', "events", "", "Sleep on completion events instead of polling", "events");
+    pass('g', "gid-idx", "<gid index>", "GID of the local port (default: on RoCE, one that works)", "gid-index");
+    add_switch('c', "chk", "Check the received buffer; give it at both ends", plan().marks_pages);
+    add(
+        'N', "new_send", "", "Post through ibv_wr_*",
+        [this](const std::string& /*on*/) { plan().post_api = "extended"; }, "--post-api");
+    refuse("o,odp O,iodp P,prefetch t,ts j,dm U,allow-cc-unprotected");
+  }
+
+  void settle() override {
+    if (!job().uses_libfabric()) {
+      plan().mtu = plan().mtu.value_or(1024);
+      plan().receive_depth = plan().receive_depth.value_or(500);
+      plan().post_api = plan().post_api.empty() ? "list" : plan().post_api;
+      plan().signal_every = 1;
+    }
+  }
+
+  void on_connected(const View& view) const override {
+    for (const char* which : {"local", "remote"}) {
+      const Json end = view.end(which);
+      const Json& pair = end.at("queue_pairs").at(0);
+      console::print(fmt::format("  {:15} LID 0x{:04x}, QPN 0x{:06x}, PSN 0x{:06x}, GID {}",
+                                 which + std::string(" address:"), end.at("lid").get<unsigned>(),
+                                 pair.at(0).get<unsigned>(), pair.at(1).get<unsigned>(), end.value("gid", "::")));
+    }
+  }
+
+  void on_success(const View& view) const override {
+    const std::uint64_t iterations = view.plan.iterations.value_or(0);
+    const std::uint64_t bytes = 2 * view.rows.at(0).size * iterations;
+    const double round_trip_us = 2 * view.rows.at(0).figures.at("latency_ns").at("mean").get<double>() / 1e3;
+    const double total_us = round_trip_us * static_cast<double>(iterations);
+    console::print_verbatim(fmt::format(
+        "{} bytes in {:.2f} seconds = {:.2f} Mbit/sec\n{} iters in {:.2f} seconds = {:.2f} usec/iter\n", bytes,
+        total_us / 1e6, static_cast<double>(bytes) * 8 / total_us, iterations, total_us / 1e6, round_trip_us));
+  }
+};
+
+}  // namespace
+
+std::unique_ptr<Program> make_pingpong() { return std::make_unique<Pingpong>(); }
+
+}  // namespace fabperf::drop_ins

@@ -1,0 +1,104 @@
+#pragma once
+
+#include <memory>
+
+#include "bench/worker/assignment.h"
+#include "common/json.h"
+#include "tools/drop_ins/flags.h"
+
+namespace fabperf::drop_ins {
+
+/// What a drop-in's flags ask for. This end's device is in `plan.client`, whichever end it is.
+struct Job {
+  explicit Job(Test test) : plan(test) {}
+
+  Plan plan;
+  std::string host;  ///< Empty at the server.
+  std::uint16_t port = 18515;
+  std::string own_address;
+  Dialect dialect = Dialect::own;  ///< What it can speak with a stock peer.
+  PerftestManners manners;
+  bool guesses_inline = false;  ///< `plan.inline_bytes` is only the stock default for a NIC.
+
+  [[nodiscard]] Side side() const { return host.empty() ? Side::server : Side::client; }
+  [[nodiscard]] bool uses_rdma_cm() const { return plan.transport == "rdmacm"; }
+  [[nodiscard]] bool uses_libfabric() const { return plan.transport == "libfabric"; }
+};
+
+/// A run as one end saw it.
+struct View {
+  struct Row {
+    std::uint64_t size = 0;
+    Json figures;                 ///< A repetition of the result document.
+    double stock_peak_share = 0;  ///< A stock peer's peak over its average.
+  };
+
+  Plan plan;  ///< Between two fabperfs, the client's.
+  Side side = Side::client;
+  Json settings;
+  Json machine;
+  Json wiring;
+  std::vector<Row> rows;
+
+  /// One end's address, "local" or "remote". Through libfabric there is none, and it is all zeroes.
+  [[nodiscard]] Json end(const char* which) const;
+  /// The figures for what `initiator` posted; null if there are none.
+  [[nodiscard]] Json direction(const Row& row, Side initiator) const;
+  [[nodiscard]] double tick_ns() const { return machine.at("clock").at("tick_ns").get<double>(); }
+};
+
+/// A stock program's flags and output. Everything between the two is fabperf's.
+class Program {
+ public:
+  Program(const Program&) = delete;
+  Program& operator=(const Program&) = delete;
+  virtual ~Program() = default;
+
+  [[nodiscard]] const Flags& flags() const { return flags_; }
+  [[nodiscard]] Job& job() { return job_; }
+  /// What --help or --version asked to have printed in place of a run.
+  [[nodiscard]] const std::string& asked_for() const { return asked_for_; }
+
+  /// Called after the flags have been read, even if they were refused.
+  virtual void clear_old_results() const {}
+  /// Completes the plan as the stock program would.
+  virtual void settle() = 0;
+  virtual void on_listening() const {}
+  virtual void on_connected(const View& view) const = 0;
+  /// Only once the whole run has succeeded.
+  virtual void on_success(const View& view) const = 0;
+
+ protected:
+  /// Declares the flags that all of them share.
+  Program(Test test, Op op);
+
+  using Setter = std::function<void(const std::string&)>;
+  void add(char letter, const char* name, const std::string& value, const std::string& help, Setter set,
+           const char* native = "");
+  /// A flag that hands its value to one of fabperf's options.
+  void pass(char letter, const char* name, const std::string& value, const std::string& help, const char* option);
+  void add_switch(char letter, const char* name, const std::string& help, bool& target, const char* native = "");
+  void add_size(std::uint64_t usual);
+  void add_iterations(unsigned least, unsigned usual);
+  void add_rdma_cm(char letter, const char* name);
+  void refuse(std::string_view words) { add_unsupported(flags_, words); }
+  void ask_for(const std::string& what) { asked_for_ = what; }
+  [[nodiscard]] const Job& asked() const { return job_; }
+  [[nodiscard]] Plan& plan() { return job_.plan; }
+
+ private:
+  Job job_;
+  Flags flags_;
+  std::string asked_for_;
+};
+
+[[nodiscard]] std::unique_ptr<Program> make_perftest(Test test, Op op);
+[[nodiscard]] std::unique_ptr<Program> make_classic(Test test);
+[[nodiscard]] std::unique_ptr<Program> make_pingpong();
+
+/// A latency percentile in nanoseconds. The stock programs print one however few samples lie beyond it.
+[[nodiscard]] double percentile_ns(const Json& figures, double share);
+/// The lines of -H or -U, in units of `unit_ns`.
+[[nodiscard]] std::string sample_lines(const Json& figures, bool sorted, const char* unit, double unit_ns);
+
+}  // namespace fabperf::drop_ins
