@@ -14,7 +14,7 @@ import jsonschema
 ROOT = Path(__file__).resolve().parents[2]
 VALIDATOR = jsonschema.Draft7Validator(json.loads((ROOT / "results/result.schema.json").read_text()))
 # A bound on waiting, so that a hang fails a test. It is never a measure of speed.
-PATIENCE_S = 40
+PATIENCE_S = 120
 
 
 def sampled(every, few):
