@@ -21,7 +21,8 @@ struct Backend {
   Json (*inventory)() = nullptr;
   std::vector<Port> (*ports)() = nullptr;  ///< Only where it drives RDMA ports itself.
 
-  void (*turn_away_caller)(const Address&, std::uint16_t, Pulse&) = nullptr;  ///< Only rdmacm.
+  Json (*capacity)(const std::string&, const CapacityBounds&, Pulse&) = nullptr;  ///< Only verbs.
+  void (*turn_away_caller)(const Address&, std::uint16_t, Pulse&) = nullptr;      ///< Only rdmacm.
 
   [[nodiscard]] bool built() const { return open != nullptr; }
 };

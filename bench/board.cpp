@@ -1,5 +1,10 @@
 #include "bench/board.h"
 
+#include <fmt/format.h>
+
+#include "common/process.h"
+#include "common/signals.h"
+
 namespace fabperf {
 
 // A new file is all zeroes, which is the header's starting state. A lane's flow is set before each use.
@@ -19,20 +24,49 @@ std::uint64_t Board::progress() const {
   return total;
 }
 
-void Board::begin_step(std::string_view doing) const {
-  auto& text = header().step;
-  for (std::size_t index = 0; index < text.size(); ++index) {
-    text.at(index).store(index < doing.size() ? doing[index] : '\0', std::memory_order_relaxed);
+void Board::store(Text& place, std::string_view text) {
+  for (std::size_t index = 0; index < place.size(); ++index) {
+    place.at(index).store(index < text.size() ? text[index] : '\0', std::memory_order_relaxed);
   }
+}
+
+std::string Board::load(const Text& place) {
+  std::string text;
+  for (const std::atomic<char>& letter : place) {
+    text += letter.load(std::memory_order_relaxed);
+  }
+  return text.substr(0, text.find('\0'));
+}
+
+void Board::begin_step(std::string_view doing) const {
+  store(header().step, doing);
   ++header().steps;
 }
 
 std::string Board::step() const {
-  std::string text;
-  for (const std::atomic<char>& letter : header().step) {
-    text += letter.load(std::memory_order_relaxed);
-  }
-  return text.front() == '\0' ? "starting" : text.substr(0, text.find('\0'));
+  const std::string text = load(header().step);
+  return text.empty() ? "starting" : text;
+}
+
+void Board::watch_for_crashes() const {
+  watched_ = &header();
+  signals::on_crash([](const char* library) {
+    if (Header* const watched = watched_) {
+      store(watched->crash_site, library);
+    }
+  });
+}
+
+Board::~Board() {
+  Header* own = &header();
+  watched_.compare_exchange_strong(own, nullptr);
+}
+
+std::string Board::describe_death(int status) const {
+  const std::string site = load(header().crash_site);
+  const std::string subject = load(header().subject);
+  return fmt::format("{}{} while {}{}", describe_status(status), site.empty() ? "" : " in " + site, step(),
+                     subject.empty() ? "" : " [" + subject + "]");
 }
 
 std::optional<std::size_t> Board::open_case() const {

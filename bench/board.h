@@ -9,6 +9,7 @@
 #include <string_view>
 
 #include "common/buffer.h"
+#include "common/clock.h"
 #include "results/measurement.h"
 
 namespace fabperf {
@@ -19,8 +20,9 @@ enum class Stop : std::uint8_t {
   abandon,  ///< The peer cannot be counted on: leave now.
 };
 
-/// How the name of a worker's last step begins.
+// How the names begin of the steps that a supervisor treats specially.
 inline constexpr std::string_view closing_step = "closing";
+inline constexpr std::string_view queueing_step = "waiting for a turn";
 
 /// What one polling thread has done so far.
 struct alignas(cache_line_bytes) LaneBoard {
@@ -34,6 +36,9 @@ class Board {
  public:
   [[nodiscard]] static Fd create_file(unsigned lanes);
   Board(const Fd& file, unsigned lanes);
+  Board(const Board&) = delete;
+  Board& operator=(const Board&) = delete;
+  ~Board();
 
   [[nodiscard]] std::atomic<Stop>& stop() const { return header().stop; }
   [[nodiscard]] LaneBoard& lane(std::size_t index) const;
@@ -43,8 +48,16 @@ class Board {
   void begin_step(std::string_view doing) const;
   [[nodiscard]] std::string step() const;
 
-  /// Set while the worker waits for a stock peer's traffic to end, of which it sees nothing.
-  [[nodiscard]] std::atomic<bool>& patient() const { return header().patient; }
+  /// The device and the libraries in use, for a crash to be blamed on.
+  void set_subject(std::string_view text) const { store(header().subject, text); }
+  /// From now on, a crash of this process leaves the name of the library that it was in.
+  void watch_for_crashes() const;
+  /// How a worker that ended with this wait status came to do so.
+  [[nodiscard]] std::string describe_death(int status) const;
+
+  /// Until then the worker is at something that shows no progress, and no deadline applies.
+  void excuse_until(Deadline when) const { header().excused_until = when.time_since_epoch().count(); }
+  [[nodiscard]] bool is_excused() const { return Steady::now().time_since_epoch().count() < header().excused_until; }
 
   /// The case whose figures the lanes hold, from the start of its measuring until the worker has reported it.
   [[nodiscard]] std::optional<std::size_t> open_case() const;
@@ -54,17 +67,24 @@ class Board {
   [[nodiscard]] Flow flow() const;
 
  private:
+  using Text = std::array<std::atomic<char>, 192>;
+  static void store(Text& place, std::string_view text);
+  [[nodiscard]] static std::string load(const Text& place);
+
   struct alignas(cache_line_bytes) Header {
     std::atomic<Stop> stop{Stop::no};
-    std::atomic<bool> patient{false};
+    std::atomic<Steady::rep> excused_until{0};
     std::atomic<std::size_t> open_case_plus_one{0};
     std::atomic<std::uint64_t> steps{0};
-    std::array<std::atomic<char>, 192> step{};
+    Text step{};
+    Text subject{};
+    Text crash_site{};
   };
 
   [[nodiscard]] static std::size_t bytes_for(unsigned lanes) { return sizeof(Header) + lanes * sizeof(LaneBoard); }
   [[nodiscard]] Header& header() const { return *reinterpret_cast<Header*>(memory_.data()); }
 
+  static inline std::atomic<Header*> watched_{nullptr};
   Buffer memory_;
   unsigned lanes_;
 };

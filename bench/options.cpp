@@ -243,6 +243,7 @@ void declare_other_end(const Group& add) {
   add("remote-device", "NAME[:PORT]", "The server's --device", device(&Plan::server));
   add("remote-gid-index", "N", "The server's --gid-index", gid_index(&Plan::server), only_verbs);
   add("remote-cpus", "LIST", "The server's --cpus", cpus(&Plan::server));
+  add("concurrent", "", "Do not wait for other runs on the server's NIC", toggle(&Plan::concurrent));
   add("remote-memory", "host", "The kind of memory at the server", only("host"));
 }
 

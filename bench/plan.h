@@ -71,6 +71,7 @@ struct Plan {
   unsigned threads = 1;
   std::string post_api;
   bool no_pin = false;
+  bool concurrent = false;
 
   /// As in the stock programs: the MTU, inline size and read depth are ceilings, and receives are posted singly.
   bool drop_in = false;

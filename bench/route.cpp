@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "common/error.h"
+#include "transports/diagnosis.h"
 
 namespace fabperf {
 namespace {
@@ -26,6 +27,7 @@ Route route_for(Fabric fabric, bool through_libfabric) {
 
 Hardware survey_hardware(const std::vector<Backend>& available) {
   Hardware hardware{{}, kernel_ports(), !list_folder("/sys/class/cxi").empty()};
+  hardware.has_driverless_card = hardware.present.empty() && !Diagnosis().cards().empty();
   const auto driver = std::ranges::find_if(available, [](const Backend& backend) { return backend.ports != nullptr; });
   // Without that backend, trust the kernel: the error will then be about the backend, which is the cause.
   hardware.usable = driver == available.end() ? hardware.present : driver->ports();
@@ -49,7 +51,7 @@ Route choose_route(const Plan& plan, const Request& request, const Hardware& har
     return route_for(choose_port(hardware.usable, request).port.fabric, through_libfabric);
   }
   const bool names_hardware = !request.device.empty() || !plan.server.device.empty() || !verbs_only_flag(plan).empty();
-  if (!hardware.present.empty() || names_hardware) {
+  if (!hardware.present.empty() || hardware.has_driverless_card || names_hardware) {
     fail_without_device(hardware.present);
   }
   const bool shares_memory = !request.control_address && plan.endpoint_type != "msg";

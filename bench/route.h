@@ -19,6 +19,7 @@ struct Hardware {
   std::vector<Port> usable;   ///< What libibverbs can drive.
   std::vector<Port> present;  ///< What the kernel has.
   bool slingshot = false;
+  bool has_driverless_card = false;
 };
 
 [[nodiscard]] Hardware survey_hardware(const std::vector<Backend>& available);

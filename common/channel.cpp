@@ -18,8 +18,8 @@ constexpr std::size_t frame_header_bytes = frame_magic.size() + sizeof(std::uint
 
 }  // namespace
 
-Channel::Channel(Fd socket, std::size_t largest_message)
-    : socket_(std::move(socket)), largest_message_(largest_message) {}
+Channel::Channel(Fd socket, std::size_t largest_message, unsigned deepest)
+    : socket_(std::move(socket)), largest_message_(largest_message), deepest_(deepest) {}
 
 void Channel::send(const Json& message) {
   const std::string text = to_text(message);
@@ -78,7 +78,7 @@ std::optional<Json> Channel::receive() {
     return std::nullopt;
   }
   const std::string frame = std::exchange(incoming_, {});
-  return parse_message(std::string_view(frame).substr(frame_header_bytes));
+  return parse_message(std::string_view(frame).substr(frame_header_bytes), deepest_);
 }
 
 void Channel::flush(Deadline deadline) {

@@ -15,7 +15,7 @@ class Channel {
   /// The addresses of 65,536 queue pairs fit several times over.
   static constexpr std::size_t default_limit = std::size_t{8} << 20U;
 
-  explicit Channel(Fd socket, std::size_t largest_message = default_limit);
+  explicit Channel(Fd socket, std::size_t largest_message = default_limit, unsigned deepest = 32);
 
   void send(const Json& message);
 
@@ -36,6 +36,7 @@ class Channel {
 
   Fd socket_;
   std::size_t largest_message_;
+  unsigned deepest_;
   std::string incoming_;
   std::string outgoing_;
   bool closed_ = false;

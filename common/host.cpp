@@ -77,6 +77,29 @@ std::uint64_t available_memory(const Path& root) {
   return bytes;
 }
 
+std::uint64_t pinned_memory() {
+  return std::strtoull(proc_field(read_file("/proc/self/status").value_or(""), "VmPin").c_str(), nullptr, 10) * 1024;
+}
+
+std::string rdma_cgroup_quota(const std::string& device) {
+  const std::string groups = read_file("/proc/self/cgroup").value_or("");
+  for (const std::string_view membership : split(groups, '\n')) {
+    const auto fields = split(membership, ':');
+    const bool applies = fields.size() == 3 && (fields[1].empty() || fields[1] == "rdma");
+    for (Path group = applies ? fields[2] : ""; !group.empty();
+         group = group.has_relative_path() ? group.parent_path() : "") {
+      const Path file = Path("/sys/fs/cgroup") / fields[1] / group.relative_path() / "rdma.max";
+      const std::string quotas = read_file(file).value_or("");
+      for (const std::string_view line : split(quotas, '\n')) {
+        if (line.starts_with(device + " ") && line.find_first_of("0123456789", device.size()) != std::string::npos) {
+          return fmt::format("{}: {}", file.string(), trim(line));
+        }
+      }
+    }
+  }
+  return "";
+}
+
 std::string library_version(const void* symbol) {
   Dl_info library{};
   const std::string file = dladdr(symbol, &library) != 0 ? link_target_name(library.dli_fname) : "";

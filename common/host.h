@@ -20,6 +20,12 @@ namespace fabperf {
 /// The bytes that this process can still have: what the kernel calls available, within any cgroup's limit.
 [[nodiscard]] std::uint64_t available_memory(const Path& root = "/");
 
+/// What RDMA drivers have pinned for this process.
+[[nodiscard]] std::uint64_t pinned_memory();
+
+/// The nearest rdma.max above this process that limits `device`, as "path: line"; "" if there is none.
+[[nodiscard]] std::string rdma_cgroup_quota(const std::string& device);
+
 /// The version in the file name of the shared library that holds `symbol`, such as "1.14.44.0".
 [[nodiscard]] std::string library_version(const void* symbol);
 

@@ -1,22 +1,38 @@
 #include "common/json.h"
 
+#include <fmt/format.h>
+
 namespace fabperf {
 
 std::string to_text(const Json& value, int indent) {
   return value.dump(indent, ' ', false, Json::error_handler_t::replace);
 }
 
-Json parse_message(std::string_view text) {
-  constexpr int deepest = 32;
-  Json message = Json::parse(
-      text,
-      [](int depth, Json::parse_event_t /*event*/, Json& /*value*/) {
-        if (depth > deepest) {
-          throw protocol_error("a message is nested too deeply");
-        }
-        return true;
-      },
-      false);
+std::size_t nesting_of(std::string_view text) {
+  std::size_t depth = 0;
+  std::size_t deepest = 0;
+  bool in_string = false;
+  for (std::size_t at = 0; at < text.size(); ++at) {
+    const char letter = text[at];
+    if (in_string) {
+      at += letter == '\\' ? 1 : 0;
+      in_string = letter != '"';
+    } else if (letter == '[' || letter == '{') {
+      deepest = std::max(deepest, ++depth);
+    } else if ((letter == ']' || letter == '}') && depth != 0) {
+      --depth;
+    } else {
+      in_string = letter == '"';
+    }
+  }
+  return deepest;
+}
+
+Json parse_message(std::string_view text, unsigned deepest) {
+  if (nesting_of(text) > deepest) {
+    throw protocol_error(fmt::format("a message is nested too deeply: the limit is {}", deepest));
+  }
+  Json message = Json::parse(text, nullptr, false);
   if (!message.is_object()) {
     throw protocol_error("a message is not a JSON object");
   }

@@ -14,6 +14,7 @@
 #include <thread>
 
 #include "common/error.h"
+#include "common/text.h"
 
 namespace fabperf {
 namespace {
@@ -112,6 +113,10 @@ std::string describe_status(int status) {
   return WIFSIGNALED(status)
              ? fmt::format("was killed by signal {} ({})", WTERMSIG(status), strsignal(WTERMSIG(status)))
              : fmt::format("exited with status {}", WEXITSTATUS(status));
+}
+
+Duration grace(Duration usual) {
+  return usual * std::clamp(std::strtol(environment("FABPERF_GRACE").c_str(), nullptr, 10), 1L, 1000L);
 }
 
 void raise_soft_limits() {

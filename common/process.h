@@ -41,6 +41,9 @@ void die_with_parent();
 /// "exited with status 3", "was killed by signal 11 (Segmentation fault)".
 [[nodiscard]] std::string describe_status(int status);
 
+/// How long a process that has been told to leave may take over a step. FABPERF_GRACE multiplies it, for valgrind.
+[[nodiscard]] Duration grace(Duration usual);
+
 /// Raises the soft limits on locked memory and open files to the hard ones.
 void raise_soft_limits();
 

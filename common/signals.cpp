@@ -1,8 +1,13 @@
 #include "common/signals.h"
 
+#include <dlfcn.h>
+#include <execinfo.h>
+
+#include <array>
 #include <atomic>
 #include <cerrno>
 #include <csignal>
+#include <span>
 
 #include "common/fd.h"
 
@@ -12,6 +17,32 @@ namespace {
 std::atomic<int> first_signal{0};
 std::atomic<Steady::rep> first_signal_time{0};
 std::atomic<const Bell*> stop_bell{nullptr};
+
+std::atomic<void (*)(const char*)> crash_teller{nullptr};
+std::array<struct sigaction, NSIG> earlier_actions{};
+
+void on_fault(int number, siginfo_t* cause, void* /*context*/) {
+  sigaction(number, &earlier_actions.at(static_cast<std::size_t>(number)), nullptr);
+  std::array<void*, 24> frames{};
+  const int depth = backtrace(frames.data(), frames.size());
+  // This handler comes first, then the C library's return path. A fault inside the C library is its caller's.
+  bool has_left_handler = false;
+  for (void* frame : std::span(frames.data(), static_cast<std::size_t>(depth))) {
+    Dl_info place{};
+    const std::string_view path = dladdr(frame, &place) != 0 ? place.dli_fname : "";
+    const std::string_view file = path.substr(path.rfind('/') + 1);
+    if (file.empty() || file.starts_with("libc.so") || file.starts_with("linux-vdso")) {
+      has_left_handler = true;
+    } else if (has_left_handler) {
+      crash_teller.load()(file.data());
+      break;
+    }
+  }
+  // A real fault comes again by itself.
+  if (cause->si_code <= 0) {
+    static_cast<void>(std::raise(number));
+  }
+}
 
 void on_signal(int number) {
   const int saved_errno = errno;
@@ -45,6 +76,19 @@ void catch_stop_requests() {
     sigaction(SIGHUP, &action, nullptr);
   }
   pthread_sigmask(SIG_UNBLOCK, &action.sa_mask, nullptr);
+}
+
+void on_crash(void (*tell)(const char* library)) {
+  // The first backtrace may load the unwinder, which a handler must not do.
+  void* frame = nullptr;
+  backtrace(&frame, 1);
+  crash_teller = tell;
+  struct sigaction action {};
+  action.sa_sigaction = on_fault;
+  action.sa_flags = SA_SIGINFO;
+  for (const int number : {SIGSEGV, SIGBUS, SIGILL, SIGFPE, SIGABRT}) {
+    sigaction(number, &action, &earlier_actions.at(static_cast<std::size_t>(number)));
+  }
 }
 
 int stop_fd() { return stop_bell == nullptr ? -1 : stop_bell.load()->fd(); }

@@ -70,16 +70,8 @@ class Examination {
       add("software_device", device + " is RDMA in software, so the figures describe CPUs and not a NIC",
           "use it to check that things work, never how fast");
     }
-    const Json pcie = machine().value("pcie", Json());
-    const double speed = number_at(pcie, "speed_gt_per_s");
-    const double encoding = speed <= 5 ? 0.8 : 128.0 / 130;
-    const double carries = speed * number_at(pcie, "width") * encoding * pcie_payload_share;
-    if (const double needed = number_at(machine(), "link_rate_gbps"); carries > 0 && carries < needed) {
-      add("pcie_limit",
-          fmt::format("{}'s PCIe link is x{:g} at {:g} GT/s, which carries about {:.0f} of its port's {:g} Gb/s",
-                      device, number_at(pcie, "width"), speed, carries, needed),
-          fmt::format("the card can do x{:g} at {:g} GT/s: check the slot, the riser and the BIOS",
-                      number_at(pcie, "max_width"), number_at(pcie, "max_speed_gt_per_s")));
+    if (const auto narrow = pcie_shortfall(machine())) {
+      add("pcie_limit", narrow->message, narrow->hint);
     }
   }
 
@@ -214,6 +206,22 @@ class Examination {
 std::vector<Problem> suspicions(const CaseIdentity& identity, const std::array<const Json*, 2>& machines,
                                 const Json& settings, const Json& repetition) {
   return Examination(identity, machines, settings, repetition).run();
+}
+
+std::optional<Problem> pcie_shortfall(const Json& machine) {
+  const Json pcie = machine.value("pcie", Json());
+  const double speed = number_at(pcie, "speed_gt_per_s");
+  const double encoding = speed <= 5 ? 0.8 : 128.0 / 130;
+  const double carries = speed * number_at(pcie, "width") * encoding * pcie_payload_share;
+  const double needed = number_at(machine, "link_rate_gbps");
+  if (carries == 0 || carries >= needed) {
+    return std::nullopt;
+  }
+  return warning("pcie_limit",
+                 fmt::format("{}'s PCIe link is x{:g} at {:g} GT/s, which carries about {:.0f} of its port's {:g} Gb/s",
+                             machine.value("device", ""), number_at(pcie, "width"), speed, carries, needed),
+                 fmt::format("the card can do x{:g} at {:g} GT/s: check the slot, the riser and the BIOS",
+                             number_at(pcie, "max_width"), number_at(pcie, "max_speed_gt_per_s")));
 }
 
 }  // namespace fabperf

@@ -13,4 +13,7 @@ namespace fabperf {
 [[nodiscard]] std::vector<Problem> suspicions(const CaseIdentity& identity, const std::array<const Json*, 2>& machines,
                                               const Json& settings, const Json& repetition);
 
+/// A warning if a device's PCIe link carries less than its port.
+[[nodiscard]] std::optional<Problem> pcie_shortfall(const Json& machine);
+
 }  // namespace fabperf

@@ -35,8 +35,10 @@ if(NOT RDMACM_FOUND OR NOT LIBFABRIC_FOUND)
   message(FATAL_ERROR "The tests need all three backends. `tools/install-packages --list check` names the packages.")
 endif()
 
-add_library(faults MODULE e2e/faults.cpp)
+add_library(faults MODULE faults/sockets.cpp)
 fabperf_fixture(faults)
+add_library(tripped_verbs MODULE faults/verbs.cpp)
+fabperf_fixture(tripped_verbs)
 add_library(steady_clock MODULE lab/steady_clock.c)
 fabperf_fixture(steady_clock)
 
@@ -48,13 +50,26 @@ add_executable(model_tests model/rules_test.cpp)
 target_link_libraries(model_tests PRIVATE PkgConfig::VERBS ${GMOCK_LIBRARY} GTest::gtest_main)
 target_compile_options(model_tests PRIVATE -O0)
 
-add_library(mock_fabric MODULE mock_fabric/library.cpp mock_fabric/transfers.cpp)
-fabperf_fixture(mock_fabric)
 find_library(REAL_LIBFABRIC fabric HINTS ${LIBFABRIC_LIBRARY_DIRS} REQUIRED)
-target_compile_definitions(mock_fabric PRIVATE REAL_LIBFABRIC="${REAL_LIBFABRIC}")
-target_link_options(mock_fabric PRIVATE -Wl,-Bsymbolic)
-set_target_properties(mock_fabric PROPERTIES OUTPUT_NAME fabric SUFFIX .so.1
-                      LIBRARY_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}/mock_fabric")
+add_library(mock_fabric MODULE mock_fabric/library.cpp mock_fabric/transfers.cpp)
+add_library(tripped_fabric MODULE faults/fabric.cpp)
+foreach(name mock_fabric tripped_fabric)
+  fabperf_fixture(${name})
+  target_compile_definitions(${name} PRIVATE REAL_LIBFABRIC="${REAL_LIBFABRIC}")
+  target_link_options(${name} PRIVATE -Wl,-Bsymbolic)
+  set_target_properties(${name} PROPERTIES OUTPUT_NAME fabric SUFFIX .so.1
+                        LIBRARY_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}/${name}")
+endforeach()
+
+# Without libFuzzer it is only compiled, so that the linters see it.
+if(FABPERF_SANITIZE MATCHES "fuzzer")
+  add_executable(fuzz fuzz/fuzz.cpp)
+  target_link_options(fuzz PRIVATE -fsanitize=fuzzer)
+  add_test(NAME fuzz COMMAND "${FABPERF_PYTHON}" -B fuzz/run.py $<TARGET_FILE:fuzz>)
+else()
+  add_library(fuzz OBJECT EXCLUDE_FROM_ALL fuzz/fuzz.cpp)
+endif()
+target_link_libraries(fuzz PRIVATE fabperf_bench)
 
 add_executable(bare_verbs yardsticks/bare_verbs.c)
 fabperf_fixture(bare_verbs PkgConfig::VERBS)
@@ -77,13 +92,16 @@ set(pytest env "FABPERF_BUILD=${PROJECT_BINARY_DIR}" "${FABPERF_PYTHON}" -B -m p
 set(guest "${CMAKE_CURRENT_SOURCE_DIR}/lab/guest")
 
 add_test(NAME e2e COMMAND ${pytest} e2e)
+add_test(NAME faults COMMAND ${pytest} faults)
 add_test(NAME lab_contract COMMAND "${guest}" env "FABPERF_CONTRACT=verbs rdmacm libfabric/verbs/msg libfabric/verbs/rdm"
                                    ${contract})
-add_test(NAME lab_one_host COMMAND "${guest}" ${pytest} lab/test_one_host.py)
+add_test(NAME lab_one_host COMMAND "${guest}" ${pytest} lab/test_one_host.py lab/test_doctor.py)
 add_test(NAME lab_drop_ins COMMAND "${guest}" ${pytest} lab/test_drop_ins.py)
-add_test(NAME lab_two_hosts COMMAND lab/two-guests "FABPERF_TOKEN=lab '$<TARGET_FILE:fabperf>' serve"
+add_test(NAME lab_faults COMMAND "${guest}" ${pytest} faults)
+add_test(NAME lab_two_hosts COMMAND lab/two-guests "lab/server '$<TARGET_FILE:fabperf>'"
                                     ${pytest} lab/test_two_hosts.py)
-set_tests_properties(lab_contract lab_one_host lab_drop_ins lab_two_hosts PROPERTIES LABELS lab SKIP_RETURN_CODE 77)
+set_tests_properties(lab_contract lab_one_host lab_drop_ins lab_faults lab_two_hosts
+                     PROPERTIES LABELS lab SKIP_RETURN_CODE 77)
 
 # Polling threads need the cores to themselves.
 get_property(all_tests DIRECTORY PROPERTY TESTS)

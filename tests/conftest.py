@@ -3,7 +3,7 @@ from pathlib import Path
 
 import pytest
 from driver import Driver, wait_until
-from guest import shell
+from guest import changed, shell
 
 # The lab's tests change their machine's network and modules, so they are not even collected outside a guest.
 collect_ignore_glob = [] if "FABPERF_LAB" in os.environ else ["lab/*"]
@@ -16,6 +16,7 @@ def fabperf(tmp_path):
     driver = Driver(Path(os.environ["FABPERF_BUILD"]) / "fabperf", tmp_path)
     yield driver
     assert driver.close() == []
+    assert [path.read_text() for path in tmp_path.glob("sanitizer.*")] == []
     # Another run on this machine may have made some, and will take them away again.
     made = set(Path("/dev/shm").iterdir()) - files_before
     wait_until(lambda: not any(path.exists() for path in made))
@@ -28,7 +29,8 @@ def model(fabperf):
     folder.mkdir()
 
     def env(settings):
-        return {"LD_PRELOAD": str(fabperf.program.parent / "libmodel.so"), "FABPERF_MODEL": settings,
+        # libfabric's verbs provider would ask the model for more than it has.
+        return {"LD_PRELOAD": str(fabperf.program.parent / "libmodel.so"), "FI_PROVIDER": "^verbs", "FABPERF_MODEL": settings,
                 "FABPERF_MODEL_DIR": str(folder), "ASAN_OPTIONS": "verify_asan_link_order=0"}
 
     def run(settings, line, sysfs=(), **options):
@@ -47,3 +49,11 @@ def kernel_objects_are_released():
     before = shell("rdma resource show")
     yield
     wait_until(lambda: shell("rdma resource show") == before)
+
+
+@pytest.fixture
+def second_nic():
+    """rxe1, at 198.18.1.1 on eth2."""
+    add = "ip link add eth2 type dummy && ip link set eth2 up && ip address add 198.18.1.1/24 dev eth2"
+    with changed(add + " && rdma link add rxe1 type rxe netdev eth2", "rdma link delete rxe1 && ip link delete eth2"):
+        yield

@@ -19,7 +19,7 @@ std::uint32_t Shape::first_link(std::size_t lane) const {
   return std::accumulate(lane_links.begin(), lane_links.begin() + static_cast<std::ptrdiff_t>(lane), 0U);
 }
 
-Json Endpoint::wiring() const { return nullptr; }
+Json Endpoint::wiring(std::size_t /*links*/) const { return nullptr; }
 
 std::string link_ticket(const std::string& run_id, std::uint32_t link) {
   return fmt::format("{}{:0{}x}", run_id, link, ticket_digits);

@@ -94,6 +94,13 @@ struct Memory {
   std::uint64_t lane_bytes = 0;       ///< Each lane's part of `local` and `exposed`, at both ends.
 };
 
+/// How much `doctor --limits` may take of a device at once.
+struct CapacityBounds {
+  std::uint64_t contexts = 256;
+  std::uint64_t queue_pairs = 4096;
+  std::uint64_t memory_bytes = std::uint64_t{1} << 30U;
+};
+
 /// Where the data path is, as far as placement and counters need to know.
 struct Location {
   std::string name;  ///< "mlx5_0:1", "eth0", "shm".
@@ -148,8 +155,8 @@ class Endpoint {
   /// What is in effect, read back where possible.
   [[nodiscard]] virtual Json settings() const = 0;
 
-  /// Both ends' LIDs, GIDs, queue pair numbers and keys, as the stock programs print them. Null where there are none.
-  [[nodiscard]] virtual Json wiring() const;
+  /// Both ends' LIDs, GIDs, keys and first `links` queue pairs. Null where there are none.
+  [[nodiscard]] virtual Json wiring(std::size_t links) const;
   /// Descriptors that become readable on a fault that no completion reports; `check_events` then throws it.
   [[nodiscard]] virtual std::vector<int> event_fds() const { return {}; }
   virtual void check_events() {}

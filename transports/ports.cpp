@@ -8,6 +8,7 @@
 
 #include "common/json.h"
 #include "common/text.h"
+#include "transports/diagnosis.h"
 
 namespace fabperf {
 namespace {
@@ -60,11 +61,11 @@ std::vector<Port> eligible_ports(const std::vector<Port>& ports, const Request& 
   std::vector<Port> active = named;
   std::erase_if(active, [](const Port& port) { return !port.active(); });
   if (active.empty()) {
-    const bool unmanaged = std::ranges::any_of(named, [](const Port& port) { return port.state == "init"; });
-    throw machine_error("port_down", "no usable RDMA port is active: " + summaries(named),
-                        unmanaged ? "the link is up but no subnet manager has configured it; start one (opensm)"
-                                  : "check the cable and bring the link up; to measure without RDMA, ask for "
-                                    "--provider shm or --provider tcp");
+    const auto nearest = std::ranges::find(named, "init", &Port::state);
+    const Finding cause = check_port(nearest == named.end() ? named.front() : *nearest);
+    throw machine_error("port_down",
+                        fmt::format("no usable RDMA port is active among {}: {}", summaries(named), cause.message),
+                        cause.fix + ". To measure without RDMA, ask for --provider shm or --provider tcp");
   }
   return active;
 }
@@ -163,12 +164,17 @@ PortChoice choose_port(const std::vector<Port>& ports, const Request& request) {
 }
 
 void fail_without_device(const std::vector<Port>& present) {
+  if (const Findings cards = Diagnosis().cards(); present.empty() && !cards.empty()) {
+    throw machine_error("device_unusable", cards.front().message, cards.front().fix);
+  }
   if (present.empty()) {
     throw machine_error("no_device", "this machine has no RDMA device",
                         "load the NIC's driver; to measure without RDMA, ask for --provider shm or --provider tcp");
   }
-  throw machine_error("device_unusable", "the kernel has " + summaries(present) + ", but libibverbs cannot use it",
-                      "load ib_uverbs, install the user-space driver (ibverbs-providers) and check /dev/infiniband");
+  const Finding cause = Diagnosis().verbs_access(present.front().device, false);
+  throw machine_error(
+      "device_unusable",
+      fmt::format("the kernel has {}, but libibverbs cannot use it: {}", summaries(present), cause.message), cause.fix);
 }
 
 Location location_of(const Port& port) {
@@ -224,6 +230,19 @@ PortCounters read_counters(const Location& location) {
     add_counters(counters, port / "counters");
   }
   return counters;
+}
+
+std::optional<Odometer> find_odometer(const Location& location) {
+  const Path port = port_folder_of(location.device_folder, location.port);
+  // Soft-RoCE counts only packets.
+  for (const Odometer& candidate :
+       {Odometer{port / "counters/port_rcv_data", 4}, Odometer{port / "hw_counters/rcvd_pkts", 256},
+        Odometer{Path("/sys/class/net") / location.name / "statistics/rx_bytes", 1}}) {
+    if (candidate.file.is_absolute() && access(candidate.file.c_str(), R_OK) == 0) {
+      return candidate;
+    }
+  }
+  return std::nullopt;
 }
 
 PortCounters changes(const PortCounters& before, const PortCounters& after) {

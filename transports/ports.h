@@ -59,6 +59,13 @@ struct PortChoice {
 /// Driver, NUMA node and PCIe link, each null where sysfs has none.
 [[nodiscard]] Json describe_pci(const Path& pci_folder);
 
+/// A counter of what a port has received.
+struct Odometer {
+  Path file;
+  unsigned unit_bytes = 1;  ///< At least.
+};
+[[nodiscard]] std::optional<Odometer> find_odometer(const Location& location);
+
 using PortCounters = std::map<std::string, std::int64_t>;
 
 [[nodiscard]] PortCounters read_counters(const Location& location);

@@ -3,6 +3,7 @@
 #include <optional>
 #include <string>
 
+#include "bench/control/control.h"
 #include "bench/control/recorder.h"
 #include "bench/plan.h"
 #include "common/address.h"
@@ -10,11 +11,6 @@
 #include "results/store.h"
 
 namespace fabperf {
-
-struct Destination {
-  std::optional<HostPort> server;  ///< Empty: start the other end on this machine.
-  std::string token_file;
-};
 
 /// A document with this machine's description and an empty case for each size.
 [[nodiscard]] Document start_document(const Plan& plan, const std::vector<std::string>& command,

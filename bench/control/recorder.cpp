@@ -12,6 +12,8 @@ void Recorder::on_news(Side from, const Json& news) {
   const auto end = static_cast<std::size_t>(from);
   if (news.contains("machine")) {
     document_.describe_end(end, news.at("machine"));
+  } else if (news.contains("waiting")) {
+    audience_.on_waiting(news.at("waiting").get<std::string>());
   } else if (news.contains("warning")) {
     warn(news.at("warning").get<Problem>());
   } else if (news.contains("settings") && from == keeper_) {

@@ -24,14 +24,23 @@ using namespace std::chrono_literals;
 constexpr std::size_t most_strangers = 256;
 constexpr std::size_t largest_greeting = 1024;
 constexpr Duration time_to_prove = 10s;
-constexpr std::size_t most_waiting = 256;
 
 struct Caller {
   Channel channel;
   std::string name;
-  Deadline due;  ///< For a stranger, when it is dropped; in the queue, when it is next reassured.
+  Deadline due;  ///< When it is dropped.
   std::string challenge;
   bool admitted = false;
+};
+
+/// The process that serves one admitted client.
+struct Service {
+  std::unique_ptr<Child> process;
+  Channel line;  ///< Brings its requests for a turn, and closes when it ends.
+  std::string name;
+  std::string nic;
+  std::uint64_t ticket = 0;
+  std::optional<std::ptrdiff_t> told_ahead;
 };
 
 class Server {
@@ -46,34 +55,37 @@ class Server {
         accept_one(listener);
       }
       hear_strangers();
-      if (const auto exit = reap(); exit && settings_.once) {
+      if (const auto exit = hear_services(); exit && settings_.once) {
         return *exit;
       }
-      tend_queue();
+      give_turns();
     }
     const Exit exit = signals::interruption().problem().exit;
-    if (service_) {
-      service_->send_signal(exit == Exit::interrupted ? SIGINT : SIGTERM);
-      service_->wait_until(Steady::now() + 2s);
+    const Deadline deadline = Steady::now() + grace(1900ms);
+    for (const Service& service : services_) {
+      service.process->send_signal(exit == Exit::interrupted ? SIGINT : SIGTERM);
+    }
+    for (const Service& service : services_) {
+      service.process->wait_until(deadline);
     }
     return exit;
   }
 
  private:
   void wait(const std::vector<Fd>& listeners) {
-    std::vector<pollfd> fds{readable(signals::stop_fd()), readable(lifeline_.get())};
+    std::vector<pollfd> fds{readable(signals::stop_fd())};
     Deadline deadline = Deadline::max();
     for (const Fd& listener : listeners) {
       fds.push_back(readable(listener.get()));
     }
-    for (const std::list<Caller>* callers : {&strangers_, &queue_}) {
-      for (const Caller& caller : *callers) {
-        fds.push_back(caller.channel.interest());
-        deadline = std::min(deadline, caller.due);
-      }
+    for (const Caller& caller : strangers_) {
+      fds.push_back(caller.channel.interest());
+      deadline = std::min(deadline, caller.due);
+    }
+    for (const Service& service : services_) {
+      fds.push_back(service.line.interest());
     }
     wait_for(fds, deadline);
-    service_has_ended_ = fds[1].revents != 0;
   }
 
   void accept_one(const Fd& listener) {
@@ -96,14 +108,14 @@ class Server {
         if (const auto message = caller->channel.receive()) {
           greet(*caller, *message);
         }
-        keep = !caller->channel.closed() && Steady::now() < caller->due;
+        if (caller->admitted) {
+          start_service(*caller);
+        }
+        keep = !caller->admitted && !caller->channel.closed() && Steady::now() < caller->due;
       } catch (...) {
         refuse(*caller, current_problem());
       }
-      if (keep && caller->admitted) {
-        caller->due = Steady::now();
-        queue_.splice(queue_.end(), strangers_, caller);
-      } else if (!keep) {
+      if (!keep) {
         strangers_.erase(caller);
       }
     }
@@ -122,9 +134,7 @@ class Server {
       caller.channel.send({{"type", "challenge"}, {"challenge", caller.challenge}});
       return;
     }
-    if (queue_.size() >= most_waiting) {
-      throw peer_error("server_busy", fmt::format("{} clients are already waiting", most_waiting), "try again later");
-    }
+
     caller.admitted = true;
   }
 
@@ -144,62 +154,65 @@ class Server {
     log_(fmt::format("{}: refused: {}", caller.name, problem.message));
   }
 
-  /// The exit code of a client's process, once it has ended.
-  std::optional<Exit> reap() {
-    if (!service_ || !service_has_ended_) {
-      return std::nullopt;
+  void start_service(Caller& caller) {
+    const std::uint64_t most = settings_.once ? 1 : settings_.limits.clients;
+    if (services_.size() >= most) {
+      throw peer_error(
+          "server_busy",
+          fmt::format("the server already has {} client{}, which is its limit", most, most == 1 ? "" : "s"),
+          "try again later, or start it with a higher --max-clients and without --once");
     }
-    const std::optional<int> status = service_->wait_until(Steady::now() + 1s);
-    service_.reset();
-    lifeline_ = Fd();
+    auto [ours, theirs] = socket_pair();
+    Channel line(std::move(ours));
+    line.send(settings_.limits);
+    auto process = std::make_unique<Child>(std::vector<std::string>{admitted_service_command},
+                                           std::vector{caller.channel.fd(), theirs.get()}, Child::Output::shared);
+    services_.push_back({std::move(process), std::move(line), caller.name, "", 0});
+  }
+
+  /// Returns the exit code of a client's process, if one has ended.
+  std::optional<Exit> hear_services() {
+    std::optional<Exit> exit;
+    for (auto next = services_.begin(); next != services_.end();) {
+      const auto service = next++;
+      if (const auto request = service->line.receive()) {
+        // A client keeps its place from one repetition to the next, unless it moves to another NIC.
+        if (const auto nic = request->at("wants").get<std::string>(); std::exchange(service->nic, nic) != nic) {
+          service->ticket = ++tickets_;
+        }
+        service->told_ahead.reset();
+      } else if (service->line.closed()) {
+        exit = bury(*service);
+        services_.erase(service);
+      }
+    }
+    return exit;
+  }
+
+  Exit bury(const Service& service) const {
+    const std::optional<int> status = service.process->wait_until(Steady::now() + grace(1s));
     if (status && WIFEXITED(*status)) {
       return static_cast<Exit>(WEXITSTATUS(*status));
     }
-    log_(fmt::format("{}: the process that served it {}", served_name_, status ? describe_status(*status) : "hung"));
+    log_(fmt::format("{}: the process that served it {}", service.name, status ? describe_status(*status) : "hung"));
     return Exit::peer;
   }
 
-  void tend_queue() {
-    queue_.remove_if([](Caller& caller) {
-      try {
-        // A waiting client has nothing to say, so anything but silence means that it has gone.
-        return caller.channel.receive() || caller.channel.closed();
-      } catch (const Error&) {
-        return true;
-      }
-    });
-    while (!service_ && !queue_.empty()) {
-      try {
-        start_service(queue_.front());
-      } catch (...) {
-        refuse(queue_.front(), current_problem());
-      }
-      queue_.pop_front();
-    }
-    for (Caller& caller : queue_) {
-      if (Steady::now() >= caller.due) {
-        caller.channel.send({{"type", "queued"}});
-        caller.due = Steady::now() + 1s;
+  void give_turns() {
+    for (Service& service : services_) {
+      const auto ahead = std::ranges::count_if(
+          services_, [&](const Service& rival) { return rival.nic == service.nic && rival.ticket < service.ticket; });
+      if (!service.nic.empty() && std::exchange(service.told_ahead, ahead) != ahead) {
+        service.line.send({{"ahead", ahead}});
       }
     }
-  }
-
-  void start_service(Caller& caller) {
-    auto [ours, theirs] = socket_pair();
-    service_ = std::make_unique<Child>(std::vector<std::string>{admitted_service_command},
-                                       std::vector{caller.channel.fd(), theirs.get()}, Child::Output::shared);
-    lifeline_ = std::move(ours);
-    served_name_ = caller.name;
   }
 
   const ServerSettings& settings_;
   const std::function<void(const std::string&)>& log_;
   std::list<Caller> strangers_;
-  std::list<Caller> queue_;
-  std::unique_ptr<Child> service_;
-  Fd lifeline_;  ///< Readable once the service has ended.
-  bool service_has_ended_ = false;
-  std::string served_name_;
+  std::list<Service> services_;
+  std::uint64_t tickets_ = 0;
 };
 
 }  // namespace

@@ -5,6 +5,7 @@
 #include <string>
 #include <vector>
 
+#include "bench/control/server_limits.h"
 #include "bench/control/token.h"
 #include "common/error.h"
 
@@ -13,9 +14,10 @@ namespace fabperf {
 struct ServerSettings {
   std::optional<Token> token;  ///< Empty: admit anyone.
   bool once = false;
+  ServerLimits limits;
 };
 
-/// Admits clients and serves them one at a time, each in a process of its own, until a stop is requested. With `once`
+/// Admits clients and serves each in a process of its own, in turns on each NIC, until a stop is requested. With `once`
 /// it returns after the first admitted client, with that run's exit code. `log` is told of each client turned away.
 [[nodiscard]] Exit serve(const std::vector<Fd>& listeners, const ServerSettings& settings,
                          const std::function<void(const std::string&)>& log);

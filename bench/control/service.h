@@ -3,6 +3,7 @@
 #include <functional>
 #include <optional>
 
+#include "bench/control/server_limits.h"
 #include "bench/plan.h"
 #include "common/channel.h"
 #include "common/error.h"
@@ -13,8 +14,14 @@ namespace fabperf {
 inline constexpr const char* local_service_command = "internal-local-end";
 inline constexpr const char* admitted_service_command = "internal-client-end";
 
+/// What `fabperf serve` holds a client to. A local other end has none of it.
+struct Terms {
+  ServerLimits limits;
+  int turnstile = -1;
+};
+
 /// Runs the server's end of each repetition that an admitted client asks for, and returns what went wrong, if anything.
-[[nodiscard]] std::optional<Problem> serve_client(Channel& client,
+[[nodiscard]] std::optional<Problem> serve_client(Channel& client, const std::optional<Terms>& terms,
                                                   const std::function<void(const Plan&)>& on_first_plan);
 
 }  // namespace fabperf

@@ -4,6 +4,7 @@
 
 #include <csignal>
 
+#include "bench/control/slow_link.h"
 #include "bench/worker/worker.h"
 #include "common/json.h"
 #include "common/process.h"
@@ -39,11 +40,11 @@ int explanatory_power(const Problem& problem) {
 
 class Supervisor {
  public:
-  Supervisor(const Assignment& assignment, Channel* peer, Fd stock_socket, Listener& listener)
+  Supervisor(const Assignment& assignment, Channel* peer, Fd side_socket, Listener& listener)
       : assignment_(assignment),
         timeout_(assignment.plan.timeout),
         peer_(peer),
-        stock_socket_(std::move(stock_socket)),
+        side_socket_(std::move(side_socket)),
         listener_(listener),
         peer_finished_(peer == nullptr) {}
 
@@ -64,7 +65,7 @@ class Supervisor {
       guarded([&] { keep_time(); });
     }
     if (peer_ != nullptr) {
-      peer_->flush(Steady::now() + time_for_last_words);
+      peer_->flush(Steady::now() + grace(time_for_last_words));
     }
     remove_shared_files();
     return problem_;
@@ -101,9 +102,9 @@ class Supervisor {
     to_worker_->send(assignment_to_json(assignment_));
     std::vector descriptors{theirs.get(), board_file.get()};
     // The worker gets the only copy, so that the peer sees it close when the worker goes.
-    const Fd stock_socket = std::move(stock_socket_);
-    if (stock_socket) {
-      descriptors.push_back(stock_socket.get());
+    const Fd side_socket = std::move(side_socket_);
+    if (side_socket) {
+      descriptors.push_back(side_socket.get());
     }
     // Whatever a provider prints must not end up among the JSON.
     worker_ = std::make_unique<Child>(std::vector<std::string>{worker_command}, descriptors, Child::Output::to_stderr);
@@ -129,7 +130,7 @@ class Supervisor {
     }
     Stop running = Stop::no;
     board_->stop().compare_exchange_strong(running, Stop::finish);
-    abandon_at_ = Steady::now() + time_to_drain;
+    abandon_at_ = Steady::now() + grace(time_to_drain);
   }
 
   void fail(const Problem& problem) {
@@ -142,11 +143,11 @@ class Supervisor {
 
   void abandon() {
     abandon_at_ = Deadline::max();
-    give_up_at_ = std::min(give_up_at_, Steady::now() + time_to_release + time_for_last_words);
+    give_up_at_ = std::min(give_up_at_, Steady::now() + grace(time_to_release) + grace(time_for_last_words));
     if (worker_ && kill_at_ == Deadline::max()) {
       board_->stop() = Stop::abandon;
       to_worker_->send({{"type", "wake"}});
-      kill_at_ = Steady::now() + time_to_release;
+      kill_at_ = Steady::now() + grace(time_to_release);
     }
   }
 
@@ -171,6 +172,8 @@ class Supervisor {
         tell_peer(*message);
       } else if (const Json& news = message->at("news"); news.contains("failed")) {
         fail(own(news.at("failed").get<Problem>()));
+      } else if (news.contains("odometer")) {
+        slow_link_.watch(news.at("odometer"));
       } else {
         last_reported_ = news.contains("measured") ? std::optional(news.at("case").get<std::size_t>()) : last_reported_;
         listener_.on_news(assignment_.side, news);
@@ -185,7 +188,8 @@ class Supervisor {
     if (status != 0 && !(problem_ && board_->step().starts_with(closing_step))) {
       fail(own(
           peer_error(
-              "worker_died", fmt::format("the worker process {} while {}", describe_status(status), board_->step()),
+              "worker_died",
+              fmt::format("the {}'s worker process {}", name_of(assignment_.side), board_->describe_death(status)),
               "if nobody killed it, suspect the provider or driver of that step; the kernel log (dmesg) may say more")
               .problem()));
     }
@@ -225,6 +229,7 @@ class Supervisor {
       listener_.on_news(other(assignment_.side), message.at("news"));
     } else if (type == "heartbeat") {
       peer_progress_ = message.at("progress").get<std::uint64_t>();
+      progressed_at_ = message.value("slow", false) ? Steady::now() : progressed_at_;
     } else if (type == "stop") {
       stop(message.at("problem").get<Problem>(), false);
     } else if (type == "abort" || type == "finished") {
@@ -250,7 +255,7 @@ class Supervisor {
     }
     if (worker_ && now >= kill_at_) {
       worker_->send_signal(SIGKILL);
-      worker_->wait_until(now + time_for_last_words);
+      worker_->wait_until(now + grace(time_for_last_words));
       guarded([&] { relay_worker(); });
       bury_worker(0);
     }
@@ -259,20 +264,25 @@ class Supervisor {
       if (now - next_tick_ > timeout_ / 2) {
         heard_at_ = progressed_at_ = now;
       }
-      next_tick_ = now + std::min<Duration>(200ms, timeout_ / 4);
+      next_tick_ = now + std::min<Duration>(200ms, timeout_ / 8);
       tick(now);
     }
   }
 
   void tick(Deadline now) {
     const std::uint64_t progress = board_ ? board_->progress() : 0;
-    if (!finished_) {
-      tell_peer({{"type", "heartbeat"}, {"progress", progress}});
-    }
+
     // The target of one-sided operations sees nothing move, so progress at either end counts.
-    if (progress + peer_progress_ != known_progress_ || (board_ && board_->patient())) {
+    if (progress + peer_progress_ != known_progress_) {
       known_progress_ = progress + peer_progress_;
-      progressed_at_ = now;
+      progressed_at_ = completed_at_ = now;
+      slow_link_.on_completion();
+    }
+    const bool is_slow =
+        worker_ && (board_->is_excused() || (now - completed_at_ >= timeout_ / 4 && slow_link_.is_moving()));
+    progressed_at_ = is_slow ? now : progressed_at_;
+    if (!finished_) {
+      tell_peer({{"type", "heartbeat"}, {"progress", progress}, {"slow", is_slow}});
     }
     if (problem_) {
       return;
@@ -307,8 +317,8 @@ class Supervisor {
 
   const Assignment& assignment_;
   const Duration timeout_;
-  Channel* peer_;  ///< Null with a stock peer.
-  Fd stock_socket_;
+  Channel* peer_;   ///< Null with a stock peer.
+  Fd side_socket_;  ///< For the worker: to a stock peer, or to the server that gives out turns.
   Listener& listener_;
   std::unique_ptr<Board> board_;
   std::unique_ptr<Channel> to_worker_;
@@ -324,6 +334,8 @@ class Supervisor {
   Deadline next_tick_ = Steady::now();
   Deadline heard_at_ = Steady::now();
   Deadline progressed_at_ = Steady::now();
+  Deadline completed_at_ = Steady::now();
+  SlowLink slow_link_;
   Deadline abandon_at_ = Deadline::max();
   Deadline kill_at_ = Deadline::max();
   Deadline give_up_at_ = Deadline::max();
@@ -347,8 +359,8 @@ bool explains_better(const Problem& candidate, const Problem& known) {
   return rank(candidate) > rank(known);
 }
 
-std::optional<Problem> supervise(const Assignment& assignment, Channel& peer, Listener& listener) {
-  return Supervisor(assignment, &peer, Fd(), listener).run();
+std::optional<Problem> supervise(const Assignment& assignment, Channel& peer, Listener& listener, Fd turnstile) {
+  return Supervisor(assignment, &peer, std::move(turnstile), listener).run();
 }
 
 std::optional<Problem> supervise_with_stock_peer(const Assignment& assignment, Fd socket, Listener& listener) {

@@ -19,7 +19,7 @@ class Listener {
 };
 
 /// Passes this end's news on to a peer that keeps a result.
-class Forwarder final : public Listener {
+class Forwarder : public Listener {
  public:
   /// `keeper` hears everything too, if this end keeps a result of its own.
   Forwarder(Side own_side, Channel& peer, Listener* keeper = nullptr) : side_(own_side), peer_(peer), keeper_(keeper) {}
@@ -35,8 +35,10 @@ class Forwarder final : public Listener {
 ///
 /// A provider can crash, or spin for ever inside a call, where no deadline in the loop can reach it. So this process
 /// opens no device: it holds the signals and the deadlines, relays the workers' talk, and kills a worker that will not
-/// leave. It returns within two seconds of a stop request or a failure.
-[[nodiscard]] std::optional<Problem> supervise(const Assignment& assignment, Channel& peer, Listener& listener);
+/// leave. It returns within two seconds of a stop request or a failure. `turnstile` is for an assignment that takes
+/// turns.
+[[nodiscard]] std::optional<Problem> supervise(const Assignment& assignment, Channel& peer, Listener& listener,
+                                               Fd turnstile = Fd());
 
 /// The same, where the worker talks to a stock program through `socket`. That sends no heartbeat and explains nothing.
 [[nodiscard]] std::optional<Problem> supervise_with_stock_peer(const Assignment& assignment, Fd socket,

@@ -5,6 +5,7 @@
 
 #include "bench/loops/meter.h"
 #include "bench/stock/conversation.h"
+#include "common/socket.h"
 #include "transports/pairing.h"
 
 namespace fabperf::stock {
@@ -75,6 +76,7 @@ Json Handshake::answer_offer(const Json& own) {
   own_path_["mtu"] = opening.mtu;
   Json offer = own;
   offer["host"] = "";
+  offer["label"] = fmt::format("the {} ({})", name_of(other(assignment_.side)), peer_name(socket()).host);
   offer["path"] = opening.client ? path_to(*opening.client) : own_path_;
   if (!opening.client && own_path_.at("global").get<bool>()) {
     offer["path"]["gids"] =

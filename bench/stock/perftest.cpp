@@ -124,7 +124,9 @@ class PerftestHandshake final : public Handshake {
     const bool is_last = case_ + 1 == plan().sizes.size();
     board().begin_step("waiting for the peer to finish");
     // These waits may span traffic of which this end sees nothing.
-    board().patient() = plan().bidirectional || (!is_client() && !plan().rallies());
+    if (plan().bidirectional || (!is_client() && !plan().rallies())) {
+      board().excuse_until(Deadline::max());
+    }
     if (plan().streams() && sends()) {
       finish_sends(counts);
     } else if (plan().streams() && (plan().bidirectional || is_last)) {
@@ -139,7 +141,7 @@ class PerftestHandshake final : public Handshake {
       static_cast<void>(send(socket(), "done", 5, MSG_NOSIGNAL));
       hang_up();
     }
-    board().patient() = false;
+    board().excuse_until({});
     ++case_;
   }
 

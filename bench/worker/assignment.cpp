@@ -62,6 +62,8 @@ Json assignment_to_json(const Assignment& assignment) {
   return {{"plan", plan_to_json(assignment.plan)},
           {"side", name_of(assignment.side)},
           {"run_id", assignment.run_id},
+          {"takes_turns", assignment.takes_turns},
+          {"most_memory", assignment.most_memory},
           {"dialect", assignment.plan.dialect},
           {"gigabits", assignment.manners.gigabits},
           {"shows_peak", assignment.manners.shows_peak},
@@ -76,7 +78,9 @@ Assignment assignment_from_json(const Json& json) {
           json.at("side") == "client" ? Side::client : Side::server,
           checked_run_id(json.at("run_id")),
           Address::parse(json.at("control_address").get<std::string>()),
-          {json.at("gigabits").get<bool>(), json.at("shows_peak").get<bool>(), json.at("prefers_ipv6").get<bool>()}};
+          {json.at("gigabits").get<bool>(), json.at("shows_peak").get<bool>(), json.at("prefers_ipv6").get<bool>()},
+          json.at("takes_turns").get<bool>(),
+          json.at("most_memory").get<std::uint64_t>()};
 }
 
 }  // namespace fabperf

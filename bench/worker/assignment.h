@@ -23,6 +23,8 @@ struct Assignment {
   std::optional<Address> control_address;  ///< This end's; empty when both ends are local.
 
   PerftestManners manners;
+  bool takes_turns = false;  ///< It asks its server before it uses a NIC.
+  std::uint64_t most_memory = std::numeric_limits<std::uint64_t>::max();
 
   [[nodiscard]] Request request() const;
 };

@@ -6,6 +6,7 @@
 #include "common/handle.h"
 #include "common/host.h"
 #include "common/json.h"
+#include "transports/diagnosis.h"
 
 namespace fabperf {
 
@@ -18,6 +19,15 @@ namespace {
 /// The parts of a lane that one end needs: one to post from, one to be posted to, or both.
 std::uint64_t regions_of(const Plan& plan, Side side) {
   return (plan.posts(side) ? 1U : 0U) + (plan.posts(other(side)) ? 1U : 0U);
+}
+
+void require_within_server_limit(std::uint64_t bytes, std::uint64_t most) {
+  if (bytes > most) {
+    throw machine_error(
+        "server_limit",
+        fmt::format("this run needs {} of memory, and the server allows {}", format_bytes(bytes), format_bytes(most)),
+        "lower --size, --threads or --qps, or start the server with a higher --max-memory");
+  }
 }
 
 const char* arrival_word(const Script& script) {
@@ -80,18 +90,19 @@ void Connection::warn(Problem warning) const {
 void Connection::establish(const std::vector<Backend>& available) {
   // The least that the run could need, checked before anything is opened.
   const std::uint64_t regions = regions_of(plan_, assignment_.side) * (assignment_.control_address ? 1 : 2);
+  require_within_server_limit(plan_.largest_size() * plan_.threads, assignment_.most_memory);
   require_memory(plan_.largest_size() * plan_.threads * regions);
   open(available);
   describe();
+  await_turn();
   agree();
   allocate();
   connect();
-  describe();
   if (assignment_.side == Side::client || plan_.has_stock_peer()) {
     explain_path();
   }
   if (plan_.drop_in) {
-    conversation_.report({{"wiring", endpoint_->wiring()}});
+    conversation_.report({{"wiring", endpoint_->wiring(shape_.links())}});
   }
 }
 
@@ -110,16 +121,34 @@ void Connection::open(const std::vector<Backend>& available) {
   step("reading the CPU topology");
   placement_ = std::make_unique<Placement>(plan_.end(assignment_.side).cpus, !plan_.no_pin);
   request.provider = route_.provider;
+  board_.set_subject(
+      fmt::format("{} {}", route_.transport, route_.provider.empty() ? request.device : route_.provider));
   endpoint_ = backend_->open(request, *this);
   location_ = endpoint_->location();
+}
+
+void Connection::await_turn() {
+  if (!assignment_.takes_turns) {
+    return;
+  }
+  // The ports of one NIC share its PCIe link.
+  const std::string nic = location_.name.substr(0, location_.name.find(':'));
+  conversation_.await_turn(nic, [&](int fd) {
+    // Waiting in a queue counts as progress, at both ends.
+    step(fmt::format("{} on {}", queueing_step, nic));
+    std::array answer{readable(fd)};
+    wait_for(answer, Steady::now() + std::chrono::milliseconds(20));
+  });
 }
 
 void Connection::agree() {
   const Json peer = exchange("offer", {{"host", boot_id()},
                                        {"location", location_.name},
+                                       {"label", own_label_},
                                        {"limits", nlohmann::json(endpoint_->limits())},
                                        {"traits", nlohmann::json(endpoint_->traits())},
                                        {"path", endpoint_->offer()}});
+  peer_label_ = peer.value("label", peer_label_);
   same_host_ = !assignment_.control_address || (peer.at("host") == boot_id() && !boot_id().empty());
   loopback_ = same_host_ && peer.at("location") == location_.name;
   if (route_.provider == "shm" && !same_host_) {
@@ -156,6 +185,10 @@ void Connection::allocate() {
 
   memory_.lane_bytes = Layout(plan_, tuning_).lane_bytes;
   const std::uint64_t bytes = memory_.lane_bytes * plan_.threads;
+  // A queue entry is a cache line or two on most NICs, and each has its completion.
+  locked_bytes_ = bytes * regions_of(plan_, side) +
+                  std::uint64_t{shape_.links()} * (shape_.send_slots + shape_.receive_slots) * 2 * cache_line_bytes;
+  require_within_server_limit(locked_bytes_, assignment_.most_memory);
   require_memory(bytes * regions_of(plan_, side) * (same_host_ ? 2 : 1));
   // Neither end starts to take memory until both have seen that there is enough.
   exchange("memory", Json::object());
@@ -193,8 +226,16 @@ void Connection::check_page_marks() const {
   }
 }
 
+void Connection::excuse_pinning() const {
+  // Registering a buffer is one call, however long it takes. No machine is slower than this at it.
+  constexpr std::uint64_t bytes_per_ms = 256U << 10U;
+  board_.excuse_until(Steady::now() + std::chrono::milliseconds(locked_bytes_ / bytes_per_ms));
+}
+
 void Connection::connect() {
+  excuse_pinning();
   Json own_address = endpoint_->create(shape_, memory_);
+  board_.excuse_until({});
   if (plan_.has_stock_peer()) {
     own_address["keys"] = endpoint_->keys();
   }
@@ -210,12 +251,64 @@ void Connection::connect() {
                         fmt::format("{} cannot send {} bytes inline", location_.name, shape_.inline_bytes),
                         fmt::format("--inline {} works", endpoint_->inline_bytes()));
   }
-  endpoint_->attach(exchange("keys", endpoint_->keys()));
+  const Json peer_keys = exchange("keys", endpoint_->keys());
+  endpoint_->attach(peer_keys);
   connected_ = true;
+  describe();
+  if (const Json peer = endpoint_->wiring(1); !peer.is_null()) {
+    const Json& remote = peer.at("remote");
+    peer_label_ += remote.contains("gid") ? " at GID " + remote.at("gid").get<std::string>()
+                                          : " at LID " + to_text(remote.at("lid"));
+  }
 }
 
-void Connection::describe() const {
+Problem Connection::explain(Problem problem) const {
+  const bool uses_verbs = route_.provider.empty() || route_.provider.starts_with("verbs");
+  const auto mentions = [&](int error) { return problem.message.find(errno_text(error)) != std::string::npos; };
+  if (problem.code == "completion_error" || problem.code == "post_failed" || problem.code == "unreachable") {
+    problem.message += fmt::format(", between {} and {}", own_label_, peer_label_);
+  }
+  if (!uses_verbs || (problem.code != "call_failed" && problem.code != "no_provider" &&
+                      problem.code != "no_connection_manager" && problem.code != "wrong_device")) {
+    return problem;
+  }
+  const auto memlock = locked_memory_limit();
+  const std::string device = endpoint_ ? location_.device_folder.filename().string() : assignment_.request().device;
+  if (const auto fault = find_access_fault(device, route_.transport != "verbs")) {
+    problem.message += ": " + fault->message;
+    problem.hint = fault->fix;
+  } else if (memlock &&
+             (mentions(ENOMEM) || mentions(EPERM) || (problem.code == "no_provider" && *memlock < 1U << 20U))) {
+    const std::uint64_t least = std::max<std::uint64_t>(locked_bytes_, plan_.largest_size());
+    problem.message +=
+        fmt::format(": this run needs {} of locked memory, and what the libraries add, and the limit is {}",
+                    format_bytes(least), format_bytes(*memlock));
+    problem.hint = fmt::format("lower --size or --qps, or raise the hard limit (ulimit -l): {}", memlock_fix);
+  }
+  return problem;
+}
+
+void Connection::report_odometer(std::size_t case_index) const {
+  const Side poster = fetches(plan_.op) ? assignment_.side : other(assignment_.side);
+  if (const auto odometer = find_odometer(location_); odometer && plan_.posts(poster)) {
+    const std::uint64_t in_flight = plan_.sizes.at(case_index) * tuning_.paces.at(case_index).depth * shape_.links();
+    conversation_.report(
+        {{"odometer",
+          {{"file", odometer->file}, {"unit_bytes", odometer->unit_bytes}, {"in_flight_bytes", in_flight}}}});
+  }
+}
+
+void Connection::describe() {
   Json facts = endpoint_->describe();
+  const std::string address = facts.value("gid", facts.value("address", ""));
+  own_label_ =
+      fmt::format("the {} ({}, {}{})", name_of(assignment_.side), describe_host().at("hostname").get<std::string>(),
+                  location_.name, address.empty() ? "" : ", " + address);
+  std::string subject = location_.name;
+  for (const auto& library : facts.at("libraries").items()) {
+    subject += fmt::format(", {} {}", library.key(), library.value().get<std::string>());
+  }
+  board_.set_subject(subject);
   facts.update(placement_->describe());
   facts["clock"] = {{"source", Clock::get().name()}, {"tick_ns", Clock::get().tick_ns()}};
   conversation_.report({{"machine", std::move(facts)}});
@@ -308,6 +401,7 @@ void Connection::say_goodbye() {
 void Connection::close() {
   connected_ = false;
   board_.begin_step(fmt::format("{} {}", closing_step, location_.name));
+  excuse_pinning();
   if (endpoint_ && !parted_) {
     endpoint_->settle();
   }

@@ -33,6 +33,10 @@ class Connection final : public Pulse {
   /// Swaps with the peer while no thread is running.
   Json exchange(std::string_view topic, const Json& own);
   void warn(Problem warning) const;
+  /// Adds what this end knows of the cause: a fault of the host, a limit, or the two endpoints.
+  [[nodiscard]] Problem explain(Problem problem) const;
+  /// Tells the supervisor how to see that the payload of a case is still arriving.
+  void report_odometer(std::size_t case_index) const;
   /// Throws if the plan marks pages and the last message to reach the server lacks a mark.
   void check_page_marks() const;
 
@@ -48,11 +52,14 @@ class Connection final : public Pulse {
 
  private:
   void open(const std::vector<Backend>& available);
+  void await_turn();
   void agree();
   void allocate();
   void mark_pages();
   void connect();
-  void describe() const;
+  void describe();
+
+  void excuse_pinning() const;
   void explain_path() const;
 
   const Assignment& assignment_;
@@ -66,6 +73,9 @@ class Connection final : public Pulse {
   Traits traits_;
   Tuning tuning_;
   Shape shape_;
+  std::string own_label_;
+  std::string peer_label_ = "its peer";
+  std::uint64_t locked_bytes_ = 0;  ///< Buffers and queues, roughly.
   bool same_host_ = false;
   bool loopback_ = false;
   bool connected_ = false;

@@ -23,6 +23,9 @@ class Conversation {
   /// Tells the user's end something for the result: see docs/protocol.md.
   virtual void report(const Json& news) = 0;
 
+  /// Returns once no other run of this server is using the NIC.
+  virtual void await_turn(const std::string& /*nic*/, const Wait& /*wait*/) {}
+
   /// Where no supervisor watches the peer: what to wake up for between exchanges, and the check that then throws if
   /// the peer has gone.
   [[nodiscard]] virtual pollfd lookout() const { return readable(-1); }

@@ -19,6 +19,7 @@ template <class E>
   backend.inventory = E::inventory;
   if constexpr (requires { E::ports(); }) {
     backend.ports = E::ports;
+    backend.capacity = E::capacity;
   }
   if constexpr (requires { &E::turn_away_caller; }) {
     backend.turn_away_caller = E::turn_away_caller;

@@ -33,6 +33,7 @@ class CaseRun {
 
   /// Returns false if either end asked to stop before there was anything to measure.
   bool run(std::vector<std::unique_ptr<LaneState>>& states) {
+    connection_.report_odometer(index_);
     start_crew(states);
     await_crew("posting receives");
     if (agree_to_stop("ready")) {
@@ -185,13 +186,13 @@ class CaseRun {
 
 /// Runs `work`, and reports whatever it throws.
 template <class Work>
-void reporting_failure(Conversation& conversation, Work work) {
+void reporting_failure(Conversation& conversation, const Connection& connection, Work work) {
   try {
     work();
   } catch (const Abandoned&) {
     // The supervisor told us to leave, and knows why.
   } catch (...) {
-    conversation.report({{"failed", current_problem()}});
+    conversation.report({{"failed", connection.explain(current_problem())}});
   }
 }
 
@@ -203,7 +204,7 @@ void run_session(const Assignment& assignment, const std::vector<Backend>& avail
   std::vector<std::unique_ptr<LaneState>> states(assignment.plan.threads);
   // Outside the guarded part, so that a failure is reported before we wait for threads that may be stuck.
   std::unique_ptr<CaseRun> current;
-  reporting_failure(conversation, [&] {
+  reporting_failure(conversation, connection, [&] {
     connection.establish(available);
     for (std::size_t index = 0; index < assignment.plan.sizes.size(); ++index) {
       current = std::make_unique<CaseRun>(assignment, conversation, board, connection, index);
@@ -214,7 +215,7 @@ void run_session(const Assignment& assignment, const std::vector<Backend>& avail
     connection.say_goodbye();
   });
   current.reset();
-  reporting_failure(conversation, [&] { connection.close(); });
+  reporting_failure(conversation, connection, [&] { connection.close(); });
 }
 
 }  // namespace fabperf

@@ -15,7 +15,33 @@ namespace {
 /// fabperf's own conversation. The supervisors carry it over their control connection.
 class RelayedConversation final : public Conversation {
  public:
-  RelayedConversation(Channel& supervisor, Side side) : supervisor_(supervisor), side_(side) {}
+  RelayedConversation(Channel& supervisor, const Assignment& assignment)
+      : supervisor_(supervisor), side_(assignment.side) {
+    if (assignment.takes_turns) {
+      turnstile_.emplace(inherited_fd(2));
+    }
+  }
+
+  void await_turn(const std::string& nic, const Wait& wait) override {
+    if (!turnstile_) {
+      return;
+    }
+    turnstile_->send({{"wants", nic}});
+    while (true) {
+      const std::optional<Json> answer = turnstile_->receive();
+      if (turnstile_->closed()) {
+        throw Abandoned();
+      }
+      if (!answer) {
+        wait(turnstile_->fd());
+      } else if (answer->at("ahead") == 0) {
+        return;
+      } else {
+        report({{"waiting", fmt::format("the server's {} is busy with another run; waiting for our turn, behind {}",
+                                        nic, to_text(answer->at("ahead")))}});
+      }
+    }
+  }
 
   Json exchange(std::string_view topic, const Json& own, const Wait& wait) override {
     const Json message = {{"type", "talk"}, {"topic", topic}, {"body", own}};
@@ -56,6 +82,7 @@ class RelayedConversation final : public Conversation {
 
   Channel& supervisor_;
   Side side_;
+  std::optional<Channel> turnstile_;
 };
 
 }  // namespace
@@ -73,7 +100,8 @@ void run_worker() {
   if (orders) {
     const Assignment assignment = assignment_from_json(*orders);
     const Board board(inherited_fd(1), assignment.plan.threads);
-    RelayedConversation conversation(supervisor, assignment.side);
+    board.watch_for_crashes();
+    RelayedConversation conversation(supervisor, assignment);
     if (assignment.plan.has_stock_peer()) {
       run_session(assignment, backends(), *stock::converse(assignment, inherited_fd(2), board, conversation), board);
     } else {

@@ -1,3 +1,4 @@
+import contextlib
 import hashlib
 import hmac
 import json
@@ -133,14 +134,78 @@ def test_an_error_on_either_side_is_shown_on_both(fabperf):
         server.read_until(f"CPU {cpu}", "err")
 
 
-def test_a_second_client_waits_its_turn(fabperf):
+ENDLESS = "lat --provider tcp --duration 1m --interval 10ms"
+
+
+def test_runs_that_share_a_nic_take_turns_in_order(fabperf):
     server = fabperf.serve()
-    first = fabperf.start("lat --provider tcp --duration 1m --interval 10ms", server.address).await_measuring()
-    second = fabperf.start(SHORT, server.address)
-    second.read_until("busy", "err")
+    first = fabperf.start(ENDLESS, server.address).await_measuring()
+    second = fabperf.start(ENDLESS, "--timeout", "2s", server.address)
+    second.read_until("lo is busy with another run; waiting for our turn, behind 1", "err")
+    third = fabperf.start(SHORT, server.address)
+    third.read_until("behind 2", "err")
+    # These have no need to wait, and meanwhile the second waits for longer than its timeout.
+    fabperf.run("lat --provider shm --duration 2s", server.address)
+    fabperf.run(SHORT, "--concurrent", server.address)
     first.popen.terminate()
     first.finish(143)
-    assert second.finish().result["status"] == "ok"
+    second.await_measuring()
+    assert third.popen.poll() is None
+    second.popen.kill()
+    assert third.finish().result["status"] == "ok"
+
+
+def test_a_concurrent_server_up_to_its_limit_on_clients(fabperf):
+    server = fabperf.serve("--concurrent --max-clients 2")
+    running = [fabperf.start(ENDLESS, server.address).await_measuring() for _ in range(2)]
+    assert fabperf.run(SHORT, server.address, expect=4).result["error"]["code"] == "server_busy"
+    server.popen.terminate()
+    assert [run.finish(4).result["status"] for run in running] == ["interrupted"] * 2
+
+
+@pytest.mark.parametrize("limit, flags", [
+    ("--max-qps 4", "--qps 5"), ("--max-threads 1", "--threads 2"), ("--max-memory 1M", "--size 2M"),
+    ("--max-memory 1M", "--size 64K --verify --depth 64"), ("--max-duration 1m", "--duration 7s --repeat 10"),
+    ("--max-duration 2s", "--iters 1000000000000"),
+])
+def test_a_limit_is_named_and_the_server_goes_on(fabperf, model, limit, flags):
+    server = fabperf.serve(limit, env=model.env("instant"))
+    run = model("instant", f"bw {flags} {server.address}", expect=3)
+    assert run.result["error"]["code"] == "server_limit" and limit.split()[0] in run.err
+    model("instant", f"bw --iters 1 --warmup 0 {server.address}")
+
+
+@pytest.mark.parametrize("message, words", [
+    ({"pad": "x" * 5000}, "over the limit of 4096"), ({"deep": [[[[[[[[1]]]]]]]]}, "the limit is 8"),
+])
+def test_messages_are_limited_in_size_and_depth(fabperf, message, words):
+    with call(fabperf.serve("--no-auth --max-message 4K --max-nesting 8")) as peer:
+        send(peer, {"type": "hello", "protocol": 1})
+        assert receive(peer)["type"] == "ready"
+        send(peer, message)
+        assert words in receive(peer)["problem"]["message"]
+
+
+def test_strangers_cost_no_process_however_many(fabperf):
+    server = fabperf.serve()
+    with contextlib.ExitStack() as callers:
+        for _ in range(300):
+            stranger = callers.enter_context(call(server))
+            send(stranger, {"type": "hello", "protocol": 1})
+            assert receive(stranger)["type"] == "challenge"
+            stranger.sendall(b"FABP\0\0\1\0{")
+        assert list(server.members()) == [server.pid]
+        fabperf.run(SHORT, server.address)
+
+
+@pytest.mark.parametrize("key", ["json", "token-file", "env-b", "dialect"])
+def test_a_plan_has_no_key_for_files_or_the_environment(fabperf, key):
+    with call(fabperf.serve("--no-auth")) as peer:
+        send(peer, {"type": "hello", "protocol": 1})
+        receive(peer)
+        send(peer, {"type": "run", "run_id": "0" * 16, "plan": {"test": "bw", key: "planted"}})
+        assert f"no option --{key}" in receive(peer)["problem"]["message"]
+    assert not (fabperf.folder / "planted").exists()
 
 
 def test_a_port_in_use_is_explained(fabperf):

@@ -5,7 +5,7 @@ import signal
 
 import pytest
 from driver import sampled
-from guest import changed, shell
+from guest import shell
 from stock import MIXED, OURS, STOCK, Pair, rows, shape
 
 HOST = "198.18.0.1"
@@ -129,18 +129,16 @@ def test_an_interrupted_client_leaves_a_stock_server_without_a_row(fabperf):
     assert pair.client.saved()["status"] == "interrupted"
 
 
-def test_with_rdma_cm_the_host_selects_the_path(fabperf):
-    add = "ip link add eth2 type dummy && ip link set eth2 up && ip address add 198.18.1.1/24 dev eth2"
-    with changed(add + " && rdma link add rxe1 type rxe netdev eth2", "rdma link delete rxe1 && ip link delete eth2"):
-        line = "ib_write_bw -R -T 41 -s 4096 -F -x 3 -m 4096 -S 2 --report_gbits -q 2 -n 20 -d rxe0"
-        pair = Pair(fabperf, (OURS, OURS), line, "198.18.1.1").finish()
-        settings = pair.client.saved()["cases"][0]["settings"]
-        assert [settings[key] for key in ("device", "gid_index", "mtu", "tclass")] == ["rxe1", 1, 1024, 41]
-        assert rows(pair.server) == rows(pair.client) != []
-        shell("rdma link delete rxe1")
-        refused = Pair(fabperf, (OURS, OURS), "rdma_bw -c", "198.18.1.1").finish(1)
-        assert "belongs to no RDMA device" in refused.client.err
-        shell("rdma link add rxe1 type rxe netdev eth2")
+def test_with_rdma_cm_the_host_selects_the_path(fabperf, second_nic):
+    line = "ib_write_bw -R -T 41 -s 4096 -F -x 3 -m 4096 -S 2 --report_gbits -q 2 -n 20 -d rxe0"
+    pair = Pair(fabperf, (OURS, OURS), line, "198.18.1.1").finish()
+    settings = pair.client.saved()["cases"][0]["settings"]
+    assert [settings[key] for key in ("device", "gid_index", "mtu", "tclass")] == ["rxe1", 1, 1024, 41]
+    assert rows(pair.server) == rows(pair.client) != []
+    shell("rdma link delete rxe1")
+    refused = Pair(fabperf, (OURS, OURS), "rdma_bw -c", "198.18.1.1").finish(1)
+    assert "belongs to no RDMA device" in refused.client.err
+    shell("rdma link add rxe1 type rxe netdev eth2")
 
 
 def test_a_stock_rdma_cm_client_is_named(fabperf):

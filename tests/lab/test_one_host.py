@@ -1,12 +1,9 @@
 """Runs inside a guest, on Soft-RoCE."""
 
 import json
-import os
-import signal
 
 import pytest
 from driver import warning_codes
-from guest import changed
 
 FAST = "--iters 20 --warmup 0"
 pytestmark = pytest.mark.usefixtures("kernel_objects_are_released")
@@ -69,47 +66,32 @@ def test_extended_posting_works_on_a_real_driver(fabperf, transport):
         assert run.case["settings"]["post_api"] == "extended"
 
 
+def test_queue_pair_tuning_is_read_back(fabperf):
+    run = fabperf.run(f"bw {FAST} --op read --qp-timeout 18 --retries 3 --read-depth 2 --flow-label 77 --pkey-index 0")
+    expected = {"qp_timeout": 18, "retries": 3, "read_depth": 2, "flow_label": 77, "pkey_index": 0}
+    assert {key: run.case["settings"][key] for key in expected} == expected
+
+
+@pytest.mark.parametrize("line", ["bw --op send --verify --bidir", "lat --op write-imm --transport rdmacm"])
+def test_sleeping_on_events_loses_no_message(fabperf, line):
+    (repetition,) = fabperf.run(f"{line} --events --size 100 --iters 200 --qps 2 --warmup 0").case["repetitions"]
+    assert repetition["messages"] == (800 if "bidir" in line else 400)
+
+
 def test_many_queue_pairs_fit_the_completion_queue(fabperf):
     case = fabperf.run("bw --op send --size 8 --qps 300 --iters 3 --warmup 0").case
     assert case["repetitions"][0]["messages"] == 900
 
 
-@pytest.mark.parametrize("transport", ["verbs", "rdmacm", "libfabric"])
-def test_ctrl_c_and_a_dead_peer(fabperf, transport):
-    line = f"bw --op send --size 4K --duration 1m --interval 10ms --warmup 0 --transport {transport}"
-    run = fabperf.start(line).await_measuring()
-    os.killpg(run.pid, signal.SIGINT)
-    assert run.finish(130).case["repetitions"][0]["messages"] > 0
-    run = fabperf.start(line).await_measuring()
-    os.kill(run.worker("server"), signal.SIGKILL)
-    assert run.finish(4).result["error"]["code"] == "worker_died"
-
-
-def test_among_several_nics_the_control_address_decides(fabperf):
-    add = "ip link add eth2 type dummy && ip link set eth2 up && ip address add 198.18.1.1/24 dev eth2"
-    with changed(add + " && rdma link add rxe1 type rxe netdev eth2", "rdma link delete rxe1 && ip link delete eth2"):
-        server = fabperf.serve(bind="198.18.1.1")
-        for transport in ("verbs", "rdmacm", "libfabric"):
-            run = fabperf.run(f"lat {FAST} --transport {transport}", server.address)
-            assert run.result["client"]["device"] == run.result["server"]["device"] == "rxe1"
-            assert "also there: rxe0:1" in run.out
-        assert fabperf.run(f"lat {FAST} --device rxe1").case["settings"]["mtu"] == 1024
-        across = fabperf.run(f"lat {FAST} --device rxe0 --remote-device rxe1", expect=None)
-        assert across.result["server"]["device"] == "rxe1"
-
-
-def test_unusable_hardware_is_an_error_and_never_a_fallback(fabperf):
-    with changed("ip link set eth1 down", "ip link set eth1 up"):
-        assert fabperf.run("bw", expect=3).result["error"]["code"] == "port_down"
-    with changed("rmmod rdma_ucm", "insmod /run/modules/rdma_ucm.ko"):
-        assert "modprobe rdma_ucm" in fabperf.run("bw --transport rdmacm", expect=3).err
-    with changed("mv /dev/infiniband /dev/hidden", "mv /dev/hidden /dev/infiniband"):
-        assert fabperf.run("bw", expect=3).result["error"]["code"] == "device_unusable"
-
-
-def test_a_low_memlock_limit_is_named(fabperf):
-    limited = ["prlimit", "--memlock=1048576", "setpriv", "--bounding-set=-ipc_lock"]
-    assert "limit is 1 MiB" in fabperf.run("bw --size 8M", before=limited, expect=3).err
+def test_among_several_nics_the_control_address_decides(fabperf, second_nic):
+    server = fabperf.serve(bind="198.18.1.1")
+    for transport in ("verbs", "rdmacm", "libfabric"):
+        run = fabperf.run(f"lat {FAST} --transport {transport}", server.address)
+        assert run.result["client"]["device"] == run.result["server"]["device"] == "rxe1"
+        assert "also there: rxe0:1" in run.out
+    assert fabperf.run(f"lat {FAST} --device rxe1").case["settings"]["mtu"] == 1024
+    across = fabperf.run(f"lat {FAST} --device rxe0 --remote-device rxe1", expect=None)
+    assert across.result["server"]["device"] == "rxe1"
 
 
 @pytest.mark.parametrize("nic, before, cpu, memory", [

@@ -1,13 +1,39 @@
 """Runs in one guest against `fabperf serve` in another. Control uses eth0; only eth1 has an RDMA device."""
 
+import itertools
+import socket
+import subprocess
+import time
 from pathlib import Path
 
 import pytest
-from driver import warning_codes
+from driver import sampled, wait_until, warning_codes
 from guest import changed
+from relay import PHASES, run_until
 
 SERVER = "198.19.0.2"
 TOKEN = {"FABPERF_TOKEN": "lab"}
+RDMA = ["--transport verbs", "--transport rdmacm", "--provider verbs"]
+TCP = "--provider tcp --device eth1 --remote-device eth1"
+
+
+def census():
+    try:
+        with socket.create_connection((SERVER, 19600)) as far:
+            return far.makefile().read()
+    except OSError:
+        return ""
+
+
+@pytest.fixture(autouse=True)
+def neither_guest_keeps_anything(kernel_objects_are_released):
+    before = wait_until(lambda: (text := census()).endswith("\n1\n") and text)
+    yield
+    wait_until(lambda: census() == before)
+
+
+def netem(impairment):
+    return f"tc qdisc add dev eth1 root netem {impairment}", "tc qdisc delete dev eth1 root"
 
 
 def received_bytes(interface):
@@ -37,10 +63,47 @@ def test_the_lower_mtu_is_agreed(fabperf):
     assert (run.case["settings"]["mtu"], run.result["server"]["mtu"]) == (1024, 4096)
 
 
-def test_lost_packets_are_recovered_verified_and_reported(fabperf):
-    with changed("tc qdisc add dev eth1 root netem loss 3%", "tc qdisc delete dev eth1 root"):
-        run = fabperf.run(f"bw --verify --iters 60 --warmup 0 --timeout 1m {SERVER}", env=TOKEN)
-    assert "error_counters" in warning_codes(run)
+@pytest.mark.parametrize("backend", sampled(RDMA, RDMA[:1]))
+def test_lost_packets_are_recovered_verified_and_reported(fabperf, backend):
+    with changed(*netem("loss 1%")):
+        run = fabperf.run(f"bw {backend} --verify --iters 100 --timeout 1m {SERVER}", env=TOKEN)
+    assert "error_counters" in warning_codes(run) and run.case["repetitions"][0]["messages"] == 100
+
+
+CUTS = {"link down": ("ip link set eth1 down", "ip link set eth1 up"), "all lost": netem("loss 100%")}
+CELLS = list(itertools.product(RDMA + [TCP], PHASES, CUTS))
+
+
+@pytest.mark.parametrize("backend, phase, cut", sampled(CELLS, [CELLS[index] for index in (5, 8, 19, 30)]))
+def test_a_cut_path_ends_the_run_at_both_ends(fabperf, record_property, backend, phase, cut):
+    client, relay = run_until(fabperf, phase, backend + " --timeout 5s", (SERVER, 19515), True, env=TOKEN)
+    with changed(*CUTS[cut]):
+        struck_at = time.monotonic()
+        relay.released.set()
+        client.finish(4)
+        record_property("seconds", time.monotonic() - struck_at)
+    error = client.result["error"]
+    assert client.result["status"] == "failed" and error["hint"]
+    if error["code"] == "completion_error":
+        assert "between the" in error["message"] and "(client, " in error["message"] and "(server, " in error["message"]
+    wait_until(lambda: subprocess.run(["busybox", "ping", "-c1", "-W1", "198.18.0.2"], capture_output=True).returncode == 0)
+    fabperf.run(f"bw {backend} --iters 2 --size 8 --warmup 0 --timeout 1m {SERVER}", env=TOKEN)
+
+
+@pytest.mark.parametrize("backend", sampled([RDMA[0], TCP], RDMA[:1]))
+def test_one_message_may_take_longer_than_the_timeout(fabperf, backend):
+    patient = "--qp-timeout 22" if backend in RDMA else ""
+    with changed(*netem("rate 8mbit limit 10000")):
+        run = fabperf.run(f"bw {backend} {patient} --size 7M --iters 1 --warmup 0 --timeout 4s {SERVER}", env=TOKEN)
+    assert run.case["repetitions"][0]["elapsed_s"] > 4
+
+
+def test_the_doctor_finds_a_path_that_drops_full_size_packets(fabperf):
+    narrow = "tc qdisc add dev eth1 root tbf rate 10gbit burst 3000 limit 1000000"
+    with changed(narrow, "tc qdisc delete dev eth1 root"):
+        run = fabperf.run(f"doctor {SERVER} --timeout 20s", env=TOKEN, expect=3)
+    assert "verbs on rxe0 passes small messages, but not full-size packets" in run.out and "--mtu 2048 works" in run.out
+    assert "the server:" in run.out
 
 
 def test_shm_is_refused_between_hosts(fabperf):

@@ -15,6 +15,7 @@ ROOT = Path(__file__).resolve().parents[2]
 VALIDATOR = jsonschema.Draft7Validator(json.loads((ROOT / "results/result.schema.json").read_text()))
 # A bound on waiting, so that a hang fails a test. It is never a measure of speed.
 PATIENCE_S = 120
+IS_SANITIZED = "FABPERF_SANITIZE:STRING=address" in Path(os.environ["FABPERF_BUILD"], "CMakeCache.txt").read_text()
 
 
 def sampled(every, few):
@@ -117,7 +118,10 @@ class Driver:
             arguments += ["--json", str(result_file)]
         options.setdefault("cwd", self.folder)
         command = [*before, program or self.program, *arguments]
-        process = Process(command, result_file, env={**self.env, **dict(env)}, **options)
+        env = {**self.env, **dict(env)}
+        # A worker's report would otherwise pass for the failure that a test expects.
+        env["ASAN_OPTIONS"] = f"{env.get('ASAN_OPTIONS', '')}:log_path={self.folder}/sanitizer"
+        process = Process(command, result_file, env=env, **options)
         self.processes.append(process)
         return process
 

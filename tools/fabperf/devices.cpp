@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "bench/backends.h"
+#include "bench/doctor/probe.h"
 #include "common/host.h"
 #include "common/json.h"
 #include "common/text.h"
@@ -10,46 +11,12 @@
 #include "results/store.h"
 #include "tools/fabperf/commands.h"
 #include "tools/fabperf/console.h"
+#include "tools/fabperf/shared_flags.h"
 
 namespace fabperf {
 namespace {
 
 using Rows = std::vector<std::vector<std::string>>;
-
-Json take_inventory() {
-  Json inventory = {{"schema", "fabperf.devices/1"},
-                    {"host", describe_host()},
-                    {"backends", Json::array()},
-                    {"ports", Json::array()},
-                    {"providers", Json::array()}};
-  for (const Backend& backend : backends()) {
-    Json entry = {{"name", backend.name}, {"built", backend.built()}, {"error", nullptr}};
-    try {
-      Json found = backend.built() ? backend.inventory() : Json::object();
-      for (const auto& item : found.items()) {
-        (item.value().is_array() ? inventory : entry)[item.key()] = item.value();
-      }
-    } catch (const Error& error) {
-      entry["error"] = error.what();
-    }
-    if (!backend.built()) {
-      entry["error"] = fmt::format("not in this build; install {} and build again", backend.needs);
-    }
-    inventory["backends"].push_back(std::move(entry));
-  }
-  // Hardware that the kernel has must not go unmentioned just because it cannot be used.
-  Json& ports = inventory["ports"];
-  for (const Port& port : kernel_ports()) {
-    if (std::none_of(ports.begin(), ports.end(), [&](const Json& listed) {
-          return listed.at("device") == port.device && listed.at("port") == port.number;
-        })) {
-      ports.push_back(describe(port));
-      ports.back()["error"] =
-          "libibverbs cannot use it: load ib_uverbs, install ibverbs-providers and check /dev/infiniband";
-    }
-  }
-  return inventory;
-}
 
 std::string cell(const Json& object, const char* key) {
   const Json value = object.value(key, Json());
@@ -110,14 +77,18 @@ void print_inventory(const Json& inventory) {
 
 }  // namespace
 
-Exit devices_command(const std::string& json_path) {
-  Store store(json_path, false);
-  const Json inventory = take_inventory();
-  store.save([&](const Emit& emit) { emit(lay_out(inventory) + "\n"); });
-  if (!store.takes_standard_output()) {
-    print_inventory(inventory);
-  }
-  return Exit::ok;
+Runner declare_devices(CLI::App& command) {
+  const auto json_path = std::make_shared<std::string>();
+  add_optional_json(command, *json_path);
+  return [json_path](const std::vector<std::string>& /*words*/) {
+    Store store(*json_path, false);
+    const Json inventory = take_inventory();
+    store.save([&](const Emit& emit) { emit(lay_out(inventory) + "\n"); });
+    if (!store.takes_standard_output()) {
+      print_inventory(inventory);
+    }
+    return Exit::ok;
+  };
 }
 
 }  // namespace fabperf

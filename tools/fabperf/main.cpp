@@ -7,6 +7,7 @@
 
 #include "bench/backends.h"
 #include "bench/control/service.h"
+#include "bench/doctor/probe.h"
 #include "bench/options.h"
 #include "bench/stock/meeting.h"
 #include "bench/worker/worker.h"
@@ -20,58 +21,18 @@
 namespace fabperf {
 namespace {
 
-/// The flags of `bw` or `lat`. CLI11 only splits the command line; the option table reads the values.
-class MeasureCommand {
- public:
-  MeasureCommand(CLI::App& app, Test test, const char* summary)
-      : test_(test), command_(app.add_subcommand(name_of(test), summary)) {
-    command_
-        ->add_option("HOST", flags_.host,
-                     "Where `fabperf serve` runs, as HOST or HOST:PORT. Default: start the other end here")
-        ->type_name("");
-    for (const Option& option : options()) {
-      if (option.group.empty()) {
-        continue;
-      }
-      const std::string flag = "--" + option.name;
-      CLI::Option* added =
-          option.value_name.empty()
-              ? command_->add_flag(flag, option.help)->disable_flag_override()
-              : command_->add_option(flag, texts_[option.name], option.help)->type_name(option.value_name);
-      added->group(option.group);
-    }
-    command_
-        ->add_option("--token-file", flags_.token_file,
-                     "The server's token. Default: FABPERF_TOKEN, else ~/.config/fabperf/token")
-        ->type_name("FILE")
-        ->group("Other end");
-    command_
-        ->add_option("--json", flags_.json_path,
-                     "Write the result here; - for standard output. Default: ~/.local/state/fabperf/runs/")
-        ->type_name("FILE")
-        ->group("Output");
-    command_->add_flag("--no-save", flags_.no_save, "Keep no result in the default folder")->group("Output");
-    command_->add_flag("--quiet", flags_.quiet, "Print only errors")->group("Output");
-  }
+struct Command {
+  const char* name;
+  const char* summary;
+  Runner (*declare)(CLI::App&);
+};
 
-  [[nodiscard]] bool chosen() const { return command_->parsed(); }
-
-  [[nodiscard]] Exit run(const std::vector<std::string>& command) const {
-    Plan plan(test_);
-    for (const Option& option : options()) {
-      if (!option.group.empty() && command_->count("--" + option.name) != 0) {
-        apply(option, plan, option.value_name.empty() ? "true" : texts_.at(option.name));
-      }
-    }
-    settle(plan);
-    return measure_command(plan, flags_, command);
-  }
-
- private:
-  Test test_;
-  CLI::App* command_;
-  MeasureFlags flags_;
-  std::map<std::string, std::string> texts_;
+constexpr std::array commands{
+    Command{"bw", "Measure bandwidth and message rate", declare_bandwidth},
+    Command{"lat", "Measure latency", declare_latency},
+    Command{"serve", "Wait for clients, which bring their own settings", declare_serve},
+    Command{"devices", "List RDMA ports, their GIDs, and libfabric's providers", declare_devices},
+    Command{"doctor", "Check this machine, or two and the path between them", declare_doctor},
 };
 
 std::string version_text() {
@@ -146,48 +107,17 @@ Exit run_command(const std::vector<std::string>& command) {
   app.allow_extras();
   app.require_subcommand(0, 1);
   app.get_formatter()->column_width(32);
-  MeasureCommand bandwidth(app, Test::bandwidth, "Measure bandwidth and message rate");
-  MeasureCommand latency(app, Test::latency, "Measure latency");
-
-  ServeFlags serve_flags;
-  std::string port = std::to_string(default_port);
-  CLI::App* serve = app.add_subcommand("serve", "Wait for clients, which bring their own settings");
-  serve->add_option("--bind", serve_flags.bind, "Listen on this address only. Default: all, IPv4 and IPv6")
-      ->type_name("ADDRESS");
-  serve->add_option("--port", port, "TCP port; 0 takes a free one. Default: " + port)->type_name("N");
-  serve->add_flag("--once", serve_flags.once, "Exit after one client, with its run's exit code");
-  CLI::Option* token_file = serve
-                                ->add_option("--token-file", serve_flags.token_file,
-                                             "Default: FABPERF_TOKEN, else ~/.config/fabperf/token, created if need be")
-                                ->type_name("FILE");
-  serve->add_flag("--no-auth", serve_flags.no_auth, "Admit anyone, with no token")->excludes(token_file);
-
-  std::string inventory_path;
-  CLI::App* devices = app.add_subcommand("devices", "List RDMA ports, their GIDs, and libfabric's providers");
-  const CLI::Option* as_json =
-      devices->add_option("--json", inventory_path, "Write JSON to FILE, or else to standard output")
-          ->expected(0, 1)
-          ->type_name("[FILE]");
-
+  std::map<const CLI::App*, Runner> runners;
+  for (const Command& entry : commands) {
+    CLI::App* added = app.add_subcommand(entry.name, entry.summary);
+    added->footer("");
+    runners[added] = entry.declare(*added);
+  }
   if (command.size() == 3 && command[1] == manual_command) {
     console::print_verbatim(command[2] == "fabperf" ? main_man_page(app) : drop_ins_man_page());
     return Exit::ok;
   }
-  if (!parse(app, command)) {
-    return Exit::ok;
-  }
-  if (serve->parsed()) {
-    try {
-      serve_flags.port = static_cast<std::uint16_t>(parse_count(port, 0, 65535));
-    } catch (const Error& error) {
-      throw usage_error("--port: " + error.problem().message, error.problem().hint);
-    }
-    return serve_command(serve_flags);
-  }
-  if (devices->parsed()) {
-    return devices_command(as_json->count() != 0 && inventory_path.empty() ? "-" : inventory_path);
-  }
-  return (bandwidth.chosen() ? bandwidth : latency).run(command);
+  return parse(app, command) ? runners.at(app.get_subcommands().front())(command) : Exit::ok;
 }
 
 /// Undoes what a parent process may have left in a state that would break us.
@@ -213,6 +143,10 @@ Exit dispatch(const std::vector<std::string>& command) {
   const std::string role = command.size() == 2 ? command[1] : "";
   if (role == worker_command) {
     run_worker();
+    return Exit::ok;
+  }
+  if (role == probe_command) {
+    run_probe();
     return Exit::ok;
   }
   if (role == stock::lookout_command) {

@@ -2,18 +2,15 @@
 #include "common/signals.h"
 #include "tools/fabperf/commands.h"
 #include "tools/fabperf/console.h"
+#include "tools/fabperf/shared_flags.h"
 #include "tools/fabperf/table.h"
 
 namespace fabperf {
 
-Exit measure_command(const Plan& plan, const MeasureFlags& flags, const std::vector<std::string>& command) {
-  Destination destination{std::nullopt, flags.token_file};
-  if (!flags.host.empty()) {
-    destination.server = HostPort::parse(flags.host, default_port);
-  }
-  if (!flags.token_file.empty()) {
-    static_cast<void>(find_token(flags.token_file));
-  }
+namespace {
+
+Exit measure(const Plan& plan, const Destination& destination, const OutputFlags& flags,
+             const std::vector<std::string>& command) {
   Store store(flags.json_path, !flags.no_save);
   const auto talkative = store.takes_standard_output() ? Table::Verbosity::warnings : Table::Verbosity::everything;
   const auto verbosity = flags.quiet ? Table::Verbosity::silent : talkative;
@@ -49,5 +46,29 @@ Exit measure_command(const Plan& plan, const MeasureFlags& flags, const std::vec
   });
   return exit;
 }
+
+Runner declare_test(CLI::App& command, Test test) {
+  struct Flags {
+    HostFlags host;
+    PlanFlags plan;
+    OutputFlags output;
+  };
+  const auto flags = std::make_shared<Flags>();
+  flags->plan.declare(command);
+  flags->host.declare(command);
+  flags->output.declare(command);
+  return [flags, test](const std::vector<std::string>& words) {
+    Plan plan(test);
+    flags->plan.apply_to(plan);
+    settle(plan);
+    return measure(plan, flags->host.destination(), flags->output, words);
+  };
+}
+
+}  // namespace
+
+Runner declare_bandwidth(CLI::App& command) { return declare_test(command, Test::bandwidth); }
+
+Runner declare_latency(CLI::App& command) { return declare_test(command, Test::latency); }
 
 }  // namespace fabperf

@@ -1,23 +1,37 @@
 #include <fmt/format.h>
 
+#include "bench/control/protocol.h"
 #include "bench/control/server.h"
 #include "bench/control/service.h"
+#include "common/json.h"
 #include "common/process.h"
 #include "common/signals.h"
 #include "common/socket.h"
 #include "common/text.h"
 #include "tools/fabperf/commands.h"
 #include "tools/fabperf/console.h"
+#include "tools/fabperf/shared_flags.h"
 
 namespace fabperf {
+
+namespace {
+
+struct ServeFlags {
+  std::string bind;
+  std::uint64_t port = default_port;
+  std::string token_file;
+  bool no_auth = false;
+  bool once = false;
+  ServerLimits limits;
+};
 
 Exit serve_command(const ServeFlags& flags) {
   signals::catch_stop_requests();
   raise_soft_limits();
   const bool bracketed = flags.bind.starts_with('[') && flags.bind.ends_with(']');
-  const std::vector<Fd> listeners =
-      listen_on(bracketed ? flags.bind.substr(1, flags.bind.size() - 2) : flags.bind, flags.port);
-  ServerSettings settings{std::nullopt, flags.once};
+  const std::vector<Fd> listeners = listen_on(bracketed ? flags.bind.substr(1, flags.bind.size() - 2) : flags.bind,
+                                              static_cast<std::uint16_t>(flags.port));
+  ServerSettings settings{std::nullopt, flags.once, flags.limits};
   if (!flags.no_auth) {
     settings.token = find_or_create_token(flags.token_file);
   }
@@ -38,13 +52,48 @@ Exit serve_command(const ServeFlags& flags) {
   return serve(listeners, settings, console::log);
 }
 
+}  // namespace
+
+Runner declare_serve(CLI::App& command) {
+  const auto flags = std::make_shared<ServeFlags>();
+  ServerLimits& limits = flags->limits;
+  command.add_option("--bind", flags->bind, "Listen on this address only. Default: all, IPv4 and IPv6")
+      ->type_name("ADDRESS");
+  add_count(command, "--port", "TCP port; 0 takes a free one", flags->port, 0, 65535);
+  command.add_flag("--once", flags->once, "Exit after one client, with its run's exit code");
+  CLI::Option* token_file = command
+                                .add_option("--token-file", flags->token_file,
+                                            "Default: FABPERF_TOKEN, else ~/.config/fabperf/token, created if need be")
+                                ->type_name("FILE");
+  command.add_flag("--no-auth", flags->no_auth, "Admit anyone, with no token")->excludes(token_file);
+  command.add_flag("--concurrent", limits.concurrent, "Let runs share a NIC, instead of taking turns");
+  const auto set_duration = [&limits](const std::string& text) {
+    limits.run_seconds =
+        parse_count(std::to_string(std::chrono::ceil<std::chrono::seconds>(parse_duration(text)).count()), 1, ~0U);
+  };
+  for (CLI::Option* limit :
+       {add_count(command, "--max-clients", "Clients at once, running or waiting", limits.clients, 1, 65536),
+        add_value(command, "--max-duration", "TIME", "Length of one client's runs. Default: 168h", set_duration),
+        add_bytes(command, "--max-memory", "Buffers and queues of one run", limits.memory_bytes, 1,
+                  std::uint64_t{1} << 50U),
+        add_count(command, "--max-qps", "Queue pairs of one run", limits.queue_pairs, 1, 32768),
+        add_count(command, "--max-threads", "Threads of one run", limits.threads, 1, 256),
+        add_bytes(command, "--max-message", "Size of a control message", limits.message_bytes, 4096,
+                  Channel::default_limit),
+        add_count(command, "--max-nesting", "Depth of a control message", limits.nesting, 8, 32)}) {
+    limit->group("Limits");
+  }
+  return [flags](const std::vector<std::string>& /*words*/) { return serve_command(*flags); };
+}
+
 Exit admitted_service() {
   die_with_parent();
   signals::catch_stop_requests();
-  Channel client(inherited_fd(0));
-  const Fd lifeline = inherited_fd(1);
+  Channel server(inherited_fd(1));
+  const Terms terms{server.receive().value_or(Json()).get<ServerLimits>(), server.fd()};
+  Channel client(inherited_fd(0), terms.limits.message_bytes, static_cast<unsigned>(terms.limits.nesting));
   const std::string name = peer_name(client.fd()).text();
-  const auto problem = serve_client(client, [&](const Plan& plan) {
+  const auto problem = serve_client(client, terms, [&](const Plan& plan) {
     const std::size_t others = plan.sizes.size() - 1;
     console::log(fmt::format("{}: {}{}", name, identify_case(plan, plan.sizes.front()).name,
                              others == 0 ? "" : fmt::format(" and {} more", others)));
@@ -61,7 +110,7 @@ Exit admitted_service() {
 Exit local_service() {
   // Stop signals stay blocked: the client gets them too, and decides. If it is killed, this end is left to clean up.
   Channel client(inherited_fd(0));
-  const auto problem = serve_client(client, [](const Plan& /*plan*/) {});
+  const auto problem = serve_client(client, std::nullopt, [](const Plan& /*plan*/) {});
   return problem ? problem->exit : Exit::ok;
 }
 

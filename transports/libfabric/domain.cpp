@@ -80,9 +80,10 @@ Domain::Regions Domain::register_all(const Handle<fid_ep>& endpoint) {
                              atomic,
                              atomic};
   const Access access = by_op.at(static_cast<std::size_t>(request_.op));
-  // Readable even where the peer never probes: with atomics, rxm in 2.x refuses a second region that has no remote key.
-  const std::uint64_t mail =
-      (shape_.probes ? FI_REMOTE_READ : 0) | (shape_.announces && shape_.responds ? FI_REMOTE_WRITE : 0);
+  // With atomics, rxm in 2.x refuses a second region that has no remote key.
+  const bool needs_key = is_atomic(request_.op) && std::string_view(info_->fabric_attr->prov_name).ends_with("ofi_rxm");
+  const std::uint64_t mail = (shape_.probes && (shape_.responds || needs_key) ? FI_REMOTE_READ : 0) |
+                             (shape_.announces && shape_.responds ? FI_REMOTE_WRITE : 0);
   return {register_buffer(memory_.local, access.local, endpoint),
           register_buffer(memory_.exposed, access.exposed, endpoint),
           register_buffer(memory_.mailboxes, FI_READ | FI_WRITE | mail, endpoint)};

@@ -120,6 +120,12 @@ Json Endpoint::create(const Shape& shape, const Memory& memory) {
 
 Name Endpoint::peer_name(const Json& name) const {
   Name bytes = name.get<Name>();
+  // shm opens the file that a name gives, and writes to it.
+  if (const std::string text(bytes.begin(), bytes.end());
+      request_.provider == "shm" &&
+      (!text.starts_with("fi_shm://" + shared_file_prefix(request_.run_id)) || text.rfind('/') != text.find('/') + 1)) {
+    throw protocol_error("it named shared memory that is not this run's");
+  }
   // The provider reads as much as its format needs, whatever the peer sent.
   bytes.resize(bytes.size() + std::max<std::size_t>(info_->src_addrlen, sizeof(sockaddr_storage)));
   // A link-local address is scoped by an interface of ours, not of the peer's.

@@ -294,8 +294,10 @@ void DataPath::check_events() {
     ibv_ack_async_event(&event);
     if (port_lost || type == IBV_EVENT_DEVICE_FATAL || type == IBV_EVENT_CQ_ERR || type == IBV_EVENT_QP_FATAL ||
         type == IBV_EVENT_QP_REQ_ERR || type == IBV_EVENT_QP_ACCESS_ERR) {
+      const char* words =
+          type == IBV_EVENT_DEVICE_FATAL ? "the device has failed or been removed" : ibv_event_type_str(type);
       throw peer_error(
-          "device_event", fmt::format("{} reported: {}", port().name(), ibv_event_type_str(type)),
+          "device_event", fmt::format("{} reported: {}", port().name(), words),
           port_lost ? "the link went down; check the cable and the switch" : "the kernel log (dmesg) may say more");
     }
   }
@@ -337,7 +339,7 @@ Json DataPath::settings() const {
   return settings;
 }
 
-Json DataPath::wiring() const {
+Json DataPath::wiring(std::size_t links) const {
   const ibv_ah_attr route = read_back().ah_attr;
   const Region exposed = local_region(exposed_, 0);
   Json own = {{"lid", port_attributes_.lid},
@@ -354,7 +356,7 @@ Json DataPath::wiring() const {
     peer["gid"] = gid.v6_text();
     own["gid"] = describe().at("gid");
   }
-  for (std::size_t link = 0; link < queue_pairs_.size(); ++link) {
+  for (std::size_t link = 0; link < links; ++link) {
     const ibv_qp_attr actual = read_back(link);
     own["queue_pairs"].push_back({queue_pairs_[link]->qp_num, actual.sq_psn});
     peer["queue_pairs"].push_back({actual.dest_qp_num, actual.rq_psn});

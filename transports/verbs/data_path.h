@@ -23,7 +23,7 @@ class DataPath : public fabperf::Endpoint {
   [[nodiscard]] std::uint32_t inline_bytes() const override { return shape_.inline_bytes; }
   [[nodiscard]] bool writes_in_order() const override;
   [[nodiscard]] Json settings() const override;
-  [[nodiscard]] Json wiring() const override;
+  [[nodiscard]] Json wiring(std::size_t links) const override;
   [[nodiscard]] std::vector<int> event_fds() const override { return {context_->async_fd}; }
   void check_events() override;
 

@@ -13,19 +13,6 @@
 namespace fabperf::verbs {
 namespace {
 
-class DeviceList {
- public:
-  // The list is null on a kernel with no RDMA support, which is the same to us as an empty one.
-  DeviceList() : list_(ibv_get_device_list(&count_), ibv_free_device_list) {}
-  [[nodiscard]] std::span<ibv_device*> devices() const {
-    return {list_.get(), list_ ? static_cast<std::size_t>(count_) : 0};
-  }
-
- private:
-  int count_ = 0;
-  std::unique_ptr<ibv_device*, void (*)(ibv_device**)> list_;
-};
-
 Handle<ibv_context> open_listed(ibv_device* device) {
   return own(created(ibv_open_device(device), fmt::format("opening {}", ibv_get_device_name(device))), "device",
              ibv_close_device);
@@ -100,15 +87,16 @@ PortChoice choose_usable_port(const Request& request) {
   return choose_port(ports, request);
 }
 
-Handle<ibv_context> open_device(const std::string& name) {
-  const DeviceList list;
-  for (ibv_device* device : list.devices()) {
+ibv_device* DeviceList::find(const std::string& name) const {
+  for (ibv_device* device : devices()) {
     if (name == ibv_get_device_name(device)) {
-      return open_listed(device);
+      return device;
     }
   }
   throw machine_error("no_device", fmt::format("the device {} has gone", name), "check the kernel log (dmesg)");
 }
+
+Handle<ibv_context> open_device(const std::string& name) { return open_listed(DeviceList().find(name)); }
 
 ibv_device_attr query_device(ibv_context* context) {
   ibv_device_attr attributes{};
@@ -161,6 +149,7 @@ Json list_ports() {
   Json listing = Json::array();
   for (const Port& port : usable_ports()) {
     Json entry = describe(port);
+    entry["sysfs"] = port.folder;
     try {
       const Handle<ibv_context> context = open_device(port.device);
       const ibv_port_attr attributes = query_port(context.get(), port.number);

@@ -2,6 +2,7 @@
 
 #include <infiniband/verbs.h>
 
+#include <span>
 #include <string>
 #include <vector>
 
@@ -10,6 +11,21 @@
 #include "transports/ports.h"
 
 namespace fabperf::verbs {
+
+class DeviceList {
+ public:
+  // The list is null on a kernel with no RDMA support, which is the same to us as an empty one.
+  DeviceList() : list_(ibv_get_device_list(&count_), ibv_free_device_list) {}
+  [[nodiscard]] std::span<ibv_device*> devices() const {
+    return {list_.get(), list_ ? static_cast<std::size_t>(count_) : 0};
+  }
+
+  [[nodiscard]] ibv_device* find(const std::string& name) const;
+
+ private:
+  int count_ = 0;
+  std::unique_ptr<ibv_device*, void (*)(ibv_device**)> list_;
+};
 
 /// The ports of every device that libibverbs can drive. A device is opened only where sysfs is hidden.
 [[nodiscard]] std::vector<Port> usable_ports();

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "transports/verbs/capacity.h"
 #include "transports/verbs/data_path.h"
 
 namespace fabperf::verbs {
@@ -11,6 +12,7 @@ class Endpoint final : public DataPath {
 
   [[nodiscard]] static std::vector<Port> ports() { return usable_ports(); }
   [[nodiscard]] static Json inventory();
+  static constexpr auto capacity = probe_capacity;
 
   [[nodiscard]] Json offer() const override;
   void agree(const Json& peer_offer) override;

@@ -24,8 +24,15 @@ const char* likely_cause(ibv_wc_status status) {
       return "the peer had no receive posted";
     case IBV_WC_WR_FLUSH_ERR:
       return "the queue pair had already failed or been disconnected, usually because of the peer";
+    case IBV_WC_LOC_LEN_ERR:
+      return "a message was longer than its receive: the two ends disagree on the size";
+    case IBV_WC_LOC_PROT_ERR:
+      return "this NIC could not reach its own buffer: suspect the IOMMU or the driver, and see dmesg";
     case IBV_WC_REM_ACCESS_ERR:
+      return "the peer's buffer is smaller than the message, has gone, or was not registered for this operation";
     case IBV_WC_REM_INV_REQ_ERR:
+      return "the peer refused the request: the two ends disagree on the size, the MTU, the operation or the reads in "
+             "flight";
     case IBV_WC_REM_OP_ERR:
       return "the peer's NIC refused the request; its kernel log (dmesg) may say why";
     default:

@@ -1,0 +1,37 @@
+#pragma once
+
+#include "bench/control/recorder.h"
+#include "common/address.h"
+#include "common/json.h"
+#include "common/process.h"
+
+namespace fabperf {
+
+struct Destination {
+  std::optional<HostPort> server;  ///< Empty: start the other end on this machine.
+  std::string token_file;
+};
+
+/// The control connection, to a server or to an other end that we start ourselves. It has been admitted.
+class Control {
+ public:
+  Control(const Destination& destination, Duration timeout, Audience& audience);
+  Control(const Control&) = delete;
+  Control& operator=(const Control&) = delete;
+  ~Control();
+
+  [[nodiscard]] Channel& channel() { return *channel_; }
+  [[nodiscard]] const Json& machine() const { return machine_; }
+
+ private:
+  void await_admission(const Destination& destination, Duration timeout, Audience& audience);
+  void answer(const Json& challenge, const Destination& destination);
+
+  std::string name_ = "the local server";
+  std::string token_source_;
+  Json machine_;
+  std::optional<Child> local_end_;
+  std::optional<Channel> channel_;
+};
+
+}  // namespace fabperf

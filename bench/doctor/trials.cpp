@@ -1,0 +1,152 @@
+#include "bench/doctor/trials.h"
+
+#include <fmt/format.h>
+
+#include "bench/control/client.h"
+#include "bench/control/protocol.h"
+#include "bench/route.h"
+#include "common/signals.h"
+
+namespace fabperf {
+namespace {
+
+class NoAudience final : public Audience {
+ public:
+  void on_case(std::size_t /*index*/, unsigned /*repetition*/) override {}
+  void on_repetition(std::size_t index, const Json& figures) override {
+    passed_small |= index == 0 && figures.at("complete").get<bool>();
+  }
+
+  bool passed_small = false;
+};
+
+struct Trial {
+  std::optional<Problem> problem;
+  bool passed_small = false;
+  Json settings;
+};
+
+Trial run_trial(Plan plan, const Destination& destination) {
+  plan.op = Op::send;
+  plan.sizes = {8, 65536};
+  plan.iterations = 4;
+  plan.depth = 2;
+  plan.warmup = Duration(0);
+  plan.verify = true;
+  settle(plan);
+  Document document = start_document(plan, {});
+  Store nowhere("", false);
+  NoAudience audience;
+  const auto problem = run_plan(plan, destination, document, nowhere, audience);
+  if (signals::stop_requested()) {
+    throw signals::interruption();
+  }
+  return {problem, audience.passed_small, document.settings(0)};
+}
+
+Finding large_packets_lost(const std::string& what, Plan plan, const Destination& destination, const Trial& failed) {
+  Finding finding{Finding::Level::fault, "path_mtu",
+                  fmt::format("{} passes small messages, but not full-size packets: {}", what, failed.problem->message),
+                  "raise the MTU of every switch on the path, or lower the hosts': ip link set INTERFACE mtu 1500"};
+  for (unsigned mtu = failed.settings.value("mtu", 0U) / 2; plan.transport == "verbs" && mtu >= 256; mtu /= 2) {
+    plan.mtu = mtu;
+    if (!run_trial(plan, destination).problem) {
+      finding.fix += fmt::format("; meanwhile --mtu {} works", mtu);
+      break;
+    }
+  }
+  return finding;
+}
+
+Finding try_one(const Plan& plan, const Destination& destination) {
+  const Trial trial = run_trial(plan, destination);
+  const std::string device = trial.settings.value("device", plan.client.device);
+  std::string what = plan.provider.empty() ? plan.transport : "libfabric " + plan.provider;
+  what += device.empty() || device == plan.provider ? "" : " on " + device;
+  if (!trial.problem) {
+    return {Finding::Level::ok, "messages",
+            fmt::format("{} passed verified messages of 8 bytes and 64K{}", what,
+                        trial.settings.contains("mtu") ? ", at MTU " + to_text(trial.settings.at("mtu")) : ""),
+            ""};
+  }
+  if (trial.passed_small && trial.problem->exit == Exit::peer && destination.server) {
+    return large_packets_lost(what, plan, destination, trial);
+  }
+  const bool is_far = destination.server && trial.problem->side == "server";
+  return {Finding::Level::fault, trial.problem->code,
+          fmt::format("{} failed{}: {}", what, is_far ? " on the server" : "", trial.problem->message),
+          trial.problem->hint};
+}
+
+std::vector<Route> routes_for(const std::string& fabric) {
+  if (fabric == name_of(Fabric::efa)) {
+    return {{"libfabric", "efa"}};
+  }
+  if (fabric == name_of(Fabric::omnipath)) {
+    return {{"verbs", ""}, {"libfabric", "psm2"}};
+  }
+  if (fabric == name_of(Fabric::iwarp)) {
+    return {{"rdmacm", ""}, {"libfabric", "verbs"}};
+  }
+  return {{"verbs", ""}, {"rdmacm", ""}, {"libfabric", "verbs"}};
+}
+
+}  // namespace
+
+Findings try_backends(const Json& inventory, const Plan& base, const Destination& destination) {
+  Findings found;
+  const auto attempt = [&](Plan plan, const Route& route) {
+    plan.transport = route.transport;
+    plan.provider = route.provider;
+    if (std::ranges::find(backends(), route.transport, &Backend::name)->built()) {
+      found.push_back(try_one(plan, destination));
+    }
+  };
+  const Json& ports = inventory.at("ports");
+  bool tried_hardware = false;
+  for (const Json& port : ports) {
+    const bool is_wanted =
+        base.client.device.empty() ||
+        (port.at("device") == base.client.device && (base.client.port == 0 || port.at("port") == base.client.port));
+    // With a server there is one path to test: the one that a run would take.
+    if (!is_wanted || port.at("state") != "active" || port.contains("error") ||
+        (destination.server && tried_hardware)) {
+      continue;
+    }
+    tried_hardware = true;
+    Plan plan = base;
+    if (!destination.server) {
+      plan.client = {port.at("device").get<std::string>(), port.at("port").get<unsigned>()};
+    }
+    for (const Route& route : routes_for(port.at("fabric").get<std::string>())) {
+      attempt(plan, route);
+    }
+  }
+  if (!base.client.device.empty() && !tried_hardware) {
+    attempt(base, {"verbs", ""});
+  } else if (survey_hardware({}).slingshot) {
+    attempt(base, {"libfabric", "cxi"});
+  } else if (ports.empty()) {
+    if (!destination.server) {
+      attempt(base, {"libfabric", "shm"});
+    }
+    attempt(base, {"libfabric", "tcp"});
+  }
+  return found;
+}
+
+Findings examine_server(const Destination& destination, Duration timeout) {
+  NoAudience audience;
+  Control control(destination, timeout, audience);
+  control.channel().send({{"type", "examine"}});
+  // Long enough for the server to give up on a provider that hangs.
+  const Json answer = await_message(control.channel(), timeout + std::chrono::seconds(25), "the server");
+  control.channel().send({{"type", "bye"}});
+  if (answer.at("type") != "examined") {
+    return {{Finding::Level::warning, "old_server", "the server's fabperf is too old to examine itself",
+             "upgrade it, or run its checks by hand"}};
+  }
+  return answer.at("findings").get<Findings>();
+}
+
+}  // namespace fabperf

@@ -1,0 +1,52 @@
+"""Each fault of a process, on each backend, in each phase. The fixtures check that nothing is left behind."""
+
+import itertools
+import os
+import signal
+import time
+
+import pytest
+from backends import BACKENDS, HOST, IN_LAB
+from driver import sampled
+from relay import PHASES, run_until
+
+FAULTS = [(number, side) for number in ("SIGINT", "SIGTERM", "SIGKILL", "SIGSTOP") for side in ("client", "server")]
+CELLS = list(itertools.product(BACKENDS, PHASES, FAULTS))
+# Between them, these have every pair of backend and phase, and of fault and phase.
+DIAGONAL = [(BACKENDS[(fault + fault // 4 + phase) % 4], list(PHASES)[phase], FAULTS[fault])
+            for fault in range(8) for phase in range(4)]
+
+
+@pytest.mark.parametrize("backend, phase, fault", sampled(CELLS, DIAGONAL[::5] if IN_LAB else DIAGONAL), ids=str)
+def test_a_fault(fabperf, rig, record_property, backend, phase, fault):
+    number, side = signal.Signals[fault[0]], fault[1]
+    env = rig.env(backend)
+    server = rig.serve(env)
+    # With an hour's timeout, only noticing the fault itself can end the run.
+    timeout = ("5s" if IN_LAB else "1500ms") if number == signal.SIGSTOP else "1h"
+    client, relay = run_until(fabperf, phase, f"{backend} --timeout {timeout}", (HOST, server.port), IN_LAB, HOST, env=env)
+    victim = client if side == "client" else server
+    struck_at = time.monotonic()
+    os.killpg(victim.pid, number)
+    relay.released.set()
+
+    if side == "client" and number in (signal.SIGKILL, signal.SIGSTOP):
+        server.read_until("went away" if number == signal.SIGKILL else "nothing has been heard|worker process", "err")
+        record_property("seconds", time.monotonic() - struck_at)
+        os.killpg(client.pid, signal.SIGKILL)
+        client.finish(None)
+    else:
+        client.finish(128 + number if side == "client" else 4)
+        record_property("seconds", time.monotonic() - struck_at)
+        status, code = {signal.SIGKILL: ("failed", "peer_lost"), signal.SIGSTOP: ("failed", "peer_silent")}.get(
+            number, ("interrupted", "interrupted"))
+        error = client.result["error"]
+        assert (client.result["status"], error["code"], error["side"]) == (status, code, side)
+        if phase == "measuring":
+            assert client.case["repetitions"][0]["messages"] > 0
+
+    if side == "server" and number != signal.SIGSTOP:
+        server.finish(-number if number == signal.SIGKILL else 128 + number)
+    else:
+        os.killpg(server.pid, signal.SIGCONT)
+        server.takes_the_next_client(backend)

@@ -1,0 +1,127 @@
+// libFuzzer's entry to every parser of outside input. The first byte picks the parser. A refusal is a right answer;
+// a crash, a sanitizer's report, a hang or an exception that the product would call its own fault is not.
+
+#include <sys/socket.h>
+
+#include <iostream>
+
+#include "bench/options.h"
+#include "bench/stock/conversation.h"
+#include "bench/stock/records.h"
+#include "bench/tuning.h"
+#include "common/channel.h"
+#include "common/json.h"
+#include "common/socket.h"
+#include "common/text.h"
+#include "results/document.h"
+#include "results/suspicions.h"
+#include "transports/pairing.h"
+
+namespace fabperf {
+namespace {
+
+void require(bool holds) {
+  if (!holds) {
+    std::abort();
+  }
+}
+
+template <class Parse>
+void tolerate_refusal(Parse parse) {
+  try {
+    static_cast<void>(parse());
+  } catch (...) {
+    if (const Problem problem = current_problem(); problem.code == "internal") {
+      std::cerr << problem.message << '\n';
+      std::abort();
+    }
+  }
+}
+
+/// A socket on which `bytes` have arrived, followed by the end.
+std::pair<Fd, Fd> delivering(std::string_view bytes) {
+  auto ends = socket_pair();
+  static_cast<void>(send(ends.second.get(), bytes.data(), bytes.size(), MSG_NOSIGNAL));
+  shutdown(ends.second.get(), SHUT_WR);
+  return ends;
+}
+
+void fuzz_frames(std::string_view bytes) {
+  auto ends = delivering(bytes);
+  Channel channel(std::move(ends.first), 4096);
+  while (channel.receive()) {
+  }
+}
+
+void fuzz_message(std::string_view text) {
+  const Json message = parse_message(text);
+  tolerate_refusal([&] { return message.at("problem").get<Problem>(); });
+  tolerate_refusal([&] {
+    const auto gids = message.at("gids").get<std::vector<Candidate>>();
+    return pair_addresses(gids, gids, Side::client);
+  });
+  const Plan plan = plan_from_json(message.at("plan"));
+  require(plan_to_json(plan_from_json(plan_to_json(plan))) == plan_to_json(plan));
+  tolerate_refusal([&] { return Layout(plan, tune(plan, Limits{}, Traits{})); });
+  tolerate_refusal([&] { return work_for(plan, read_tuning(message.at("tuning"), plan), Traits{}, 0, 0); });
+  Document document({}, {}, 1, 2);
+  document.add_case(identify_case(plan, plan.sizes.front()));
+  const auto measured = message.at("measured").get<Measurement>();
+  if (const Json figures = document.add_repetition(0, {measured, measured}); !figures.is_null()) {
+    const Json machine = message.value("machine", Json::object());
+    static_cast<void>(suspicions(document.identity(0), {&machine, &machine}, Json::object(), figures));
+  }
+  document.write([](std::string_view /*text*/) {});
+}
+
+class Deaf final : public Conversation {
+ public:
+  Json exchange(std::string_view /*topic*/, const Json& own, const Wait& /*wait*/) override { return own; }
+  void report(const Json& /*news*/) override {}
+};
+
+/// The next byte picks the program and the end.
+void fuzz_handshake(std::string_view bytes) {
+  const unsigned choice = bytes.empty() ? 0 : static_cast<unsigned char>(bytes.front());
+  bytes.remove_prefix(bytes.empty() ? 0 : 1);
+  tolerate_refusal([&] { return stock::read_greeting(bytes.substr(0, stock::version_bytes)); });
+  Assignment assignment{Plan((choice & 1U) != 0 ? Test::latency : Test::bandwidth),
+                        (choice & 2U) != 0 ? Side::client : Side::server};
+  assignment.plan.op = (choice & 4U) != 0 ? Op::send : Op::read;
+  assignment.plan.dialect = (choice & 8U) != 0 ? Dialect::pingpong : Dialect::perftest;
+  settle(assignment.plan);
+  static const Board board(Board::create_file(1), 1);
+  Deaf supervisor;
+  auto ends = delivering(bytes);
+  const auto peer = stock::converse(assignment, std::move(ends.first), board, supervisor);
+  static const Json own =
+      Json::parse(R"({"path": {"mtu": 4096, "lid": 1, "global": false, "reads_in": 4}, "first_sequence": 1,
+      "queue_pairs": [7], "keys": {"exposed": {"key": 1, "address": 2}}})");
+  for (const char* topic : {"offer", "address", "keys", "start", "counts"}) {
+    static_cast<void>(peer->exchange(topic, own, [](int /*fd*/) { std::abort(); }));
+  }
+}
+
+void fuzz_units(std::string_view text) {
+  tolerate_refusal([&] { require(parse_bytes(format_size(parse_bytes(text))) == parse_bytes(text)); });
+  tolerate_refusal([&] { require(parse_duration(format_duration(parse_duration(text))) == parse_duration(text)); });
+  tolerate_refusal([&] { return parse_sizes(text); });
+  tolerate_refusal([&] { return parse_cpu_list(text); });
+  tolerate_refusal([&] { return HostPort::parse(text, 1); });
+  require(printable(text).find_first_of("\033\n\r") == std::string::npos);
+}
+
+}  // namespace
+}  // namespace fabperf
+
+// NOLINTNEXTLINE(readability-identifier-naming): libFuzzer's name.
+extern "C" int LLVMFuzzerTestOneInput(const std::uint8_t* data, std::size_t size) {
+  using namespace fabperf;
+  constexpr std::array parsers{fuzz_frames, fuzz_message, fuzz_handshake, fuzz_units};
+  if (size != 0) {
+    tolerate_refusal([&] {
+      parsers.at(data[0] % parsers.size())({reinterpret_cast<const char*>(data) + 1, size - 1});
+    });
+  }
+  return 0;
+}

@@ -1,0 +1,94 @@
+#include "tools/fabperf/shared_flags.h"
+
+#include <fmt/format.h>
+
+#include "bench/control/protocol.h"
+#include "bench/control/token.h"
+
+namespace fabperf {
+
+CLI::Option* add_value(CLI::App& command, const std::string& flag, const std::string& value_name,
+                       const std::string& help, const std::function<void(const std::string&)>& read) {
+  const auto named = [flag, read](const std::string& text) {
+    try {
+      read(text);
+    } catch (const Error& error) {
+      throw usage_error(flag + ": " + error.problem().message, error.problem().hint);
+    }
+  };
+  return command.add_option_function<std::string>(flag, named, help)->type_name(value_name);
+}
+
+CLI::Option* add_count(CLI::App& command, const std::string& flag, const std::string& help, std::uint64_t& target,
+                       std::uint64_t least, std::uint64_t most) {
+  return add_value(command, flag, "N", fmt::format("{}. Default: {}", help, target),
+                   [=, &target](const std::string& text) { target = parse_count(text, least, most); });
+}
+
+CLI::Option* add_bytes(CLI::App& command, const std::string& flag, const std::string& help, std::uint64_t& target,
+                       std::uint64_t least, std::uint64_t most) {
+  return add_value(
+      command, flag, "BYTES", fmt::format("{}. Default: {}", help, format_size(target)),
+      [=, &target](const std::string& text) { target = parse_count(std::to_string(parse_bytes(text)), least, most); });
+}
+
+void add_optional_json(CLI::App& command, std::string& path) {
+  add_value(command, "--json", "[FILE]", "Write JSON to FILE, or else to standard output",
+            [&path](const std::string& file) { path = file.empty() ? "-" : file; })
+      ->expected(0, 1);
+}
+
+void PlanFlags::declare(CLI::App& command, const std::vector<std::string>& only) {
+  for (const Option& option : options()) {
+    if (option.group.empty() || (!only.empty() && std::ranges::count(only, option.name) == 0)) {
+      continue;
+    }
+    const std::string flag = "--" + option.name;
+    const auto keep = [this, &option](const std::string& text) { given_[option.name] = text; };
+    CLI::Option* added = option.value_name.empty() ? command
+                                                         .add_flag_callback(
+                                                             flag, [keep] { keep("true"); }, option.help)
+                                                         ->disable_flag_override()
+                                                   : add_value(command, flag, option.value_name, option.help, keep);
+    added->group(option.group);
+  }
+}
+
+void PlanFlags::apply_to(Plan& plan) const {
+  for (const Option& option : options()) {
+    if (const auto text = given_.find(option.name); text != given_.end()) {
+      apply(option, plan, text->second);
+    }
+  }
+}
+
+void HostFlags::declare(CLI::App& command) {
+  command
+      .add_option("HOST", host, "Where `fabperf serve` runs, as HOST or HOST:PORT. Default: start the other end here")
+      ->type_name("");
+  command
+      .add_option("--token-file", token_file,
+                  "The server's token. Default: FABPERF_TOKEN, else ~/.config/fabperf/token")
+      ->type_name("FILE")
+      ->group("Other end");
+}
+
+Destination HostFlags::destination() const {
+  Destination found{host.empty() ? std::nullopt : std::optional(HostPort::parse(host, default_port)), token_file};
+  if (!token_file.empty()) {
+    static_cast<void>(find_token(token_file));
+  }
+  return found;
+}
+
+void OutputFlags::declare(CLI::App& command) {
+  command
+      .add_option("--json", json_path,
+                  "Write the result here; - for standard output. Default: ~/.local/state/fabperf/runs/")
+      ->type_name("FILE")
+      ->group("Output");
+  command.add_flag("--no-save", no_save, "Keep no result in the default folder")->group("Output");
+  command.add_flag("--quiet", quiet, "Print only errors")->group("Output");
+}
+
+}  // namespace fabperf

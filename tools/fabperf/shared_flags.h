@@ -1,0 +1,52 @@
+#pragma once
+
+#include <CLI/CLI.hpp>
+#include <map>
+
+#include "bench/control/control.h"
+#include "bench/options.h"
+
+namespace fabperf {
+
+// Flags that several commands have. CLI11 only splits the command line; our own parsers read the values.
+
+/// Adds a flag whose value `read` takes. An error is given the flag's name.
+CLI::Option* add_value(CLI::App& command, const std::string& flag, const std::string& value_name,
+                       const std::string& help, const std::function<void(const std::string&)>& read);
+CLI::Option* add_count(CLI::App& command, const std::string& flag, const std::string& help, std::uint64_t& target,
+                       std::uint64_t least, std::uint64_t most);
+CLI::Option* add_bytes(CLI::App& command, const std::string& flag, const std::string& help, std::uint64_t& target,
+                       std::uint64_t least, std::uint64_t most);
+/// `--json [FILE]`, where no FILE gives "-".
+void add_optional_json(CLI::App& command, std::string& path);
+
+/// Options of a plan, as flags.
+class PlanFlags {
+ public:
+  /// Declares those in `only`, or all of them.
+  void declare(CLI::App& command, const std::vector<std::string>& only = {});
+  /// The values given, by option name.
+  [[nodiscard]] const std::map<std::string, std::string>& given() const { return given_; }
+  void apply_to(Plan& plan) const;
+
+ private:
+  std::map<std::string, std::string> given_;
+};
+
+struct HostFlags {
+  std::string host;
+  std::string token_file;
+
+  void declare(CLI::App& command);
+  [[nodiscard]] Destination destination() const;
+};
+
+struct OutputFlags {
+  std::string json_path;
+  bool no_save = false;
+  bool quiet = false;
+
+  void declare(CLI::App& command);
+};
+
+}  // namespace fabperf
