@@ -22,8 +22,7 @@ struct Binding {
 };
 
 std::string one_of(std::string_view text, const std::vector<std::string>& choices) {
-  std::string word = lower(trim(text));
-  std::ranges::replace(word, '_', '-');
+  std::string word = plain_word(text);
   if (std::ranges::count(choices, word) == 0) {
     throw usage_error(fmt::format("'{}' is not supported", text),
                       (choices.size() == 1 ? "the only choice is " : "choose from ") + join(choices));
@@ -153,8 +152,13 @@ Binding optional_span(Duration Plan::*field) {
           [=](const Plan& plan) { return plan.*field == 0s ? Json() : Json(format_duration(plan.*field)); }};
 }
 
+std::string bit_rate_text(std::uint64_t rate) { return rate == 0 ? "" : format_rate(rate) + "b/s"; }
+
+std::string message_rate_text(std::uint64_t rate) { return rate == 0 ? "" : format_rate(rate) + "/s"; }
+
 constexpr unsigned names_case = 1;
 constexpr unsigned only_verbs = 2;
+constexpr unsigned stays_here = 4;
 
 struct Group {
   std::vector<Option>& table;
@@ -163,7 +167,7 @@ struct Group {
   void operator()(const char* name, const std::string& value, const char* help, Binding binding,
                   unsigned marks = 0) const {
     table.push_back({name, value, title, help, std::move(binding.set), std::move(binding.get),
-                     (marks & names_case) != 0, (marks & only_verbs) != 0});
+                     (marks & names_case) != 0, (marks & only_verbs) != 0, (marks & stays_here) != 0});
   }
 };
 
@@ -247,6 +251,51 @@ void declare_other_end(const Group& add) {
   add("remote-memory", "host", "The kind of memory at the server", only("host"));
 }
 
+Binding bandwidth_mark() {
+  return {[](Plan& plan, std::string_view text) {
+            const bool is_share = trim(text).ends_with('%');
+            plan.marks.link_percent = is_share ? parse_percent(text, 100) : 0;
+            plan.marks.bits_per_s = is_share ? 0 : parse_bit_rate(text);
+          },
+          [](const Plan& plan) {
+            const Marks& marks = plan.marks;
+            return marks.link_percent != 0 ? Json(fmt::format("{}%", marks.link_percent))
+                                           : or_null(bit_rate_text(marks.bits_per_s));
+          }};
+}
+
+Binding count_mark(unsigned Marks::*field) {
+  return {
+      [=](Plan& plan, std::string_view text) { plan.marks.*field = static_cast<unsigned>(parse_count(text, 1, 1024)); },
+      [=](const Plan& plan) { return plan.marks.*field == 0 ? Json() : Json(plan.marks.*field); }};
+}
+
+void declare_marks(const Group& add) {
+  add("min-bandwidth", "RATE", "In each direction: 380G, or a share of the link rate, 90%", bandwidth_mark(),
+      stays_here);
+  add("min-message-rate", "RATE", "In each direction: 10M/s",
+      {[](Plan& plan, std::string_view text) { plan.marks.messages_per_s = parse_message_rate(text); },
+       [](const Plan& plan) { return or_null(message_rate_text(plan.marks.messages_per_s)); }},
+      stays_here);
+  add("max-latency", "FIGURE=TIME", "Such as p99=3us, or p50=1.5us,max=1ms",
+      {[](Plan& plan, std::string_view text) { plan.marks.latencies = parse_latency_marks(text); },
+       [](const Plan& plan) { return or_null(format_latency_marks(plan.marks.latencies)); }},
+      stays_here);
+  add("min-link-rate", "RATE", "Of the port in use at each end: 400G",
+      {[](Plan& plan, std::string_view text) { plan.marks.link_bits_per_s = parse_bit_rate(text); },
+       [](const Plan& plan) { return or_null(bit_rate_text(plan.marks.link_bits_per_s)); }},
+      stays_here);
+  add("min-pcie-width", "N", "PCIe lanes of the NIC in use at each end", count_mark(&Marks::pcie_width), stays_here);
+  add("min-nics", "N", "Active NICs at each end, counting only those that meet the two marks above",
+      count_mark(&Marks::nics), stays_here);
+  add("no-new-errors", "", "No port counter of errors, drops or retransmissions may rise",
+      {[](Plan& plan, std::string_view text) {
+         plan.marks.no_new_errors = one_of(text, {"true", "false"}) == "true";
+       },
+       [](const Plan& plan) { return plan.marks.no_new_errors ? Json(true) : Json(); }},
+      stays_here);
+}
+
 std::vector<Option> declare_options() {
   std::vector<Option> table;
   declare_path({table, "Path"});
@@ -254,20 +303,11 @@ std::vector<Option> declare_options() {
   declare_length({table, "Length"});
   declare_queues({table, "Queues"});
   declare_other_end({table, "Other end"});
+  declare_marks({table, "Pass marks"});
   const Group add{table, ""};
   add("drop-in", "", "", toggle(&Plan::drop_in));
   add("marks-pages", "", "", toggle(&Plan::marks_pages));
   return table;
-}
-
-std::string as_typed(const Json& value) {
-  const auto scalar = [](const Json& item) { return item.is_string() ? item.get<std::string>() : to_text(item); };
-  if (!value.is_array()) {
-    return scalar(value);
-  }
-  std::vector<std::string> items;
-  std::transform(value.begin(), value.end(), std::back_inserter(items), scalar);
-  return join(items, ",");
 }
 
 }  // namespace
@@ -295,11 +335,47 @@ Json plan_to_json(const Plan& plan) {
   return json;
 }
 
+Json plan_for_server(const Plan& plan) {
+  Json json = plan_to_json(plan);
+  for (const Option& option : options()) {
+    if (option.stays_here) {
+      json.erase(option.name);
+    }
+  }
+  return json;
+}
+
+const Option* find_option(std::string_view name) {
+  const auto option = std::ranges::find(options(), name, &Option::name);
+  return option == options().end() ? nullptr : &*option;
+}
+
+std::string as_typed(const Json& value) {
+  if (!value.is_array()) {
+    // Without an exponent, which no flag takes.
+    return value.is_number_float() && std::abs(value.get<double>()) < 1e-4 ? fmt::format("{:.9f}", value.get<double>())
+                                                                           : as_text(value);
+  }
+  std::vector<std::string> items;
+  std::transform(value.begin(), value.end(), std::back_inserter(items), as_text);
+  return join(items, ",");
+}
+
+std::string name_part(const Option& option, const Plan& plan) {
+  std::string value = as_typed(option.get(plan));
+  // "100k/s" must not look like two parts.
+  for (std::size_t slash = value.find('/'); slash != std::string::npos; slash = value.find('/')) {
+    value[slash] = 'p';
+  }
+  return value.empty() ? "" : fmt::format("/{}={}", option.name, value);
+}
+
+Test parse_test(std::string_view text) { return one_of(text, {"bw", "lat"}) == "bw" ? Test::bandwidth : Test::latency; }
+
 Plan plan_from_json(const Json& json) {
-  Plan plan(one_of(as_typed(json.at("test")), {"bw", "lat"}) == "bw" ? Test::bandwidth : Test::latency);
+  Plan plan(parse_test(as_typed(json.at("test"))));
   for (const auto& item : json.items()) {
-    const auto option = std::ranges::find(options(), item.key(), &Option::name);
-    if (option != options().end()) {
+    if (const Option* option = find_option(item.key())) {
       apply(*option, plan, as_typed(item.value()));
     } else if (item.key() != "test") {
       throw usage_error(fmt::format("this version of fabperf has no option --{}", item.key()),

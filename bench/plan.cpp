@@ -6,6 +6,7 @@
 
 #include "bench/options.h"
 #include "common/json.h"
+#include "results/document.h"
 
 namespace fabperf {
 namespace {
@@ -85,6 +86,10 @@ void settle(Plan& plan) {
   check_queues(plan);
   plan.queue_pairs = plan.queue_pairs.value_or(plan.threads);
   check_samples(plan);
+  forbid(plan.streams() && !plan.marks.latencies.empty(), "--max-latency is for a latency test",
+         "leave it out, or use `fabperf lat`");
+  forbid(!plan.streams() && (plan.marks.bits_per_s != 0 || plan.marks.link_percent != 0),
+         "--min-bandwidth is for a bandwidth test", "leave it out, or use `fabperf bw`");
 }
 
 std::string verbs_only_flag(const Plan& plan) {
@@ -103,10 +108,14 @@ CaseIdentity identify_case(const Plan& plan, std::uint64_t size) {
   for (const Option& option : options()) {
     const Json value = option.get(plan);
     if (option.names_case && value != option.get(plain)) {
-      identity.name += fmt::format("/{}={}", option.name, to_text(value));
+      identity.name += name_part(option, plan);
     }
   }
   return identity;
+}
+
+void add_case(Document& document, const Plan& plan, CaseIdentity identity) {
+  document.add_case(std::move(identity), plan.repeat, plan.bidirectional ? 2 : 1, plan.marks);
 }
 
 }  // namespace fabperf

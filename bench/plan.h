@@ -7,9 +7,12 @@
 
 #include "common/units.h"
 #include "results/figures.h"
+#include "results/marks.h"
 #include "transports/operation.h"
 
 namespace fabperf {
+
+class Document;
 
 enum class Test : std::uint8_t { bandwidth, latency };
 
@@ -73,6 +76,8 @@ struct Plan {
   bool no_pin = false;
   bool concurrent = false;
 
+  Marks marks;
+
   /// As in the stock programs: the MTU, inline size and read depth are ceilings, and receives are posted singly.
   bool drop_in = false;
   bool marks_pages = false;        ///< rc_pingpong's check: each page of a message starts with a zero.
@@ -101,6 +106,9 @@ struct Plan {
 void settle(Plan& plan);
 
 [[nodiscard]] CaseIdentity identify_case(const Plan& plan, std::uint64_t size);
+
+/// Adds an empty case for one of the plan's sizes.
+void add_case(Document& document, const Plan& plan, CaseIdentity identity);
 
 /// The first flag in the plan that only verbs and rdma_cm can apply, or "".
 [[nodiscard]] std::string verbs_only_flag(const Plan& plan);

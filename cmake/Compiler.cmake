@@ -32,3 +32,8 @@ if(FABPERF_SANITIZE)
   add_link_options("-fsanitize=${FABPERF_SANITIZE}")
   add_compile_definitions(_GLIBCXX_ASSERTIONS)
 endif()
+
+# Code that never runs while the clock does is optimised lightly, which halves the time to build it.
+function(fabperf_untimed target)
+  target_compile_options(${target} PRIVATE $<$<CONFIG:Release>:-O1>)
+endfunction()

@@ -4,3 +4,4 @@ target_compile_definitions(fabperf_common PRIVATE FABPERF_VERSION="${PROJECT_VER
 target_link_libraries(fabperf_common
   PUBLIC fmt::fmt nlohmann_json::nlohmann_json Threads::Threads ${CMAKE_DL_LIBS}
   PRIVATE PkgConfig::HWLOC PkgConfig::SODIUM)
+fabperf_untimed(fabperf_common)

@@ -61,4 +61,25 @@ void from_json(const Json& json, Problem& problem) {
   problem.exit = known ? exit : Exit::peer;
 }
 
+const Json& member(const Json& object, const char* key) {
+  static const Json nothing;
+  const auto found = object.find(key);
+  return found == object.end() ? nothing : *found;
+}
+
+double number_at(const Json& object, const char* key) {
+  const Json& value = member(object, key);
+  return value.is_number() ? value.get<double>() : 0;
+}
+
+std::string as_text(const Json& value) {
+  if (value.is_number_float()) {
+    return fmt::format("{:.15g}", value.get<double>());
+  }
+  if (value.is_string()) {
+    return value.get<std::string>();
+  }
+  return value.is_null() ? "" : to_text(value);
+}
+
 }  // namespace fabperf

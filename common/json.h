@@ -27,6 +27,15 @@ template <class T>
 /// Text that could not be read is null in a document, not "".
 [[nodiscard]] Json or_null(const std::string& text);
 
+// For documents from elsewhere, where any key may be missing or hold anything.
+/// The member, or null.
+[[nodiscard]] const Json& member(const Json& object, const char* key);
+/// 0 unless it is a number.
+[[nodiscard]] double number_at(const Json& object, const char* key);
+/// A value of any type as text; "" for null.
+[[nodiscard]] std::string as_text(const Json& value);
+[[nodiscard]] inline std::string text_at(const Json& object, const char* key) { return as_text(member(object, key)); }
+
 /// The form in result documents: code, side, message, hint.
 [[nodiscard]] Json describe(const Problem& problem);
 

@@ -28,9 +28,24 @@ std::string own_program() {
   return error || path.ends_with(" (deleted)") ? "/proc/self/exe" : path;
 }
 
+std::vector<char*> environment_with(std::vector<std::string>& variables) {
+  std::vector<char*> entries;
+  for (char** inherited = environ; *inherited != nullptr; ++inherited) {
+    entries.push_back(*inherited);
+  }
+  for (std::string& variable : variables) {
+    const std::string name = variable.substr(0, variable.find('=') + 1);
+    std::erase_if(entries, [&](std::string_view entry) { return entry.starts_with(name); });
+    entries.push_back(variable.data());
+  }
+  entries.push_back(nullptr);
+  return entries;
+}
+
 }  // namespace
 
-Child::Child(const std::vector<std::string>& arguments, const std::vector<int>& descriptors, Output output) {
+Child::Child(const std::vector<std::string>& arguments, const std::vector<int>& descriptors, Output output,
+             std::vector<std::string> variables) {
   // Copies above the target numbers, so that placing one descriptor cannot overwrite the next.
   std::vector<Fd> copies;
   for (const int fd : descriptors) {
@@ -64,7 +79,8 @@ Child::Child(const std::vector<std::string>& arguments, const std::vector<int>& 
   posix_spawnattr_init(&attributes);
   posix_spawnattr_setsigmask(&attributes, &blocked);
   posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETSIGMASK);
-  const int error = posix_spawn(&pid_, program.c_str(), &actions, &attributes, argv.data(), environ);
+  const int error =
+      posix_spawn(&pid_, program.c_str(), &actions, &attributes, argv.data(), environment_with(variables).data());
   posix_spawnattr_destroy(&attributes);
   posix_spawn_file_actions_destroy(&actions);
   if (error != 0) {

@@ -16,8 +16,10 @@ class Child {
  public:
   enum class Output { shared, to_stderr };
 
-  /// The child finds `descriptors` through inherited_fd, in this order.
-  Child(const std::vector<std::string>& arguments, const std::vector<int>& descriptors, Output output);
+  /// The child finds `descriptors` through inherited_fd, in this order. `variables` are NAME=VALUE, and go on top of
+  /// our own environment.
+  Child(const std::vector<std::string>& arguments, const std::vector<int>& descriptors, Output output,
+        std::vector<std::string> variables = {});
   Child(const Child&) = delete;
   Child& operator=(const Child&) = delete;
   ~Child();

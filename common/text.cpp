@@ -29,7 +29,10 @@ std::size_t printable_length(std::string_view text) {
   }
   constexpr unsigned first_after_controls = 0xa0;
   const bool overlong = (length == 3 && code_point < 0x800) || (length == 4 && code_point < 0x10000);
-  return code_point < first_after_controls || overlong ? 0 : length;
+  // XML has no place for these.
+  const bool no_character =
+      (code_point >= 0xd800 && code_point <= 0xdfff) || (code_point | 1U) == 0xffff || code_point > 0x10ffff;
+  return code_point < first_after_controls || overlong || no_character ? 0 : length;
 }
 
 /// The fewest letters to add, drop or change.
@@ -108,6 +111,16 @@ std::optional<std::string> nearest_word(std::string_view typed, const std::vecto
 std::string environment(const char* name) {
   const char* value = std::getenv(name);
   return value == nullptr ? "" : value;
+}
+
+std::string plain_word(std::string_view text) {
+  std::string word = lower(trim(text));
+  std::ranges::replace(word, '_', '-');
+  return word;
+}
+
+std::string counted(std::uint64_t count, std::string_view noun) {
+  return fmt::format("{} {}{}", count, noun, count == 1 ? "" : "s");
 }
 
 }  // namespace fabperf

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cstdint>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -9,6 +10,8 @@ namespace fabperf {
 
 [[nodiscard]] std::string_view trim(std::string_view text);
 [[nodiscard]] std::string lower(std::string_view text);
+/// A typed word as it is compared: trimmed, in lower case, and with `-` for `_`.
+[[nodiscard]] std::string plain_word(std::string_view text);
 [[nodiscard]] std::vector<std::string_view> split(std::string_view text, char separator);
 [[nodiscard]] std::string join(const std::vector<std::string>& parts, std::string_view separator = ", ");
 
@@ -17,6 +20,9 @@ namespace fabperf {
 
 /// The known word that `typed` is most likely a slip for, if any is close.
 [[nodiscard]] std::optional<std::string> nearest_word(std::string_view typed, const std::vector<std::string>& known);
+
+/// "1 case", "2 cases".
+[[nodiscard]] std::string counted(std::uint64_t count, std::string_view noun);
 
 /// The value of an environment variable, or "" when it is unset.
 [[nodiscard]] std::string environment(const char* name);

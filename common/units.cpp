@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <array>
 #include <charconv>
+#include <cmath>
 #include <optional>
 #include <span>
 
@@ -25,6 +26,9 @@ constexpr std::array size_units{Unit{"T", 1ULL << 40U}, Unit{"G", 1ULL << 30U}, 
                                 Unit{"K", 1ULL << 10U}, Unit{"", 1}};
 constexpr std::array time_units{Unit{"h", 3600 * second_ns}, Unit{"m", 60 * second_ns}, Unit{"s", second_ns},
                                 Unit{"ms", 1'000'000},       Unit{"us", 1000},          Unit{"ns", 1}};
+
+constexpr std::array rate_units{Unit{"T", 1'000'000'000'000}, Unit{"G", 1'000'000'000}, Unit{"M", 1'000'000},
+                                Unit{"k", 1000}, Unit{"", 1}};
 
 std::optional<std::uint64_t> whole_number(std::string_view digits) {
   std::uint64_t value = 0;
@@ -67,6 +71,18 @@ std::optional<std::uint64_t> scale(Quantity quantity, std::span<const Unit> unit
 std::string in_largest_unit(std::uint64_t value, std::span<const Unit> units) {
   const auto unit = std::ranges::find_if(units, [&](const Unit& u) { return value % u.factor == 0; });
   return value == 0 ? "0" : fmt::format("{}{}", value / unit->factor, unit->name);
+}
+
+/// 0 if it is no rate.
+std::uint64_t rate_per(std::string_view text, std::initializer_list<std::string_view> endings) {
+  Quantity quantity = split_quantity(text);
+  for (const std::string_view ending : endings) {
+    if (quantity.unit.ends_with(ending)) {
+      quantity.unit.resize(quantity.unit.size() - ending.size());
+      break;
+    }
+  }
+  return scale(quantity, rate_units, 1'000'000'000'000'000).value_or(0);
 }
 
 std::uint64_t message_size(std::string_view text) {
@@ -174,6 +190,48 @@ std::string format_bytes(std::uint64_t bytes) {
 
 std::string format_duration(Duration duration) {
   return in_largest_unit(static_cast<std::uint64_t>(duration.count()), time_units);
+}
+
+std::uint64_t parse_bit_rate(std::string_view text) {
+  // "GB/s" would be bytes, and a bare "380" is far more likely Gb/s than bits: neither is guessed at.
+  const bool misleads = text.find('B') != std::string::npos || split_quantity(text).unit.empty();
+  if (const std::uint64_t rate = rate_per(text, {"bit/s", "b/s", "bps", "bit", "b"}); rate != 0 && !misleads) {
+    return rate;
+  }
+  throw usage_error(fmt::format("'{}' is not a rate in bits a second", text),
+                    "give it with k, M, G or T: 380G, 2.5Gb/s");
+}
+
+std::uint64_t parse_message_rate(std::string_view text) {
+  if (const std::uint64_t rate = rate_per(text, {"msg/s", "/s", "pps"}); rate != 0) {
+    return rate;
+  }
+  throw usage_error(fmt::format("'{}' is not a rate in messages a second", text), "give a whole rate: 100k/s, 2.5M/s");
+}
+
+double parse_percent(std::string_view text, unsigned most) {
+  constexpr std::uint64_t parts = 10'000;
+  constexpr std::array units{Unit{"%", parts}, Unit{"", parts}};
+  if (const std::uint64_t share = scale(split_quantity(text), units, most * parts).value_or(0); share != 0) {
+    return static_cast<double>(share) / parts;
+  }
+  throw usage_error(fmt::format("'{}' is not a percentage", text), fmt::format("give one above 0 and up to {}%", most));
+}
+
+std::string format_rate(std::uint64_t rate) { return in_largest_unit(rate, rate_units); }
+
+std::string format_figure(double value) {
+  const double digits = value > 0 ? std::floor(std::log10(value)) : 3;
+  return fmt::format("{:.{}f}", value,
+                     std::max(static_cast<int>(std::clamp(3 - digits, 0.0, 9.0)), value < 1000 ? 2 : 0));
+}
+
+std::string format_wait(double seconds) {
+  const auto whole = static_cast<std::uint64_t>(std::ceil(std::clamp(seconds, 0.0, 1e15)));
+  if (whole >= 3600) {
+    return fmt::format("{}h {:02}m", whole / 3600, whole / 60 % 60);
+  }
+  return whole >= 60 ? fmt::format("{}m {:02}s", whole / 60, whole % 60) : fmt::format("{}s", whole);
 }
 
 }  // namespace fabperf

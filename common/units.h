@@ -21,6 +21,15 @@ using Duration = std::chrono::nanoseconds;
 /// "250us", "1.5s", "2m". A bare number is seconds.
 [[nodiscard]] Duration parse_duration(std::string_view text);
 
+/// Bits a second: "380G", "2.5Gb/s", "100Mbps". Suffixes are decimal.
+[[nodiscard]] std::uint64_t parse_bit_rate(std::string_view text);
+
+/// Messages a second: "100k/s", "2.5M", "1000".
+[[nodiscard]] std::uint64_t parse_message_rate(std::string_view text);
+
+/// "5%" or "5", above 0 and up to `most`.
+[[nodiscard]] double parse_percent(std::string_view text, unsigned most);
+
 [[nodiscard]] std::uint64_t parse_count(std::string_view text, std::uint64_t least, std::uint64_t most);
 
 /// "0,2,4-7", in the order given.
@@ -31,6 +40,15 @@ using Duration = std::chrono::nanoseconds;
 
 /// Rounded, for sentences: "23.5 GiB".
 [[nodiscard]] std::string format_bytes(std::uint64_t bytes);
+
+/// Exact, with a decimal suffix: "380G".
+[[nodiscard]] std::string format_rate(std::uint64_t rate);
+
+/// At least four significant digits, and never an exponent.
+[[nodiscard]] std::string format_figure(double value);
+
+/// Rounded, for a wait: "1m 20s".
+[[nodiscard]] std::string format_wait(double seconds);
 
 /// Exact, and accepted by parse_duration: "100ms".
 [[nodiscard]] std::string format_duration(Duration duration);

@@ -5,34 +5,45 @@
 #include <algorithm>
 
 #include "common/host.h"
+#include "common/text.h"
+#include "results/gate/statistics.h"
 #include "results/layout.h"
+#include "results/suspicions.h"
 
 namespace fabperf {
 namespace {
 
-double median_of(std::vector<double> values) {
-  std::ranges::sort(values);
-  return (values[(values.size() - 1) / 2] + values[values.size() / 2]) / 2;
-}
-
-/// An object's text without its closing brace, ready for one more member.
-std::string left_open(const Json& object, std::size_t depth, std::string_view next_key) {
-  std::string text = lay_out(object, depth);
-  text.resize(text.rfind('\n'));
-  return fmt::format("{},\n{:{}}\"{}\": [", text, "", 2 * depth + 2, next_key);
+const char* status_after(const std::optional<Problem>& error) {
+  if (!error) {
+    return "ok";
+  }
+  return error->code == "interrupted" ? "interrupted" : "failed";
 }
 
 }  // namespace
 
-Document::Document(const std::vector<std::string>& command, Json plan, unsigned repetitions, std::size_t directions)
+Document::Document(const std::vector<std::string>& command, Json plan)
     : tool_({{"version", own_version()}, {"command", command}}),
       plan_(std::move(plan)),
-      started_at_(fmt::format("{:%Y-%m-%dT%H:%M:%SZ}", fmt::gmtime(std::time(nullptr)))),
-      repetitions_(repetitions),
-      directions_(directions),
+      started_at_(timestamp_now()),
       error_(Problem{Exit::interrupted, "interrupted", "the run had not ended when this was written", "", "client"}) {}
 
-void Document::add_case(CaseIdentity identity) { cases_.emplace_back(std::move(identity)); }
+std::string timestamp_now() { return fmt::format("{:%Y-%m-%dT%H:%M:%SZ}", fmt::gmtime(std::time(nullptr))); }
+
+void Document::add_case(CaseIdentity identity, unsigned repetitions, std::size_t directions, Marks marks) {
+  cases_.push_back({std::move(identity), repetitions, directions, std::move(marks)});
+}
+
+void Document::hand_ends_to(std::size_t index) {
+  // Ends that never got as far as a case are only half described.
+  if (Case& entry = cases_.at(index); !entry.ends && entry.settings != "{}") {
+    entry.ends = {table_.index_of(machines_[0]), table_.index_of(machines_[1])};
+    first_ends_ = first_ends_ ? first_ends_ : entry.ends;
+  }
+  if (first_ends_) {
+    machines_ = {Json::object(), Json::object()};
+  }
+}
 
 void Document::describe_end(std::size_t end, const Json& facts) { machines_.at(end).update(facts); }
 
@@ -51,11 +62,17 @@ void Document::count(Tally& tally, const Json& figures, const Histogram& round_t
 
 Json Document::add_repetition(std::size_t index, const EndMeasurements& ends) {
   Case& entry = cases_.at(index);
-  Json figures = repetition_figures(entry.identity, ends, directions_);
+  Json figures = repetition_figures(entry.identity, ends, entry.direction_count);
   if (figures.is_null()) {
     return figures;
   }
   entry.repetitions.push_back(spool_.keep(lay_out(figures, 4)));
+  for (const char* end : end_names) {
+    if (const auto risen = risen_error_counters(figures.at("counters").at(end));
+        !risen.empty() && entry.risen_errors.empty()) {
+      entry.risen_errors = fmt::format("{} at the {}", join(risen), end);
+    }
+  }
   const bool complete = figures.at("complete").get<bool>();
   // A repetition that was cut short speaks for the case only when there is no other.
   if (complete || entry.complete == 0) {
@@ -64,7 +81,7 @@ Json Document::add_repetition(std::size_t index, const EndMeasurements& ends) {
     for (std::size_t end = 0; end < ends.size(); ++end) {
       if (ends.at(end) && ends.at(end)->flow) {
         both.merge(ends.at(end)->flow->round_trips);
-        if (directions_ > 1) {
+        if (entry.direction_count > 1) {
           count(entry.directions.at(end), figures.at("directions").at(direction++), ends.at(end)->flow->round_trips);
         }
       }
@@ -112,39 +129,71 @@ Json Document::summary(std::size_t index) const {
   return figures;
 }
 
-const char* Document::status() const {
-  if (!error_) {
-    return "ok";
+const Json& Document::end_of(const Case& entry, std::size_t end) const {
+  return entry.ends ? table_.all().at(entry.ends->at(end)) : machines_.at(end);
+}
+
+Json Document::head() const {
+  Json head = {{"schema", result_schema},
+               {"status", status_after(error_)},
+               {"error", error_ ? describe(*error_) : Json(nullptr)},
+               {"started_at", started_at_},
+               {"tool", tool_},
+               {"plan", plan_}};
+  for (std::size_t end = 0; end < end_names.size(); ++end) {
+    head[end_names.at(end)] = first_ends_ ? table_.all().at(first_ends_->at(end)) : machines_.at(end);
   }
-  return error_->code == "interrupted" ? "interrupted" : "failed";
+  if (std::ranges::any_of(cases_, [&](const Case& entry) { return entry.ends && entry.ends != first_ends_; })) {
+    head["machines"] = table_.all();
+  }
+  head["warnings"] = Json::array();
+  for (const Problem& warning : warnings_) {
+    head["warnings"].push_back(describe(warning));
+  }
+  head.update(attachments_);
+  return head;
+}
+
+Json Document::outline(std::size_t index) const {
+  const Case& entry = cases_.at(index);
+  const bool whole = entry.complete == entry.planned && !entry.error;
+  Json outline = {{"name", entry.identity.name},
+                  {"test", entry.identity.test},
+                  {"op", entry.identity.op},
+                  {"size_bytes", entry.identity.size_bytes},
+                  {"status", whole ? "ok" : status_after(entry.error ? entry.error : error_)}};
+  if (entry.error) {
+    outline["error"] = describe(*entry.error);
+  }
+  for (std::size_t end = 0; entry.ends && entry.ends != first_ends_ && end < end_names.size(); ++end) {
+    outline[end_names.at(end)] = entry.ends->at(end);
+  }
+  const Json in_effect = outline["settings"] = settings(index);
+  const Json figures = outline["summary"] = summary(index);
+  if (Json marks =
+          judge(entry.marks,
+                {in_effect, whole ? figures : Json(), {&end_of(entry, 0), &end_of(entry, 1)}, entry.risen_errors});
+      !marks.empty()) {
+    outline["marks"] = std::move(marks);
+  }
+  return outline;
+}
+
+Json Document::whole_case(std::size_t index) const {
+  Json whole = outline(index);
+  Json& repetitions = whole["repetitions"] = Json::array();
+  for (const Spool::Piece& repetition : cases_.at(index).repetitions) {
+    repetitions.push_back(Json::parse(spool_.fetch(repetition)));
+  }
+  return whole;
 }
 
 void Document::write(const Emit& emit) const {
-  Json warnings = Json::array();
-  for (const Problem& warning : warnings_) {
-    warnings.push_back(describe(warning));
-  }
-  emit(left_open({{"schema", "fabperf.result/1"},
-                  {"status", status()},
-                  {"error", error_ ? describe(*error_) : Json(nullptr)},
-                  {"started_at", started_at_},
-                  {"tool", tool_},
-                  {"plan", plan_},
-                  {"client", machines_[0]},
-                  {"server", machines_[1]},
-                  {"warnings", std::move(warnings)}},
-                 0, "cases"));
+  emit(left_open(head(), 0, "cases"));
   for (std::size_t index = 0; index < cases_.size(); ++index) {
     const Case& entry = cases_[index];
     emit(index == 0 ? "\n    " : ",\n    ");
-    emit(left_open({{"name", entry.identity.name},
-                    {"test", entry.identity.test},
-                    {"op", entry.identity.op},
-                    {"size_bytes", entry.identity.size_bytes},
-                    {"status", entry.complete == repetitions_ ? "ok" : status()},
-                    {"settings", settings(index)},
-                    {"summary", summary(index)}},
-                   2, "repetitions"));
+    emit(left_open(outline(index), 2, "repetitions"));
     for (const Spool::Piece& repetition : entry.repetitions) {
       emit(&repetition == entry.repetitions.data() ? "\n        " : ",\n        ");
       emit(spool_.fetch(repetition));

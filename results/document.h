@@ -8,21 +8,33 @@
 
 #include "common/json.h"
 #include "results/figures.h"
+#include "results/machine_table.h"
+#include "results/marks.h"
 #include "results/spool.h"
 #include "results/store.h"
 
 namespace fabperf {
 
+/// As `started_at` has it.
+[[nodiscard]] std::string timestamp_now();
+
 /// The result of one run, as result.schema.json defines it. It can be written at any moment.
 class Document {
  public:
-  Document(const std::vector<std::string>& command, Json plan, unsigned repetitions, std::size_t directions);
+  Document(const std::vector<std::string>& command, Json plan);
 
-  void add_case(CaseIdentity identity);
+  /// `directions` is 2 when both ends initiate.
+  void add_case(CaseIdentity identity, unsigned repetitions, std::size_t directions, Marks marks = {});
   /// For a case whose size only its figures reveal.
   void rename_case(std::size_t index, CaseIdentity identity) { cases_.at(index).identity = std::move(identity); }
   /// Adds to what is known of one machine: 0 is the client, 1 the server.
   void describe_end(std::size_t end, const Json& facts);
+  /// For a run whose cases have connections of their own: gives a case the ends that have been described, unless it has
+  /// some, and forgets them.
+  void hand_ends_to(std::size_t index);
+  void fail_case(std::size_t index, const Problem& problem) { cases_.at(index).error = problem; }
+  /// Adds a key at the top level.
+  void attach(const std::string& key, Json value) { attachments_[key] = std::move(value); }
   void set_settings(std::size_t index, const Json& settings);
   /// Returns the repetition's figures, or null if nothing was measured.
   Json add_repetition(std::size_t index, const EndMeasurements& ends);
@@ -36,6 +48,14 @@ class Document {
   [[nodiscard]] Json settings(std::size_t index) const;
   [[nodiscard]] Json summary(std::size_t index) const;
   [[nodiscard]] const Json& machine(std::size_t end) const { return machines_.at(end); }
+
+  [[nodiscard]] bool has_failed(std::size_t index) const { return cases_.at(index).error.has_value(); }
+
+  /// The document without its cases.
+  [[nodiscard]] Json head() const;
+  /// A case without its repetitions.
+  [[nodiscard]] Json outline(std::size_t index) const;
+  [[nodiscard]] Json whole_case(std::size_t index) const;
 
   /// Hands over the text a piece at a time, so that it is never all in memory.
   void write(const Emit& emit) const;
@@ -51,9 +71,13 @@ class Document {
   };
 
   struct Case {
-    explicit Case(CaseIdentity given) : identity(std::move(given)) {}
-
     CaseIdentity identity;
+    unsigned planned = 1;
+    std::size_t direction_count = 1;
+    Marks marks;
+    std::optional<Problem> error;
+    std::optional<std::array<std::size_t, 2>> ends;
+    std::string risen_errors;  ///< From the first repetition that had any.
     std::string settings = "{}";
     std::vector<Spool::Piece> repetitions;
     unsigned complete = 0;
@@ -63,13 +87,14 @@ class Document {
 
   void count(Tally& tally, const Json& figures, const Histogram& round_trips);
   [[nodiscard]] Json summarise(const CaseIdentity& identity, const Tally& tally) const;
-  [[nodiscard]] const char* status() const;
+  [[nodiscard]] const Json& end_of(const Case& entry, std::size_t end) const;
 
   Json tool_;
   Json plan_;
   std::string started_at_;
-  unsigned repetitions_;
-  std::size_t directions_;
+  Json attachments_ = Json::object();
+  MachineTable table_;
+  std::optional<std::array<std::size_t, 2>> first_ends_;
   std::array<Json, 2> machines_{Json::object(), Json::object()};
   std::vector<Problem> warnings_;
   std::optional<Problem> error_;

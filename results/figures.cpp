@@ -153,4 +153,8 @@ double peak_rate(const Json& flow) {
   return peak;
 }
 
+double link_rate_gbps(const std::array<const Json*, 2>& machines) {
+  return std::min(number_at(*machines[0], "link_rate_gbps"), number_at(*machines[1], "link_rate_gbps"));
+}
+
 }  // namespace fabperf

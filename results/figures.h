@@ -20,6 +20,7 @@ struct CaseIdentity {
   LatencyKind latency = LatencyKind::none;
 };
 
+inline constexpr const char* result_schema = "fabperf.result/1";
 inline constexpr std::array<const char*, 2> end_names{"client", "server"};
 
 /// The client's measurement, then the server's. Either may be missing after a failure.
@@ -36,5 +37,8 @@ using EndMeasurements = std::array<std::optional<Measurement>, 2>;
 
 /// The messages a second in a flow's best interval; 0 if it has no intervals.
 [[nodiscard]] double peak_rate(const Json& flow);
+
+/// The slower of the two ends' links; 0 if either is unknown.
+[[nodiscard]] double link_rate_gbps(const std::array<const Json*, 2>& machines);
 
 }  // namespace fabperf

@@ -1,5 +1,7 @@
 #include "results/layout.h"
 
+#include <fmt/format.h>
+
 #include <algorithm>
 
 #include "common/json.h"
@@ -23,6 +25,12 @@ std::string lay_out(const Json& value, std::size_t depth) {
     text += is_row ? to_text(*item) : lay_out(*item, depth + 1);
   }
   return text + margin + (value.is_array() ? "]" : "}");
+}
+
+std::string left_open(const Json& object, std::size_t depth, std::string_view next_key) {
+  std::string text = lay_out(object, depth);
+  text.resize(text.rfind('\n'));
+  return fmt::format("{},\n{:{}}\"{}\": [", text, "", 2 * depth + 2, next_key);
 }
 
 }  // namespace fabperf

@@ -12,7 +12,6 @@
 namespace fabperf {
 namespace {
 
-constexpr Duration checkpoint_spacing = std::chrono::seconds(5);
 constexpr std::size_t runs_kept = 1000;
 
 /// Names sort by time.
@@ -29,15 +28,21 @@ bool is_standard_output(const struct stat& file) {
 }
 
 void write_to(int fd, const Author& author, const std::string& what) {
-  author([&](std::string_view text) { write_all(fd, text, what); });
+  std::string block;
+  author([&](std::string_view text) {
+    if ((block += text).size() >= 65536) {
+      write_all(fd, block, what);
+      block.clear();
+    }
+  });
+  write_all(fd, block, what);
 }
 
 }  // namespace
 
-Store::Store(const std::string& json_path, bool use_state_folder)
-    : next_checkpoint_(Steady::now() + checkpoint_spacing) {
+Store::Store(const std::string& json_path, bool use_state_folder, const std::string& flag) {
   const auto refuse = [&](const std::string& reason, const std::string& hint) {
-    return usage_error(fmt::format("--json: cannot write {}: {}", json_path, reason), hint);
+    return usage_error(fmt::format("{}: cannot write {}: {}", flag, json_path, reason), hint);
   };
   struct stat existing {};
   const bool exists = stat(json_path.c_str(), &existing) == 0;
@@ -59,7 +64,7 @@ Store::Store(const std::string& json_path, bool use_state_folder)
     try {
       const Replacement trial(file_);
     } catch (const Error& error) {
-      throw usage_error("--json: " + error.problem().message, error.problem().hint);
+      throw usage_error(flag + ": " + error.problem().message, error.problem().hint);
     }
   }
 }
@@ -82,9 +87,9 @@ void Store::replace_file(const Author& author) {
   }
 }
 
-void Store::checkpoint(const Author& author) {
+void Store::checkpoint(const Author& author, bool whatever_its_age) {
   const Deadline start = Steady::now();
-  if (start < next_checkpoint_) {
+  if (start < next_checkpoint_ && !whatever_its_age) {
     return;
   }
   try {
@@ -93,13 +98,13 @@ void Store::checkpoint(const Author& author) {
     // The run is worth finishing, and the last save reports the fault if it is still there.
   }
   // However large the document grows, saving it takes a small share of the time.
-  next_checkpoint_ = Steady::now() + std::max<Duration>(checkpoint_spacing, 20 * (Steady::now() - start));
+  next_checkpoint_ = Steady::now() + std::max<Duration>(spacing_, 20 * (Steady::now() - start));
 }
 
 std::optional<Problem> Store::save(const Author& author) {
   saved_ = false;
   if (takes_standard_output_ || stream_) {
-    write_to(stream_ ? stream_.get() : STDOUT_FILENO, author, "the JSON");
+    write_to(stream_ ? stream_.get() : STDOUT_FILENO, author, "the output");
   } else if (!in_state_folder_) {
     replace_file(author);
   } else {
@@ -121,6 +126,15 @@ void prune_runs(const Path& folder, std::size_t keep) {
   });
   for (std::size_t index = 0; index + keep < names.size(); ++index) {
     unlink((folder / names[index]).c_str());
+  }
+}
+
+void refuse_overwrite(const std::string& flag, const Path& output, const Path& input) {
+  std::error_code so_they_differ;
+  if (std::filesystem::is_regular_file(output, so_they_differ) &&
+      std::filesystem::equivalent(output, input, so_they_differ)) {
+    throw usage_error(fmt::format("{} would replace {}, which is an input", flag, input.string()),
+                      "write to another file");
   }
 }
 

@@ -18,10 +18,16 @@ class Store {
  public:
   /// `json_path` is a file, "-" for standard output, or empty for the state folder. Throws a usage error at once if a
   /// named file cannot be written, so that no run is wasted.
-  Store(const std::string& json_path, bool use_state_folder);
+  Store(const std::string& json_path, bool use_state_folder, const std::string& flag = "--json");
+
+  /// From now on, checkpoints are spaced only by what they cost.
+  void checkpoint_eagerly() {
+    spacing_ = Duration(0);
+    next_checkpoint_ = {};
+  }
 
   /// Saves the run so far, if the last save is old enough and the destination can be replaced.
-  void checkpoint(const Author& author);
+  void checkpoint(const Author& author, bool whatever_its_age = false);
 
   /// Throws if a named destination fails. A state folder that fails only gives a warning, which is returned.
   std::optional<Problem> save(const Author& author);
@@ -38,8 +44,12 @@ class Store {
   bool takes_standard_output_ = false;
   bool in_state_folder_ = false;
   bool saved_ = false;
-  Deadline next_checkpoint_;
+  Duration spacing_ = std::chrono::seconds(5);
+  Deadline next_checkpoint_ = Steady::now() + spacing_;
 };
+
+/// Throws a usage error if the output that `flag` names would replace an input.
+void refuse_overwrite(const std::string& flag, const Path& output, const Path& input);
 
 /// Removes all but the newest `keep` results that fabperf itself named.
 void prune_runs(const Path& folder, std::size_t keep);

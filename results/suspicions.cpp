@@ -24,13 +24,10 @@ constexpr double unsteady_spread = 0.25;
 constexpr double preempted_share = 0.01;
 constexpr double long_pause_s = 1e-3;
 
-/// Parts of the names that drivers give to counters of loss, retransmission and faults.
-constexpr std::array trouble_words{"err",     "retrans", "out_of_seq", "duplicate",     "discard", "drop",
-                                   "timeout", "nak",     "rnr",        "out_of_buffer", "downed"};
-
-double number_at(const Json& object, const char* key) {
-  return object.contains(key) && object.at(key).is_number() ? object.at(key).get<double>() : 0;
-}
+/// Parts of the names that drivers give to counters of loss, retransmission and faults. A bare "err" would also
+/// match "ack_deferred".
+constexpr std::array trouble_words{"_err", "error",   "errs", "retrans", "out_of_seq",    "duplicate", "discard",
+                                   "drop", "timeout", "nak",  "rnr",     "out_of_buffer", "downed"};
 
 class Examination {
  public:
@@ -113,16 +110,7 @@ class Examination {
   }
 
   void check_counters() {
-    std::vector<std::string> risen;
-    const Json counters = own("counters");
-    for (const auto& counter : counters.items()) {
-      const std::string name = lower(counter.key());
-      if (counter.value() > 0 &&
-          std::ranges::any_of(trouble_words, [&](const char* word) { return name.find(word) != std::string::npos; })) {
-        risen.push_back(fmt::format("{} +{}", counter.key(), to_text(counter.value())));
-      }
-    }
-    if (!risen.empty()) {
+    if (const std::vector<std::string> risen = risen_error_counters(own("counters")); !risen.empty()) {
       add("error_counters",
           fmt::format("during {}, the port counted errors or retransmissions: {}", identity_.name, join(risen)),
           "check the cable, and on RoCE the switch's flow control; other traffic on the port counts here too");
@@ -168,8 +156,7 @@ class Examination {
       return machine->contains("fabric") && !machine->value("software", false);
     };
     const bool own_hardware = settings_.value("provider", "") == "cxi";
-    const double link_gbps =
-        std::min(number_at(*machines_[0], "link_rate_gbps"), number_at(*machines_[1], "link_rate_gbps"));
+    const double link_gbps = link_rate_gbps(machines_);
     if (identity_.latency != LatencyKind::none || link_gbps == 0 ||
         !(own_hardware || std::ranges::all_of(machines_, is_nic))) {
       return;
@@ -222,6 +209,18 @@ std::optional<Problem> pcie_shortfall(const Json& machine) {
                              machine.value("device", ""), number_at(pcie, "width"), speed, carries, needed),
                  fmt::format("the card can do x{:g} at {:g} GT/s: check the slot, the riser and the BIOS",
                              number_at(pcie, "max_width"), number_at(pcie, "max_speed_gt_per_s")));
+}
+
+std::vector<std::string> risen_error_counters(const Json& counters) {
+  std::vector<std::string> risen;
+  for (const auto& counter : counters.items()) {
+    const std::string name = lower(counter.key());
+    if (counter.value() > 0 &&
+        std::ranges::any_of(trouble_words, [&](const char* word) { return name.find(word) != std::string::npos; })) {
+      risen.push_back(fmt::format("{} +{}", counter.key(), to_text(counter.value())));
+    }
+  }
+  return risen;
 }
 
 }  // namespace fabperf

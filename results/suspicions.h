@@ -16,4 +16,7 @@ namespace fabperf {
 /// A warning if a device's PCIe link carries less than its port.
 [[nodiscard]] std::optional<Problem> pcie_shortfall(const Json& machine);
 
+/// Of one end's changed counters, those of loss, retransmission and faults, each as "name +N".
+[[nodiscard]] std::vector<std::string> risen_error_counters(const Json& counters);
+
 }  // namespace fabperf

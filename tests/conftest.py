@@ -29,8 +29,7 @@ def model(fabperf):
     folder.mkdir()
 
     def env(settings):
-        # libfabric's verbs provider would ask the model for more than it has.
-        return {"LD_PRELOAD": str(fabperf.program.parent / "libmodel.so"), "FI_PROVIDER": "^verbs", "FABPERF_MODEL": settings,
+        return {"LD_PRELOAD": str(fabperf.program.parent / "libmodel.so"), "FABPERF_MODEL": settings,
                 "FABPERF_MODEL_DIR": str(folder), "ASAN_OPTIONS": "verify_asan_link_order=0"}
 
     def run(settings, line, sysfs=(), **options):

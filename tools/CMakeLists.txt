@@ -1,4 +1,5 @@
 file(GLOB sources CONFIGURE_DEPENDS fabperf/*.cpp drop_ins/*.cpp)
 add_executable(fabperf ${sources})
 target_link_libraries(fabperf PRIVATE fabperf_bench CLI11::CLI11)
+fabperf_untimed(fabperf)
 install(TARGETS fabperf)

@@ -1,6 +1,8 @@
 file(GLOB sources CONFIGURE_DEPENDS *.cpp)
 add_library(fabperf_transports STATIC ${sources})
 target_link_libraries(fabperf_transports PUBLIC fabperf_common)
+# The lanes are in headers, and are compiled with the loops.
+fabperf_untimed(fabperf_transports)
 
 fabperf_backend(verbs MODULES libibverbs>=1.14 PACKAGE "libibverbs-dev")
 # rdmacm is built on the verbs folder.

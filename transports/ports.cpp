@@ -160,6 +160,7 @@ PortChoice choose_port(const std::vector<Port>& ports, const Request& request) {
       choice.alternatives.push_back(port.summary());
     }
   }
+  choice.all = ports;
   return choice;
 }
 
@@ -197,7 +198,20 @@ Json describe(const PortChoice& choice) {
   Json description = describe(choice.port);
   description["device_choice"] = choice.reason;
   description["other_devices"] = choice.alternatives;
+  description["nics"] = describe_nics(choice.all);
   return description;
+}
+
+Json describe_nics(const std::vector<Port>& ports) {
+  Json nics = Json::array();
+  for (const Port& port : ports) {
+    nics.push_back({{"device", port.device},
+                    {"port", port.number},
+                    {"state", port.state},
+                    {"link_rate_gbps", port.rate_gbps},
+                    {"pcie_width", or_null(read_number(port.folder / "device/current_link_width"))}});
+  }
+  return nics;
 }
 
 std::optional<unsigned> numa_node_of(const Path& pci_folder) {
@@ -215,7 +229,9 @@ Json describe_pci(const Path& pci_folder) {
             {"max_speed_gt_per_s", speed("max_link_speed")},
             {"max_width", or_null(read_number(pci_folder / "max_link_width"))}};
   }
-  return {{"driver", or_null(link_target_name(pci_folder / "driver"))},
+  const std::string vendor = read_line(pci_folder / "vendor");
+  return {{"pci_id", or_null(vendor.empty() ? "" : vendor + ":" + read_line(pci_folder / "device"))},
+          {"driver", or_null(link_target_name(pci_folder / "driver"))},
           {"driver_version", or_null(read_line(pci_folder / "driver/module/version"))},
           {"numa_node", or_null(numa_node_of(pci_folder))},
           {"pcie", pcie}};
@@ -253,6 +269,16 @@ PortCounters changes(const PortCounters& before, const PortCounters& after) {
     }
   }
   return changed;
+}
+
+Path verbs_folder_of(const Location& location) {
+  const Path root = "/sys/class/infiniband_verbs";
+  for (const std::string& name : list_folder(root)) {
+    if (!location.device_folder.empty() && read_line(root / name / "ibdev") == location.device_folder.filename()) {
+      return root / name;
+    }
+  }
+  return {};
 }
 
 }  // namespace fabperf

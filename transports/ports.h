@@ -43,6 +43,7 @@ struct PortChoice {
   Port port;
   std::string reason;
   std::vector<std::string> alternatives;
+  std::vector<Port> all;
 };
 
 /// The port that was asked for, else the one that owns the control connection's address, else the fastest active one.
@@ -54,10 +55,16 @@ struct PortChoice {
 [[nodiscard]] Location location_of(const Port& port);
 [[nodiscard]] Json describe(const Port& port);
 [[nodiscard]] Json describe(const PortChoice& choice);
+/// What pass marks ask of every port of a machine.
+[[nodiscard]] Json describe_nics(const std::vector<Port>& ports);
 
 [[nodiscard]] std::optional<unsigned> numa_node_of(const Path& pci_folder);
-/// Driver, NUMA node and PCIe link, each null where sysfs has none.
+/// PCI id, driver, NUMA node and PCIe link, each null where sysfs has none.
 [[nodiscard]] Json describe_pci(const Path& pci_folder);
+
+/// The sysfs folder through which programs reach this device; empty if there is none. It is the first thing to go when
+/// the device is removed, and with a driver that then waits for its users, such as Soft-RoCE, the only sign.
+[[nodiscard]] Path verbs_folder_of(const Location& location);
 
 /// A counter of what a port has received.
 struct Odometer {

@@ -2,8 +2,6 @@
 
 #include <fmt/format.h>
 
-#include <map>
-
 #include "bench/control/protocol.h"
 #include "bench/control/recorder.h"
 #include "bench/control/service.h"
@@ -19,19 +17,15 @@
 namespace fabperf {
 namespace {
 
-std::optional<Problem> run_repetitions(const Plan& plan, Channel& channel, Document& document, Store& store,
-                                       Audience& audience) {
+std::optional<Problem> run_repetitions(const Plan& plan, const Destination& destination, Channel& channel,
+                                       Document& document, Store& store, Audience& audience) {
   for (unsigned repetition = 0; repetition < plan.repeat; ++repetition) {
     if (signals::stop_requested()) {
       throw signals::interruption();
     }
     store.checkpoint(document.author());
-    const Assignment assignment{plan, Side::client, new_run_id(), local_address(channel.fd())};
-    channel.send({{"type", "run"}, {"run_id", assignment.run_id}, {"plan", plan_to_json(plan)}});
     Recorder recorder(plan, Side::client, repetition, document, audience);
-    auto problem = supervise(assignment, channel, recorder);
-    recorder.flush();
-    if (problem) {
+    if (auto problem = run_repetition(plan, destination, channel, recorder)) {
       return problem;
     }
   }
@@ -42,12 +36,22 @@ std::optional<Problem> run_repetitions(const Plan& plan, Channel& channel, Docum
 }  // namespace
 
 Document start_document(const Plan& plan, const std::vector<std::string>& command, Side own_side) {
-  Document document(command, plan_to_json(plan), plan.repeat, plan.bidirectional ? 2 : 1);
+  Document document(command, plan_to_json(plan));
   document.describe_end(static_cast<std::size_t>(own_side), describe_host());
   for (const std::uint64_t size : plan.sizes) {
-    document.add_case(identify_case(plan, size));
+    add_case(document, plan, identify_case(plan, size));
   }
   return document;
+}
+
+std::optional<Problem> run_repetition(const Plan& plan, const Destination& destination, Channel& channel,
+                                      Recorder& recorder) {
+  Assignment assignment{plan, Side::client, new_run_id(), local_address(channel.fd())};
+  assignment.environment = destination.environment;
+  channel.send({{"type", "run"}, {"run_id", assignment.run_id}, {"plan", plan_for_server(plan)}});
+  auto problem = supervise(assignment, channel, recorder);
+  recorder.flush();
+  return problem;
 }
 
 std::optional<Problem> run_plan(const Plan& plan, const Destination& destination, Document& document, Store& store,
@@ -56,7 +60,7 @@ std::optional<Problem> run_plan(const Plan& plan, const Destination& destination
   try {
     Control control(destination, plan.timeout, audience);
     document.describe_end(1, control.machine());
-    problem = run_repetitions(plan, control.channel(), document, store, audience);
+    problem = run_repetitions(plan, destination, control.channel(), document, store, audience);
   } catch (...) {
     problem = current_problem();
     problem->side = problem->side.empty() ? "client" : problem->side;

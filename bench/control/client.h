@@ -16,6 +16,10 @@ namespace fabperf {
 [[nodiscard]] Document start_document(const Plan& plan, const std::vector<std::string>& command,
                                       Side own_side = Side::client);
 
+/// One repetition, with a server that has admitted us.
+[[nodiscard]] std::optional<Problem> run_repetition(const Plan& plan, const Destination& destination, Channel& channel,
+                                                    Recorder& recorder);
+
 /// Runs every repetition of a settled plan into `document`, and returns what went wrong, if anything.
 [[nodiscard]] std::optional<Problem> run_plan(const Plan& plan, const Destination& destination, Document& document,
                                               Store& store, Audience& audience);

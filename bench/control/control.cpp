@@ -17,7 +17,7 @@ Control::Control(const Destination& destination, Duration timeout, Audience& aud
   } else {
     auto [ours, theirs] = socket_pair();
     local_end_.emplace(std::vector<std::string>{local_service_command}, std::vector{theirs.get()},
-                       Child::Output::to_stderr);
+                       Child::Output::to_stderr, destination.environment);
     channel_.emplace(std::move(ours));
   }
   await_admission(destination, timeout, audience);

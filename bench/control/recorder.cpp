@@ -85,10 +85,10 @@ void Recorder::flush() {
 
 std::size_t Recorder::case_of(const Json& news) const {
   const auto index = news.at("case").get<std::size_t>();
-  if (index >= document_.case_count()) {
+  if (index >= plan_.sizes.size()) {
     throw protocol_error("it reported a case that the plan does not have");
   }
-  return index;
+  return first_case_ + index;
 }
 
 void Recorder::warn(const Problem& warning) {
@@ -113,7 +113,7 @@ void Recorder::show_live_intervals(const Board& board, std::size_t index, std::u
   // An interval is final once it is too old to absorb the end of the run.
   for (std::size_t row = 0;
        row < intervals.size() && row * width + width * 3 / 2 <= slowest_ns && board.open_case() == index; ++row) {
-    show_interval(interval_figures(document_.identity(index), intervals[row], row * width, width));
+    show_interval(interval_figures(document_.identity(first_case_ + index), intervals[row], row * width, width));
   }
 }
 

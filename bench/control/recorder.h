@@ -27,8 +27,15 @@ class Audience {
 /// Puts one repetition's news from both workers into the document that the end `keeper` keeps.
 class Recorder final : public Listener {
  public:
-  Recorder(const Plan& plan, Side keeper, unsigned repetition, Document& document, Audience& audience)
-      : plan_(plan), keeper_(keeper), repetition_(repetition), document_(document), audience_(audience) {}
+  /// The plan's sizes are the document's cases from `first_case` on.
+  Recorder(const Plan& plan, Side keeper, unsigned repetition, Document& document, Audience& audience,
+           std::size_t first_case = 0)
+      : plan_(plan),
+        first_case_(first_case),
+        keeper_(keeper),
+        repetition_(repetition),
+        document_(document),
+        audience_(audience) {}
 
   void on_news(Side from, const Json& news) override;
   void on_tick(const Board& board) override;
@@ -43,6 +50,7 @@ class Recorder final : public Listener {
   void show_live_intervals(const Board& board, std::size_t index, std::uint64_t slowest_ns);
 
   const Plan& plan_;
+  std::size_t first_case_;
   Side keeper_;
   unsigned repetition_;
   Document& document_;

@@ -107,7 +107,8 @@ class Supervisor {
       descriptors.push_back(side_socket.get());
     }
     // Whatever a provider prints must not end up among the JSON.
-    worker_ = std::make_unique<Child>(std::vector<std::string>{worker_command}, descriptors, Child::Output::to_stderr);
+    worker_ = std::make_unique<Child>(std::vector<std::string>{worker_command}, descriptors, Child::Output::to_stderr,
+                                      assignment_.environment);
   }
 
   void consider(const Problem& problem) {

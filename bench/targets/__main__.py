@@ -8,7 +8,7 @@ import statistics
 import sys
 from typing import Any
 
-from . import footprint, overhead, real_data, truth
+from . import footprint, gate, overhead, real_data, truth
 from .figure import Figure
 from .programs import BUILD, CPUS, ROOT, output
 
@@ -20,6 +20,10 @@ GROUPS = {
     "truth": truth.measure_model_link,
     "shaped": truth.measure_shaped_link,
     "footprint": footprint.measure_footprint,
+    "gate-simulated": gate.measure_simulated,
+    "gate-model": gate.measure_on_model,
+    "gate-shm": gate.measure_on_shm,
+    "scaling": gate.measure_scaling,
 }
 
 
@@ -62,15 +66,15 @@ def record(group: str, figures: list[Figure]) -> None:
     }
     (ROOT / f"results/measured/{group}.json").write_text(json.dumps(document, indent=1, ensure_ascii=False) + "\n")
     table = "\n".join(["| Figure | On | Measured | Target |", "|---|---|---|---|", *map(row, figures)])
-    manual = ROOT / "docs/performance.md"
-    manual.write_text(re.sub(f"(?<=<!-- {group} -->\n)(\\|.*\n)*", lambda _: table + "\n", manual.read_text()))
+    for page in ROOT.glob("docs/*.md"):
+        page.write_text(re.sub(f"(?<=<!-- {group} -->\n)(\\|.*\n)*", lambda _: table + "\n", page.read_text()))
 
 
 def main() -> int:
     parser = argparse.ArgumentParser(prog="tools/benchmark", description=__doc__)
     parser.add_argument("groups", nargs="*", metavar="GROUP", help=f"any of {', '.join(GROUPS)}; by default all")
     parser.add_argument("--rounds", type=int, default=21, help="interleaved rounds for each ratio")
-    parser.add_argument("--record", action="store_true", help="rewrite results/measured/ and docs/performance.md")
+    parser.add_argument("--record", action="store_true", help="rewrite results/measured/ and the tables in docs/")
     arguments = parser.parse_args()
     if not set(arguments.groups) <= set(GROUPS) or arguments.rounds < 1:
         parser.error(f"give at least one round, and choose groups from {', '.join(GROUPS)}")

@@ -25,6 +25,7 @@ struct Assignment {
   PerftestManners manners;
   bool takes_turns = false;  ///< It asks its server before it uses a NIC.
   std::uint64_t most_memory = std::numeric_limits<std::uint64_t>::max();
+  std::vector<std::string> environment;  ///< NAME=VALUE for the worker. It never comes from a peer.
 
   [[nodiscard]] Request request() const;
 };

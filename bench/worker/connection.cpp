@@ -74,6 +74,9 @@ void Connection::wait(std::vector<int> fds) {
   if (connected_) {
     endpoint_->check_events();
   }
+  if (connected_ && !verbs_folder_.empty() && access(verbs_folder_.c_str(), F_OK) != 0) {
+    throw peer_error("device_event", location_.name + " is being removed", "the kernel log (dmesg) may say why");
+  }
   conversation_.check_peer();
 }
 
@@ -125,6 +128,7 @@ void Connection::open(const std::vector<Backend>& available) {
       fmt::format("{} {}", route_.transport, route_.provider.empty() ? request.device : route_.provider));
   endpoint_ = backend_->open(request, *this);
   location_ = endpoint_->location();
+  verbs_folder_ = verbs_folder_of(location_);
 }
 
 void Connection::await_turn() {
@@ -309,6 +313,9 @@ void Connection::describe() {
     subject += fmt::format(", {} {}", library.key(), library.value().get<std::string>());
   }
   board_.set_subject(subject);
+  if (!facts.contains("nics")) {
+    facts["nics"] = describe_nics(kernel_ports());
+  }
   facts.update(placement_->describe());
   facts["clock"] = {{"source", Clock::get().name()}, {"tick_ns", Clock::get().tick_ns()}};
   conversation_.report({{"machine", std::move(facts)}});
@@ -368,7 +375,8 @@ Json Connection::settings_for(std::size_t case_index) const {
   };
   Json settings = {{"transport", route_.transport}};
   settings.update(endpoint_->settings());
-  settings.update({{"loopback", loopback_},
+  settings.update({{"fallback", route_.fell_back},
+                   {"loopback", loopback_},
                    {"bidir", plan_.bidirectional},
                    {"verified", plan_.verify},
                    {"events", plan_.events},

@@ -70,6 +70,7 @@ class Connection final : public Pulse {
   Route route_;
   const Backend* backend_ = nullptr;
   Location location_;
+  Path verbs_folder_;
   Traits traits_;
   Tuning tuning_;
   Shape shape_;

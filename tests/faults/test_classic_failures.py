@@ -138,7 +138,7 @@ def test_every_set_up_call_can_fail(fabperf, rig, backend, side):
             assert re.search("Input/output error|[Nn]o (such )?device", run.err), f"{name}: {run.err}"
         assert backend in QUEUE_PAIRS or name == "fabric" or made[-1] == ["closed", "0"], name
     # Creating a queue pair is tried again with less inline room, and stopping one is only a courtesy.
-    assert set(survived) <= {"ibv_create_qp", "rdma_create_qp_ex", "ibv_modify_qp"} and len(survived) <= 3
+    assert set(survived) <= {"ibv_create_qp", "rdma_create_qp_ex", "ibv_modify_qp"} and len(survived) <= 4
 
 
 @pytest.mark.parametrize("backend", QUEUE_PAIRS if IN_LAB else QUEUE_PAIRS[:1])

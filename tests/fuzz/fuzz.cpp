@@ -8,12 +8,16 @@
 #include "bench/options.h"
 #include "bench/stock/conversation.h"
 #include "bench/stock/records.h"
+#include "bench/suite/plan_file.h"
 #include "bench/tuning.h"
 #include "common/channel.h"
 #include "common/json.h"
 #include "common/socket.h"
 #include "common/text.h"
 #include "results/document.h"
+#include "results/export/export.h"
+#include "results/gate/gate.h"
+#include "results/report/page.h"
 #include "results/suspicions.h"
 #include "transports/pairing.h"
 
@@ -64,8 +68,8 @@ void fuzz_message(std::string_view text) {
   require(plan_to_json(plan_from_json(plan_to_json(plan))) == plan_to_json(plan));
   tolerate_refusal([&] { return Layout(plan, tune(plan, Limits{}, Traits{})); });
   tolerate_refusal([&] { return work_for(plan, read_tuning(message.at("tuning"), plan), Traits{}, 0, 0); });
-  Document document({}, {}, 1, 2);
-  document.add_case(identify_case(plan, plan.sizes.front()));
+  Document document({}, {});
+  document.add_case(identify_case(plan, plan.sizes.front()), 1, 2, plan.marks);
   const auto measured = message.at("measured").get<Measurement>();
   if (const Json figures = document.add_repetition(0, {measured, measured}); !figures.is_null()) {
     const Json machine = message.value("machine", Json::object());
@@ -102,9 +106,35 @@ void fuzz_handshake(std::string_view bytes) {
   }
 }
 
+void fuzz_plan(std::string_view text) {
+  // Lists multiply, so a short plan can be valid and still take long.
+  if (std::ranges::count(text, '[') + std::ranges::count(text, '.') / 2 <= 4) {
+    TextSource source("plan", std::string(text));
+    static_cast<void>(read_plan(source, {}));
+  }
+}
+
+void fuzz_result(std::string_view text) {
+  TextSource source("result", std::string(text));
+  const Reading reading = read_document(source);
+  const Emit discard = [](std::string_view /*text*/) {};
+  // Once a file has been accepted, nothing may refuse it.
+  try {
+    for (const ExportFormat& format : export_formats) {
+      format.write(reading, discard);
+    }
+    const std::array runs{reading.result, reading.result, reading.result};
+    write_report(runs, reading.comparison ? reading.comparison : compare(runs, runs, {}), discard);
+  } catch (const std::exception& error) {
+    throw std::logic_error(error.what());
+  }
+}
+
 void fuzz_units(std::string_view text) {
   tolerate_refusal([&] { require(parse_bytes(format_size(parse_bytes(text))) == parse_bytes(text)); });
   tolerate_refusal([&] { require(parse_duration(format_duration(parse_duration(text))) == parse_duration(text)); });
+  tolerate_refusal([&] { require(parse_bit_rate(format_rate(parse_bit_rate(text)) + "b/s") == parse_bit_rate(text)); });
+  tolerate_refusal([&] { return parse_latency_marks(text); });
   tolerate_refusal([&] { return parse_sizes(text); });
   tolerate_refusal([&] { return parse_cpu_list(text); });
   tolerate_refusal([&] { return HostPort::parse(text, 1); });
@@ -117,7 +147,7 @@ void fuzz_units(std::string_view text) {
 // NOLINTNEXTLINE(readability-identifier-naming): libFuzzer's name.
 extern "C" int LLVMFuzzerTestOneInput(const std::uint8_t* data, std::size_t size) {
   using namespace fabperf;
-  constexpr std::array parsers{fuzz_frames, fuzz_message, fuzz_handshake, fuzz_units};
+  constexpr std::array parsers{fuzz_frames, fuzz_message, fuzz_handshake, fuzz_units, fuzz_plan, fuzz_result};
   if (size != 0) {
     tolerate_refusal([&] {
       parsers.at(data[0] % parsers.size())({reinterpret_cast<const char*>(data) + 1, size - 1});

@@ -19,6 +19,16 @@ MESSAGE = json.dumps({
     "machine": {"fabric": "RoCE", "link_rate_gbps": 100, "pcie": {"width": 4, "speed_gt_per_s": 8}},
     "measured": {"counters": {"errors": 1}, "flow": FLOW, "samples_ns": [1, 2]},
 }).encode()
+PLAN = '{"defaults": {"repeat": 2,}, /* c */ "cases": [{"test": "bw", "op": ["send", "read"], "size": "1..4"}]}'
+RATES = {"bandwidth_gbps": 1, "messages_per_s": 2, "latency_ns": {"p50": 3, "max": 4}}
+RESULT = json.dumps({"schema": "fabperf.result/1", "client": {"link_rate_gbps": 1}, "machines": [{}], "cases": [
+    {"name": test, "test": test, "op": "send", "size_bytes": 8, "status": "ok", "summary": RATES, "client": 0, "server": 0,
+     "marks": [{"met": False}], "repetitions": [{**RATES, "intervals": [RATES, RATES]}]} for test in ("bw", "lat")
+]}).encode()
+COMPARISON = json.dumps({
+    "schema": "fabperf.comparison/1", "old": [], "new": ["a"], "margin_percent": 5, "paired": True, "differences": [{}],
+    "cases": [{"name": "a", "verdict": "same", "metric": "", "old_values": [1], "new_values": [2], "change_percent": 1}],
+}).encode()
 PREAMBLE = struct.pack(">II", 4096, 64) + b"5\0"
 KEY = b"0001:0004:000007:000001:00000001:0000000000000002:"
 SHORT, LONG = KEY + b"00000000\0", KEY + b"fe:" * 16 + b"00000000:\0"
@@ -26,7 +36,8 @@ SEEDS = [
     (0, b"FABP\0\0\0\x10" + b'{"type":"hello"}'), (1, MESSAGE),
     (2, b"\0" + PREAMBLE + SHORT * 4 + struct.pack(">QQddd", 8, 5, 2, 1, 1) + SHORT), (2, b"\7" + PREAMBLE + LONG * 5),
     (2, b"\x0d0001:000007:000001:" + b"0" * 32 + b"\0done\0"), (2, b"\x006.06 fabperf\0\0\0\0"),
-    *((3, text) for text in (b"1.5MiB", b"2..8M,all", b"100ms", b"0,2-5", b"[::1]:80")),
+    *((3, text) for text in (b"1.5MiB", b"2..8M,all", b"100ms", b"0,2-5", b"[::1]:80", b"2.5Gb/s", b"p99=3us")),
+    (4, PLAN.encode()), (4, PLAN.encode("utf-16")), (5, RESULT), (5, COMPARISON),
 ]
 
 with tempfile.TemporaryDirectory() as corpus:

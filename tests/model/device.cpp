@@ -1,5 +1,6 @@
 // Listing, opening and querying the one device, and its sysfs tree.
 
+#include <dlfcn.h>
 #include <sys/eventfd.h>
 #include <unistd.h>
 
@@ -83,10 +84,14 @@ extern "C" {
 ibv_device** ibv_get_device_list(int* num_devices) {
   static ibv_device device = make_device();
   static std::array<ibv_device*, 2> list{&device, nullptr};
+  // libfabric's verbs provider would ask for more than the model has, so it is shown nothing.
+  Dl_info caller{};
+  const bool hidden = dladdr(__builtin_return_address(0), &caller) != 0 &&
+                      std::string_view(caller.dli_fname).find("libfabric") != std::string::npos;
   if (num_devices != nullptr) {
-    *num_devices = 1;
+    *num_devices = hidden ? 0 : 1;
   }
-  return list.data();
+  return &list.at(hidden ? 1 : 0);
 }
 
 void ibv_free_device_list(ibv_device** /*list*/) {}

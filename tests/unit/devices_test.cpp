@@ -90,7 +90,7 @@ TEST(Route, UnusableHardwareIsNeverAReasonToFallBack) {
   const Json nothing = Json::object();
   EXPECT_EQ(problem_of([&] { return route_of(nothing, with(Fabric::roce, "down")); }).code, "port_down");
   EXPECT_THAT(problem_of([&] { return route_of(nothing, with(Fabric::infiniband, "init")); }).hint,
-              HasSubstr("subnet manager"));
+              HasSubstr("opensm"));
   EXPECT_EQ(problem_of([&] { return route_of(nothing, {{}, with(Fabric::roce).present}); }).code, "device_unusable");
   EXPECT_EQ(problem_of([&] { return route_of({{"mtu", 1024}}, {}); }).code, "no_device");
   EXPECT_EQ(route_of({{"provider", "tcp"}}, with(Fabric::roce, "down")), "libfabric tcp");

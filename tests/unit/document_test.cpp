@@ -6,7 +6,7 @@ namespace fabperf::testing {
 namespace {
 
 Measurement measured(std::uint64_t messages, std::uint64_t round_trip_ns, bool complete = true) {
-  Flow flow{messages, messages * round_trip_ns, complete, true, Series(1000), {}};
+  Flow flow{messages, messages * round_trip_ns, complete, true, true, Series(1000), {}};
   for (std::uint64_t message = 1; message <= messages; ++message) {
     flow.round_trips.record(round_trip_ns);
     flow.series.at(message * round_trip_ns).record(round_trip_ns);
@@ -15,8 +15,8 @@ Measurement measured(std::uint64_t messages, std::uint64_t round_trip_ns, bool c
 }
 
 Document latency_document(unsigned repetitions, std::size_t directions) {
-  Document document({"fabperf", "\xff"}, Json::object(), repetitions, directions);
-  document.add_case({"lat/send/8", "lat", "send", 8, LatencyKind::half_round_trip});
+  Document document({"fabperf", "\xff"}, Json::object());
+  document.add_case({"lat/send/8", "lat", "send", 8, LatencyKind::half_round_trip}, repetitions, directions);
   return document;
 }
 

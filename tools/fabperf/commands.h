@@ -18,6 +18,11 @@ using Runner = std::function<Exit(const std::vector<std::string>&)>;
 [[nodiscard]] Runner declare_serve(CLI::App& command);
 [[nodiscard]] Runner declare_devices(CLI::App& command);
 [[nodiscard]] Runner declare_doctor(CLI::App& command);
+[[nodiscard]] Runner declare_run(CLI::App& command);
+[[nodiscard]] Runner declare_compare(CLI::App& command);
+[[nodiscard]] Runner declare_ab(CLI::App& command);
+[[nodiscard]] Runner declare_export(CLI::App& command);
+[[nodiscard]] Runner declare_report(CLI::App& command);
 
 /// The process that `serve` starts for an admitted client.
 [[nodiscard]] Exit admitted_service();

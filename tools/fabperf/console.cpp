@@ -14,8 +14,6 @@ namespace {
 bool progress_is_showing = false;
 bool output_has_failed = false;
 
-bool errors_go_to_terminal() { return isatty(STDERR_FILENO) == 1 && environment("TERM") != "dumb"; }
-
 void write_if_possible(int fd, std::string_view text, int patience_ms) {
   pollfd writable{fd, POLLOUT, 0};
   try {
@@ -35,6 +33,19 @@ std::string coloured(std::string_view text, int colour) {
 }
 
 }  // namespace
+
+bool output_is_terminal() { return isatty(STDOUT_FILENO) == 1; }
+
+bool errors_go_to_terminal() { return isatty(STDERR_FILENO) == 1 && environment("TERM") != "dumb"; }
+
+bool takes_unicode() {
+  for (const char* variable : {"LC_ALL", "LC_CTYPE", "LANG"}) {
+    if (const std::string locale = lower(environment(variable)); !locale.empty()) {
+      return locale.find("utf") != std::string::npos;
+    }
+  }
+  return false;
+}
 
 void print(std::string_view line) { print_verbatim(printable(line) + "\n"); }
 
@@ -80,7 +91,7 @@ void clear_progress() {
   }
 }
 
-void print_columns(const std::vector<std::vector<std::string>>& rows) {
+void print_columns(const std::vector<std::vector<std::string>>& rows, bool figures) {
   std::vector<std::size_t> widths(rows.front().size());
   for (const auto& row : rows) {
     std::ranges::transform(row, widths, widths.begin(),
@@ -89,7 +100,9 @@ void print_columns(const std::vector<std::vector<std::string>>& rows) {
   for (const auto& row : rows) {
     std::string line;
     for (std::size_t column = 0; column < row.size(); ++column) {
-      line += fmt::format("{:<{}}", row[column], widths[column] + 2);
+      const bool to_the_right = figures && column != 0 && column + 1 != row.size();
+      line += to_the_right ? fmt::format("{:>{}}  ", row[column], widths[column])
+                           : fmt::format("{:<{}}  ", row[column], widths[column]);
     }
     print(line.substr(0, line.find_last_not_of(' ') + 1));
   }

@@ -27,7 +27,11 @@ void show(const Problem& problem, std::string_view where = "");
 void show_progress(double share, std::string_view label);
 void clear_progress();
 
-/// Prints rows in columns as wide as they need to be.
-void print_columns(const std::vector<std::vector<std::string>>& rows);
+[[nodiscard]] bool output_is_terminal();
+[[nodiscard]] bool errors_go_to_terminal();
+[[nodiscard]] bool takes_unicode();
+
+/// Prints rows in columns as wide as they need to be. With `figures`, all but the outer two are set to the right.
+void print_columns(const std::vector<std::vector<std::string>>& rows, bool figures = false);
 
 }  // namespace fabperf::console

@@ -33,6 +33,11 @@ constexpr std::array commands{
     Command{"serve", "Wait for clients, which bring their own settings", declare_serve},
     Command{"devices", "List RDMA ports, their GIDs, and libfabric's providers", declare_devices},
     Command{"doctor", "Check this machine, or two and the path between them", declare_doctor},
+    Command{"run", "Run a plan of many cases into one result", declare_run},
+    Command{"compare", "Say whether any case got slower between two results", declare_compare},
+    Command{"ab", "Measure two variants in interleaved pairs, and compare them", declare_ab},
+    Command{"export", "Write a result or a comparison in another tool's format", declare_export},
+    Command{"report", "Draw results as one offline HTML page", declare_report},
 };
 
 std::string version_text() {

@@ -1,8 +1,11 @@
 #include "bench/control/token.h"
 #include "common/signals.h"
+#include "results/reader.h"
 #include "tools/fabperf/commands.h"
 #include "tools/fabperf/console.h"
+#include "tools/fabperf/ending.h"
 #include "tools/fabperf/shared_flags.h"
+#include "tools/fabperf/summary.h"
 #include "tools/fabperf/table.h"
 
 namespace fabperf {
@@ -20,31 +23,17 @@ Exit measure(const Plan& plan, const Destination& destination, const OutputFlags
   Table table(plan, document, destination.server.has_value(), verbosity);
   const std::optional<Problem> problem = run_plan(plan, destination, document, store, table);
 
-  // Each of the last steps is tried whatever happened to the others, and the first failure gives the exit code.
-  Exit exit = problem ? problem->exit : Exit::ok;
-  const auto attempt = [&](auto step) {
-    try {
-      step();
-    } catch (const Error& error) {
-      console::show(error.problem());
-      exit = exit == Exit::ok ? error.problem().exit : exit;
-    }
-  };
-  attempt([&] { table.finish(); });
+  Ending ending(flags, store, problem);
+  ending.attempt([&] { table.finish(); });
   if (problem) {
     console::show(*problem, table.where(*problem));
   }
-  attempt([&] {
-    if (const auto warning = store.save(document.author())) {
-      console::show(*warning);
-    }
+  ending.attempt([&] {
+    const Stored result = read_back_summaries(document);
+    ending.print([&] { print_plots(result); });
+    ending.note(show_missed_marks(result) ? Exit::missed : Exit::ok);
   });
-  attempt([&] {
-    if (verbosity == Table::Verbosity::everything && !store.saved_file().empty()) {
-      console::print("saved: " + store.saved_file().string());
-    }
-  });
-  return exit;
+  return ending.save(document.author());
 }
 
 Runner declare_test(CLI::App& command, Test test) {

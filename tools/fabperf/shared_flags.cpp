@@ -7,16 +7,51 @@
 
 namespace fabperf {
 
-CLI::Option* add_value(CLI::App& command, const std::string& flag, const std::string& value_name,
-                       const std::string& help, const std::function<void(const std::string&)>& read) {
-  const auto named = [flag, read](const std::string& text) {
+namespace {
+
+std::function<void(const std::string&)> naming_flag(const std::string& flag,
+                                                    const std::function<void(const std::string&)>& read) {
+  return [flag, read](const std::string& text) {
     try {
       read(text);
     } catch (const Error& error) {
       throw usage_error(flag + ": " + error.problem().message, error.problem().hint);
     }
   };
-  return command.add_option_function<std::string>(flag, named, help)->type_name(value_name);
+}
+
+}  // namespace
+
+CLI::Option* add_value(CLI::App& command, const std::string& flag, const std::string& value_name,
+                       const std::string& help, const std::function<void(const std::string&)>& read) {
+  return command.add_option_function<std::string>(flag, naming_flag(flag, read), help)->type_name(value_name);
+}
+
+CLI::Option* add_each(CLI::App& command, const std::string& flag, const std::string& value_name,
+                      const std::string& help, const std::function<void(const std::string&)>& read) {
+  const CLI::callback_t read_all = [read_one = naming_flag(flag, read)](const CLI::results_t& texts) {
+    std::ranges::for_each(texts, read_one);
+    return true;
+  };
+  return command.add_option(flag, read_all, help)
+      ->type_name(value_name)
+      ->multi_option_policy(CLI::MultiOptionPolicy::TakeAll);
+}
+
+void add_filter(CLI::App& command, NameFilter& filter) {
+  add_each(command, "--filter", "PATTERN", "Only the cases whose names match this regular expression or shell pattern",
+           [&filter](const std::string& pattern) { filter.add(pattern); });
+}
+
+std::vector<CLI::Option*> add_gate_rules(CLI::App& command, GateRules& rules, bool for_variants) {
+  std::vector added{add_value(command, "--margin", "PERCENT", "The smallest change that counts. Default: 5%",
+                              [&rules](const std::string& text) { rules.margin_percent = parse_percent(text, 99); })};
+  if (!for_variants) {
+    added.push_back(add_each(command, "--expect-change", "LIST",
+                             "Differences that are the point, such as firmware,driver",
+                             [&rules](const std::string& names) { rules.expected.add(names); }));
+  }
+  return added;
 }
 
 CLI::Option* add_count(CLI::App& command, const std::string& flag, const std::string& help, std::uint64_t& target,

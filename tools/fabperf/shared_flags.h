@@ -5,6 +5,7 @@
 
 #include "bench/control/control.h"
 #include "bench/options.h"
+#include "results/gate/gate.h"
 
 namespace fabperf {
 
@@ -19,6 +20,13 @@ CLI::Option* add_bytes(CLI::App& command, const std::string& flag, const std::st
                        std::uint64_t least, std::uint64_t most);
 /// `--json [FILE]`, where no FILE gives "-".
 void add_optional_json(CLI::App& command, std::string& path);
+
+/// A flag that may be given again and again; `read` takes each value.
+CLI::Option* add_each(CLI::App& command, const std::string& flag, const std::string& value_name,
+                      const std::string& help, const std::function<void(const std::string&)>& read);
+void add_filter(CLI::App& command, NameFilter& filter);
+/// --margin, and --expect-change unless the sides are variants. Returns them.
+std::vector<CLI::Option*> add_gate_rules(CLI::App& command, GateRules& rules, bool for_variants = false);
 
 /// Options of a plan, as flags.
 class PlanFlags {

@@ -2,36 +2,16 @@
 
 #include <fmt/format.h>
 
-#include <cmath>
-
 #include "common/text.h"
 #include "tools/fabperf/console.h"
 
 namespace fabperf {
 namespace {
 
-constexpr std::array latency_keys{"min", "p50", "p90", "p99", "p99_9", "max", "mean", "stddev"};
+constexpr std::array latency_columns{"min", "p50", "p90", "p99", "p99_9", "max", "mean", "stddev"};
 
-/// A value of any type as text, since a server's description can hold anything; "" if there is none.
-std::string text_at(const Json& object, const char* key) {
-  if (!object.contains(key) || object.at(key).is_null()) {
-    return "";
-  }
-  const Json& value = object.at(key);
-  if (value.is_number_float()) {
-    return fmt::format("{:g}", value.get<double>());
-  }
-  return value.is_string() ? value.get<std::string>() : to_text(value);
-}
-
-/// At least four significant digits, and never an exponent.
 std::string figure_at(const Json& object, const char* key, double scale) {
-  if (!object.contains(key) || !object.at(key).is_number()) {
-    return "-";
-  }
-  const double value = object.at(key).get<double>() * scale;
-  const int decimals = value <= 0 ? 0 : std::clamp(3 - static_cast<int>(std::floor(std::log10(value))), 0, 9);
-  return fmt::format("{:.{}f}", value, std::max(decimals, value < 1000 ? 2 : 0));
+  return member(object, key).is_number() ? format_figure(number_at(object, key) * scale) : "-";
 }
 
 std::string list_at(const Json& object, const char* key) {
@@ -63,9 +43,6 @@ std::string describe_end(const Json& machine) {
 }
 
 std::string describe_run(const Plan& plan, const Json& settings) {
-  const auto counted = [](std::uint64_t count, const char* noun) {
-    return fmt::format("{} {}{}", count, noun, count == 1 ? "" : "s");
-  };
   std::vector<std::string> parts{fmt::format("{} {} over {}", name_of(plan.op),
                                              plan.streams() ? "bandwidth" : "latency", text_at(settings, "transport"))};
   if (settings.contains("provider")) {
@@ -184,7 +161,7 @@ void Table::print_figures(std::size_t index, const std::string& part, const Json
                                text_at(settings, "depth"), text_at(settings, "batch"),
                                text_at(settings, "signal_every"), settings.value("inlined", false) ? "yes" : "no"});
   } else {
-    for (const char* key : latency_keys) {
+    for (const char* key : latency_columns) {
       cells.push_back(figure_at(latency, key, 1e-3));
     }
   }

@@ -1,0 +1,299 @@
+#include "bench/suite/plan_file.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <set>
+
+#include "bench/options.h"
+#include "common/json_file.h"
+#include "common/text.h"
+
+namespace fabperf {
+namespace {
+
+const std::map<std::string, std::string>& named_plans() {
+  static const std::map<std::string, std::string> plans{
+// Written by CMake from bench/suite/plans/.
+#include "named_plans.inc"
+  };
+  return plans;
+}
+
+/// Options whose one value is itself a list.
+bool takes_list(const std::string& name) { return name == "cpus" || name == "remote-cpus" || name == "max-latency"; }
+
+std::string rival_of(const std::string& name) {
+  if (name == "iters") {
+    return "duration";
+  }
+  return name == "duration" ? "iters" : "";
+}
+
+/// Whether an option means anything to this test and operation.
+bool suits(const std::string& name, const Plan& kind) {
+  if (name == "min-bandwidth" || name == "depth" || name == "batch") {
+    return kind.streams();
+  }
+  if (name == "max-latency" || name == "samples") {
+    return !kind.streams();
+  }
+  if (name == "signal-every") {
+    return kind.streams() || kind.echoes();
+  }
+  if (name == "receive-depth") {
+    return notifies(kind.op);
+  }
+  return name == "size" ? !is_atomic(kind.op) : name != "inline" || !fetches(kind.op);
+}
+
+struct Choice {
+  std::vector<std::string> values;
+  bool inherited = false;  ///< From the defaults or the flags.
+};
+
+using Choices = std::map<std::string, Choice>;
+
+class PlanReader {
+ public:
+  PlanReader(TextSource& source, const Typed& flags) : name_(source.name()), text_(read_typed_json(source)) {
+    for (const auto& [name, text] : flags) {
+      flags_[name] = {checked_values(name, text), true};
+    }
+  }
+
+  Suite run() {
+    const Json& root = text_.root;
+    check_top_level();
+    Choices defaults = read_choices(member(root, "defaults"), "/defaults");
+    for (auto& entry : defaults) {
+      entry.second.inherited = true;
+    }
+    for (entry_ = 0; entry_ < root.at("cases").size(); ++entry_) {
+      const Json& entry = root.at("cases").at(entry_);
+      Choices choices = defaults;
+      lay_over(choices, read_choices(entry, fmt::format("/cases/{}", entry_)));
+      lay_over(choices, flags_);
+      placed(entry_place(entry_), [&] { multiply_out(choices); });
+    }
+    for (const auto& flag : flags_) {
+      if (!used_.contains(flag.first)) {
+        throw usage_error(fmt::format("--{} applies to no case of {}", flag.first, name_), "leave it out");
+      }
+    }
+    if (const auto twins = tell_apart(cases_)) {
+      throw usage_error(
+          fmt::format("{}: the case {} is there twice; the first is from {}", entry_place(origins_[twins->back()]),
+                      cases_[twins->back()].name, entry_place(origins_[twins->front()])),
+          "remove one, or use \"repeat\"; a flag that overrides their only difference does this too");
+    }
+    return {std::move(text_.root), std::move(cases_)};
+  }
+
+ private:
+  [[nodiscard]] std::string place(const std::string& path) const {
+    const auto found = text_.places.find(path);
+    return found == text_.places.end() ? name_ : found->second;
+  }
+
+  [[nodiscard]] std::string entry_place(std::size_t index) const {
+    const Json& entry = text_.root.at("cases").at(index);
+    return entry.is_object() && !entry.empty() ? place(fmt::format("/cases/{}/{}", index, entry.begin().key()))
+                                               : place("/cases");
+  }
+
+  template <class Action>
+  static void placed(const std::string& where, Action action) {
+    try {
+      action();
+    } catch (const Error& error) {
+      throw usage_error(where + ": " + error.problem().message, error.problem().hint);
+    }
+  }
+
+  [[noreturn]] void refuse_key(const std::string& path, const std::string& key, const std::vector<std::string>& known,
+                               const std::string& otherwise) const {
+    const auto nearest = nearest_word(key, known);
+    throw usage_error(fmt::format("{}: unknown key '{:.64}'", place(path + "/" + key.substr(0, 256)), printable(key)),
+                      nearest ? fmt::format("did you mean \"{}\"?", *nearest) : otherwise);
+  }
+
+  void check_top_level() const {
+    const Json& root = text_.root;
+    if (const std::string schema = lower(trim(text_at(root, "schema"))); !schema.empty() && schema != plan_schema) {
+      const bool newer = schema.starts_with("fabperf.plan/");
+      throw usage_error(fmt::format("{}: its schema is '{:.40}', which is {}", place("/schema"), printable(schema),
+                                    newer ? "newer than this fabperf knows" : "not a plan's"),
+                        newer ? "upgrade fabperf" : "give a plan here; a result goes to --baseline, compare or report");
+    }
+    const std::vector<std::string> known{"name", "description", "schema", "defaults", "cases"};
+    for (const auto& item : root.items()) {
+      if (std::ranges::count(known, item.key()) == 0) {
+        refuse_key(
+            "", item.key(), known,
+            find_option(item.key()) != nullptr ? "put it in \"defaults\", or in a case" : "a plan has " + join(known));
+      }
+    }
+    if (!member(root, "cases").is_array() || root.at("cases").empty()) {
+      throw usage_error(place("/cases") + ": a plan needs a list of cases", R"(write "cases": [{"test": "bw"}])");
+    }
+  }
+
+  static std::vector<std::string> checked_values(const std::string& name, const Json& given) {
+    const bool is_list = given.is_array() && !takes_list(name);
+    if (given.is_object() || (given.is_array() && (given.empty() || !std::all_of(given.begin(), given.end(),
+                                                                                 std::mem_fn(&Json::is_primitive))))) {
+      throw usage_error(fmt::format("\"{}\" takes a value, or a list of at least one", name),
+                        "write it as it would follow its flag");
+    }
+    std::vector<std::string> values;
+    std::set<std::string> seen;
+    Plan trial(Test::bandwidth);
+    for (const Json& item : is_list ? given : Json::array({given})) {
+      const std::string text = as_typed(item);
+      // Null leaves the option to fabperf.
+      if (name == "test") {
+        static_cast<void>(parse_test(text));
+      } else if (!item.is_null()) {
+        apply(*find_option(name), trial, text);
+      }
+      std::vector<std::string> singles{text};
+      if (name == "size" && !item.is_null()) {
+        singles.resize(trial.sizes.size());
+        std::ranges::transform(trial.sizes, singles.begin(), format_size);
+      }
+      std::ranges::copy_if(singles, std::back_inserter(values),
+                           [&](const std::string& value) { return seen.insert(value).second; });
+      if (values.size() > most_plan_cases) {
+        throw too_many();
+      }
+    }
+    return values;
+  }
+
+  static Error too_many() {
+    return usage_error(fmt::format("the plan multiplies out to more than {} cases", most_plan_cases),
+                       "shorten its lists, or split it");
+  }
+
+  [[nodiscard]] Choices read_choices(const Json& object, const std::string& path) const {
+    if (!object.is_object() && !(object.is_null() && path == "/defaults")) {
+      throw usage_error(
+          fmt::format("{}: {} is not an object", place(path.substr(0, path.find('/', 1))), path.substr(1)),
+          R"(write {"test": "bw", "size": "64K"})");
+    }
+    Choices choices;
+    for (const auto& item : object.items()) {
+      const std::string& key = item.key();
+      if (const Option* option = find_option(key); key != "test" && (option == nullptr || option->group.empty())) {
+        std::vector<std::string> known{"test"};
+        std::ranges::transform(options(), std::back_inserter(known),
+                               [](const Option& each) { return each.group.empty() ? "test" : each.name; });
+        refuse_key(path, key, known, "the keys are \"test\" and the flags' names: see `fabperf run --help`");
+      }
+      placed(place(fmt::format("{}/{}", path, key)), [&] { choices[key] = {checked_values(key, item.value())}; });
+    }
+    return choices;
+  }
+
+  static void lay_over(Choices& choices, const Choices& above) {
+    for (const auto& entry : above) {
+      choices.erase(rival_of(entry.first));
+    }
+    for (const auto& [name, choice] : above) {
+      choices[name] = choice;
+    }
+  }
+
+  void multiply_out(const Choices& choices) {
+    if (!choices.contains("test")) {
+      throw usage_error("this case has no \"test\"", R"(add "test": "bw" or "lat" to it, or to the defaults)");
+    }
+    const std::vector<std::string>& tests = choices.at("test").values;
+    const std::vector<std::string> ops =
+        choices.contains("op") ? choices.at("op").values : std::vector<std::string>{""};
+    for (const std::string& test : tests) {
+      for (const std::string& op : ops) {
+        Plan kind(parse_test(test));
+        if (!op.empty()) {
+          apply(*find_option("op"), kind, op);
+        }
+        // What was written for several kinds of case holds for those that it suits.
+        Choices own = choices;
+        std::erase_if(own, [&](const auto& entry) {
+          return (entry.second.inherited || tests.size() * ops.size() > 1) && !suits(entry.first, kind);
+        });
+        own["test"].values = {test};
+        own["op"].values = {op};
+        add_combinations(own);
+      }
+    }
+  }
+
+  void add_combinations(const Choices& choices) {
+    std::vector<const Choices::value_type*> wheels;
+    std::size_t count = 1;
+    for (const auto& entry : choices) {
+      used_.insert(entry.first);
+      // Sizes turn fastest, so that a sweep stays together.
+      wheels.insert(entry.first == "size" ? wheels.begin() : wheels.end(), &entry);
+      if ((count *= entry.second.values.size()) > most_plan_cases - cases_.size()) {
+        throw too_many();
+      }
+    }
+    for (std::size_t number = 0; number < count; ++number) {
+      Typed typed;
+      std::size_t rest = number;
+      for (const auto* wheel : wheels) {
+        const std::vector<std::string>& values = wheel->second.values;
+        if (const std::string& value = values[rest % values.size()]; !value.empty()) {
+          typed[wheel->first] = value;
+        }
+        rest /= values.size();
+      }
+      const Plan plan = plan_from(typed);
+      cases_.push_back({identify_case(plan, plan.sizes.front()).name, std::move(typed)});
+      origins_.push_back(entry_);
+    }
+  }
+
+  std::string name_;
+  TypedJson text_;
+  Choices flags_;
+  std::set<std::string> used_;
+  std::size_t entry_ = 0;
+  std::vector<SuiteCase> cases_;
+  std::vector<std::size_t> origins_;
+};
+
+}  // namespace
+
+std::vector<std::string> plan_names() {
+  std::vector<std::string> names;
+  std::ranges::transform(named_plans(), std::back_inserter(names), [](const auto& plan) { return plan.first; });
+  return names;
+}
+
+Suite read_plan(TextSource& source, const Typed& flags) { return PlanReader(source, flags).run(); }
+
+Suite read_plan(const std::string& word, const Typed& flags) {
+  std::error_code reported_by_the_read;
+  const auto kind = std::filesystem::status(word, reported_by_the_read);
+  if (const auto named = named_plans().find(lower(word));
+      named != named_plans().end() && !std::filesystem::is_regular_file(kind)) {
+    TextSource source(named->first, named->second);
+    return read_plan(source, flags);
+  }
+  if (kind.type() == std::filesystem::file_type::not_found && word != "-") {
+    throw usage_error(fmt::format("there is no plan '{}'", word), "give a JSON file, or one of " + join(plan_names()));
+  }
+  TextSource source(Path(word), most_plan_bytes);
+  return read_plan(source, flags);
+}
+
+void override_option(Typed& typed, const std::string& name, const std::string& text) {
+  typed.erase(rival_of(name));
+  typed[name] = text;
+}
+
+}  // namespace fabperf

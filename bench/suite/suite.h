@@ -1,0 +1,38 @@
+#pragma once
+
+#include <map>
+#include <string>
+#include <vector>
+
+#include "bench/plan.h"
+#include "common/json.h"
+
+namespace fabperf {
+
+inline constexpr std::size_t most_plan_cases = 100'000;
+
+/// Options by name, each as it would be typed after its flag. `test` is among them.
+using Typed = std::map<std::string, std::string>;
+
+/// Applies and settles them.
+[[nodiscard]] Plan plan_from(const Typed& typed);
+
+struct SuiteCase {
+  std::string name;
+  Typed typed;  ///< With exactly one size.
+};
+
+/// A plan file, multiplied out.
+struct Suite {
+  Json source;  ///< As it was read.
+  std::vector<SuiteCase> cases;
+};
+
+/// Lengthens the names of cases that would share one, by the options in which they differ. Returns the positions of
+/// two cases that nothing tells apart, if there are any.
+[[nodiscard]] std::optional<std::array<std::size_t, 2>> tell_apart(std::vector<SuiteCase>& cases);
+
+/// Seconds of traffic in one repetition. A count of messages takes an unknown time, and adds none.
+[[nodiscard]] double planned_seconds(const Plan& plan);
+
+}  // namespace fabperf

@@ -1,0 +1,24 @@
+#pragma once
+
+#include <regex.h>
+
+#include <memory>
+#include <string>
+#include <vector>
+
+namespace fabperf {
+
+/// Picks names by patterns. A pattern is a regular expression found anywhere in the name, or a shell pattern for the
+/// whole of it. With no pattern, every name is picked.
+class NameFilter {
+ public:
+  void add(const std::string& pattern);
+  [[nodiscard]] bool empty() const { return patterns_.empty(); }
+  [[nodiscard]] bool picks(const std::string& name) const;
+
+ private:
+  std::vector<std::string> patterns_;
+  std::vector<std::shared_ptr<regex_t>> expressions_;
+};
+
+}  // namespace fabperf

@@ -1,0 +1,36 @@
+#pragma once
+
+#include <string_view>
+
+#include "results/reader.h"
+
+namespace fabperf {
+
+// Each format writes a result's cases, a comparison, or both. Those that cannot hold both prefer the cases.
+
+void export_csv(const Reading& reading, const Emit& emit);
+void export_markdown(const Reading& reading, const Emit& emit);
+void export_junit(const Reading& reading, const Emit& emit);
+void export_gbench(const Reading& reading, const Emit& emit);
+void export_github_benchmark(const Reading& reading, const Emit& emit);
+void export_bencher(const Reading& reading, const Emit& emit);
+void export_prometheus(const Reading& reading, const Emit& emit);
+
+struct ExportFormat {
+  const char* name;
+  void (*write)(const Reading&, const Emit&);
+};
+
+inline constexpr std::array export_formats{ExportFormat{"csv", export_csv},
+                                           ExportFormat{"markdown", export_markdown},
+                                           ExportFormat{"junit", export_junit},
+                                           ExportFormat{"gbench", export_gbench},
+                                           ExportFormat{"github-benchmark", export_github_benchmark},
+                                           ExportFormat{"bencher", export_bencher},
+                                           ExportFormat{"prometheus", export_prometheus}};
+
+/// github-action-benchmark has one direction for a whole file. Only a result of bandwidths alone is in Gb/s; any other
+/// is in times, and a comparison is in how much worse each case got.
+[[nodiscard]] bool bigger_is_better(const Reading& reading);
+
+}  // namespace fabperf

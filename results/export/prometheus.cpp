@@ -1,0 +1,102 @@
+#include <fmt/format.h>
+
+#include <ctime>
+
+#include "results/escape.h"
+#include "results/export/export.h"
+
+namespace fabperf {
+namespace {
+
+/// One metric. Its heading is written with its first sample, so that none stands empty.
+class Gauge {
+ public:
+  Gauge(const char* name, const char* help, const Emit& emit) : name_(name), help_(help), emit_(emit) {}
+
+  void set(const std::string& labels, double value) {
+    if (!std::exchange(begun_, true)) {
+      emit_(fmt::format("# HELP fabperf_{0} {1}\n# TYPE fabperf_{0} gauge\n", name_, help_));
+    }
+    emit_(fmt::format("fabperf_{}{} {}\n", name_, labels.empty() ? "" : "{" + labels + "}", value));
+  }
+
+ private:
+  const char* name_;
+  const char* help_;
+  const Emit& emit_;
+  bool begun_ = false;
+};
+
+std::string case_label(const std::string& name) { return fmt::format("case=\"{}\"", label_text(name)); }
+
+std::string labels_of(const Stored& result, const StoredCase& entry) {
+  return fmt::format(R"({},op="{}",size="{}",device="{}")", case_label(entry.name), label_text(entry.op),
+                     entry.size_bytes, label_text(text_at(result.machine(entry, 0), "device")));
+}
+
+void write_gauges(const Stored& result, const Emit& emit) {
+  Gauge("run_success", "1 if the run ended without an error.", emit)
+      .set("", member(result.head, "status") == "ok" ? 1 : 0);
+  // A timestamp on a sample would make node_exporter skip the file.
+  if (std::tm started{};
+      strptime(text_at(result.head, "started_at").c_str(), "%Y-%m-%dT%H:%M:%SZ", &started) != nullptr) {
+    Gauge("run_start_timestamp_seconds", "When the run began.", emit).set("", static_cast<double>(timegm(&started)));
+  }
+  Gauge passed("case_success", "1 if the case ran to its end and met its pass marks.", emit);
+  for (const StoredCase& entry : result.cases) {
+    passed.set(case_label(entry.name), entry.complaint().empty() ? 1 : 0);
+  }
+  const auto for_each = [&](bool latencies, Gauge gauge, auto set) {
+    for (const StoredCase& entry : result.cases) {
+      if (entry.ok() && entry.is_latency == latencies) {
+        set(gauge, labels_of(result, entry), *entry.summary);
+      }
+    }
+  };
+  for_each(false, {"bandwidth_bytes_per_second", "Payload that arrived.", emit},
+           [](Gauge& gauge, const std::string& labels, const Figures& figures) {
+             gauge.set(labels, figures.gbps * 1e9 / 8);
+           });
+  for_each(false, {"messages_per_second", "Messages that arrived.", emit},
+           [](Gauge& gauge, const std::string& labels, const Figures& figures) {
+             gauge.set(labels, figures.messages_per_s);
+           });
+  for_each(true, {"latency_seconds", "Latency, by statistic.", emit},
+           [](Gauge& gauge, const std::string& labels, const Figures& figures) {
+             for (const char* key : latency_keys) {
+               if (figures.latency(key) != 0) {
+                 gauge.set(fmt::format("{},statistic=\"{}\"", labels, key), figures.latency(key) / 1e9);
+               }
+             }
+           });
+}
+
+void write_gauges(const Comparison& comparison, const Emit& emit) {
+  Gauge("comparison_success", "1 if every case is the same or improved.", emit)
+      .set("", comparison.exit() == Exit::ok ? 1 : 0);
+  Gauge verdict("comparison_verdict", "1, under the verdict of each case.", emit);
+  for (const ComparedCase& compared : comparison.cases) {
+    verdict.set(fmt::format("{},verdict=\"{}\"", case_label(compared.name),
+                            verdict_names.at(static_cast<std::size_t>(compared.verdict))),
+                1);
+  }
+  Gauge change("comparison_change_ratio", "The new figure over the old, less 1.", emit);
+  for (const ComparedCase& compared : comparison.cases) {
+    if (compared.change_percent) {
+      change.set(case_label(compared.name), *compared.change_percent / 100);
+    }
+  }
+}
+
+}  // namespace
+
+void export_prometheus(const Reading& reading, const Emit& emit) {
+  if (!reading.is_only_comparison()) {
+    write_gauges(reading.result, emit);
+  }
+  if (reading.comparison) {
+    write_gauges(*reading.comparison, emit);
+  }
+}
+
+}  // namespace fabperf

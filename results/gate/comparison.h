@@ -1,0 +1,77 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "common/error.h"
+#include "common/json_fwd.h"
+#include "results/gate/statistics.h"
+#include "results/store.h"
+
+namespace fabperf {
+
+inline constexpr const char* comparison_schema = "fabperf.comparison/1";
+
+/// From the best to the worst.
+enum class Verdict : std::uint8_t { same, improved, inconclusive, not_comparable, regressed };
+inline constexpr std::array verdict_names{"same", "improved", "inconclusive", "not_comparable", "regressed"};
+
+/// For people: "not comparable".
+[[nodiscard]] std::string name_of(Verdict verdict);
+
+struct ComparedCase {
+  std::string name;
+  bool is_latency = false;
+  std::uint64_t size_bytes = 0;
+  Verdict verdict = Verdict::not_comparable;
+  std::array<Sample, 2> values;  ///< Each repetition's Gb/s or nanoseconds: the old ones, then the new.
+  std::optional<double> change_percent;
+  std::optional<Range> interval_percent;
+  std::optional<double> p_value;
+  std::optional<double> p_adjusted;
+  std::optional<std::uint64_t> repetitions_needed;
+  std::string reason;
+
+  [[nodiscard]] std::optional<double> median(std::size_t side) const;
+  [[nodiscard]] const char* metric() const { return is_latency ? "latency_p50_ns" : "bandwidth_gbps"; }
+  // For people; "-" where there is none.
+  [[nodiscard]] std::string figure_text(std::size_t side) const;
+  [[nodiscard]] std::string change_text() const;
+  [[nodiscard]] std::string interval_text() const;
+};
+
+/// A way in which the two sides' machines or settings differ.
+struct Difference {
+  std::string name;   ///< As --expect-change takes it.
+  std::string where;  ///< "client", "server" or "settings".
+  std::string old_value;
+  std::string new_value;
+  bool expected = false;
+  bool blocks = false;  ///< It makes cases not comparable.
+
+  [[nodiscard]] std::string text() const;
+  auto operator<=>(const Difference&) const = default;
+};
+
+struct Comparison {
+  std::array<std::vector<std::string>, 2> sources;
+  double margin_percent = 5;
+  bool paired = false;
+  std::vector<Difference> differences;
+  std::vector<ComparedCase> cases;
+
+  /// The worst of the cases'. With no case, nothing has passed.
+  [[nodiscard]] Verdict verdict() const;
+  [[nodiscard]] Exit exit() const;
+  /// "2 regressed, 18 same"
+  [[nodiscard]] std::string tally() const;
+  void write(const Emit& emit) const;
+};
+
+void to_json(Json& json, const ComparedCase& compared);
+void from_json(const Json& json, ComparedCase& compared);
+void to_json(Json& json, const Comparison& comparison);
+void from_json(const Json& json, Comparison& comparison);
+
+}  // namespace fabperf

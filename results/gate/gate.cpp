@@ -1,0 +1,308 @@
+#include "results/gate/gate.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <cmath>
+#include <map>
+#include <unordered_map>
+
+#include "common/text.h"
+#include "results/figures.h"
+
+namespace fabperf {
+namespace {
+
+constexpr double significance = 0.05;
+
+/// One case on one side, over all of that side's files.
+struct Gathered {
+  std::vector<std::pair<const Stored*, const StoredCase*>> copies;
+
+  [[nodiscard]] Sample values() const {
+    Sample all;
+    for (const auto& [file, entry] : copies) {
+      for (const StoredRepetition& repetition : entry->repetitions) {
+        all.push_back(entry->headline(repetition.figures));
+      }
+    }
+    return all;
+  }
+
+  /// Why it cannot be compared, or "".
+  [[nodiscard]] std::string fault(const char* side) const {
+    for (const auto& [file, entry] : copies) {
+      if (!entry->ok()) {
+        return fmt::format("in {}: {}", file->source, entry->complaint());
+      }
+    }
+    if (copies.empty()) {
+      return fmt::format("the {} side does not have it", side);
+    }
+    const Sample all = values();
+    return all.empty() || std::ranges::min(all) <= 0 ? fmt::format("the {} side has no figures for it", side) : "";
+  }
+};
+
+Sample logs_of(Sample values) {
+  std::ranges::transform(values, values.begin(), [](double value) { return std::log(value); });
+  return values;
+}
+
+double as_percent(double log_ratio) { return std::expm1(log_ratio) * 100; }
+
+/// How far a side moved by itself: between its halves, and between its files.
+double drift_of(const Gathered& side) {
+  const Sample logs = logs_of(side.values());
+  const auto between = [&](std::size_t first, std::size_t last) {
+    return median_of(
+        {logs.begin() + static_cast<std::ptrdiff_t>(first), logs.begin() + static_cast<std::ptrdiff_t>(last)});
+  };
+  double drift = logs.size() < 4 ? 0 : std::abs(between(0, logs.size() / 2) - between(logs.size() / 2, logs.size()));
+  Sample files;
+  std::size_t first = 0;
+  for (const auto& [file, entry] : side.copies) {
+    if (entry->repetitions.size() >= 4) {
+      files.push_back(between(first, first + entry->repetitions.size()));
+    }
+    first += entry->repetitions.size();
+  }
+  if (!files.empty()) {
+    drift = std::max(drift, std::ranges::max(files) - std::ranges::min(files));
+  }
+  return drift;
+}
+
+/// Logarithms of the ratios at which a change counts, signed so that worse is positive.
+struct Margins {
+  Margins(double percent, bool is_latency)
+      : sign(is_latency ? 1 : -1),
+        worse(sign * std::log1p(sign * percent / 100)),
+        better(sign * std::log1p(-sign * percent / 100)) {}
+
+  double sign;
+  double worse;
+  double better;
+};
+
+class Gate {
+ public:
+  explicit Gate(const GateRules& rules) : rules_(rules) {}
+
+  Comparison run(const std::array<std::span<const Stored>, 2>& sides, const std::array<std::string, 2>& suffixes) {
+    comparison_.margin_percent = rules_.margin_percent;
+    comparison_.paired = rules_.paired;
+    for (std::size_t side = 0; side < sides.size(); ++side) {
+      gather(side, sides.at(side), suffixes.at(side));
+    }
+    for (std::size_t index = 0; index < gathered_.size(); ++index) {
+      measure(index);
+    }
+    const std::vector<double> adjusted = adjust_holm(p_values_);
+    // A machine's mood affects all cases, though any one of them may happen not to show it.
+    Sample drifts(tested_.size());
+    std::ranges::transform(tested_, drifts.begin(), &Tested::drift);
+    std::ranges::sort(drifts);
+    for (std::size_t index = 0; index < tested_.size(); ++index) {
+      comparison_.cases[tested_[index].index].p_adjusted = adjusted[index];
+      decide(tested_[index], std::max(tested_[index].drift, drifts[drifts.size() * 3 / 4]));
+    }
+    return std::move(comparison_);
+  }
+
+ private:
+  struct Tested {
+    std::size_t index;
+    Shift shift;
+    double drift;
+  };
+
+  void gather(std::size_t side, std::span<const Stored> files, const std::string& suffix) {
+    for (const Stored& file : files) {
+      comparison_.sources.at(side).push_back(file.source + suffix);
+      for (const StoredCase& entry : file.cases) {
+        const std::string_view name = std::string_view(entry.name).substr(0, entry.name.size() - suffix.size());
+        if (!entry.name.ends_with(suffix) || !rules_.filter.picks(std::string(name))) {
+          continue;
+        }
+        const auto [place, is_new] = places_.try_emplace(name, gathered_.size());
+        if (is_new) {
+          gathered_.emplace_back();
+          comparison_.cases.push_back({std::string(name), entry.is_latency, entry.size_bytes});
+        }
+        gathered_[place->second].at(side).copies.emplace_back(&file, &entry);
+      }
+    }
+  }
+
+  /// The names of the differences that nobody expected. Each pair of descriptions is looked at once.
+  template <class Find>
+  const std::set<std::string>& surprises(const Json& before, const Json& after, const char* where, Find find) {
+    const auto [entry, is_new] = surprises_.try_emplace({&before, &after, where});
+    for (Difference& difference : is_new ? find() : std::vector<Difference>()) {
+      if (difference.blocks) {
+        entry->second.insert(difference.name);
+      }
+      if (listed_.insert(difference).second) {
+        comparison_.differences.push_back(std::move(difference));
+      }
+    }
+    return entry->second;
+  }
+
+  /// Every copy on both sides is held against the first old one.
+  std::string unexpected_differences(const std::array<Gathered, 2>& sides) {
+    std::set<std::string> names;
+    const auto& first = sides[0].copies.front();
+    for (const Gathered& side : sides) {
+      for (const auto& copy : side.copies) {
+        for (std::size_t end = 0; copy != first && end < end_names.size(); ++end) {
+          const Json& before = first.first->machine(*first.second, end);
+          const Json& after = copy.first->machine(*copy.second, end);
+          const char* where = end_names.at(end);
+          std::ranges::copy(surprises(before, after, where,
+                                      [&] { return machine_differences(where, before, after, rules_.expected); }),
+                            std::inserter(names, names.end()));
+        }
+        const Json& before = *first.second->settings;
+        const Json& after = *copy.second->settings;
+        std::ranges::copy(
+            surprises(before, after, "", [&] { return setting_differences(before, after, rules_.expected); }),
+            std::inserter(names, names.end()));
+      }
+    }
+    return join({names.begin(), names.end()}, ",");
+  }
+
+  void measure(std::size_t index) {
+    ComparedCase& compared = comparison_.cases[index];
+    const std::array<Gathered, 2>& sides = gathered_[index];
+    compared.values = {sides[0].values(), sides[1].values()};
+    compared.reason = sides[1].fault("new");
+    compared.reason = compared.reason.empty() ? sides[0].fault("old") : compared.reason;
+    if (compared.reason.empty() && rules_.paired && compared.values[0].size() != compared.values[1].size()) {
+      compared.reason = "its repetitions do not pair up";
+    }
+    if (!compared.reason.empty()) {
+      return;
+    }
+    const Sample before = logs_of(compared.values[0]);
+    Sample after = logs_of(compared.values[1]);
+    if (rules_.paired) {
+      std::ranges::transform(after, before, after.begin(), std::minus());
+    }
+    const Shift shift = rules_.paired ? shift_of_pairs(after) : shift_between(before, after);
+    compared.change_percent = as_percent(shift.estimate);
+    if (shift.interval) {
+      compared.interval_percent = {as_percent(shift.interval->low), as_percent(shift.interval->high)};
+    }
+    compared.p_value = std::min(std::min(shift.p_above, shift.p_below) * (rules_.paired ? 1 : 2), 1.0);
+    if (const std::string names = unexpected_differences(sides); !names.empty()) {
+      compared.reason = fmt::format("the two sides differ; if that is the point, give --expect-change {}", names);
+      return;
+    }
+    p_values_.push_back(*compared.p_value);
+    tested_.push_back({index, shift, rules_.paired ? 0 : std::max(drift_of(sides[0]), drift_of(sides[1]))});
+  }
+
+  void decide(const Tested& tested, double drift) {
+    ComparedCase& compared = comparison_.cases[tested.index];
+    const Margins margins(rules_.margin_percent, compared.is_latency);
+    const std::uint64_t count = std::min(compared.values[0].size(), compared.values[1].size());
+    const std::uint64_t fewest = fewest_repetitions(tested_.size(), rules_.paired);
+    const auto undecided = [&](const std::string& why, double needed) {
+      compared.repetitions_needed = std::max({static_cast<std::uint64_t>(std::min(needed, 1e6)), count + 1, fewest});
+      compared.reason = fmt::format("{}; about {} repetitions would decide", why, *compared.repetitions_needed);
+    };
+    compared.verdict = Verdict::inconclusive;
+    if (!tested.shift.interval) {
+      return undecided("there are too few repetitions for an interval", 0);
+    }
+    const auto [least, most] =
+        std::minmax({margins.sign * tested.shift.interval->low, margins.sign * tested.shift.interval->high});
+    // Noise alone moves half a run's median a little, and the interval already allows for that.
+    const double allowance = drift > margins.worse / 2 ? drift : 0;
+    const bool significant = *compared.p_adjusted <= significance;
+    if (significant && least - allowance > margins.worse) {
+      compared.verdict = Verdict::regressed;
+    } else if (significant && most + allowance < margins.better) {
+      compared.verdict = Verdict::improved;
+    } else if (most <= margins.worse) {
+      compared.verdict = Verdict::same;
+    } else if (significant && least > margins.worse) {
+      compared.reason = fmt::format(
+          "these runs drifted by {:.1f}% on their own, which more repetitions will not cure; use `fabperf ab`",
+          as_percent(drift));
+    } else if (least > margins.worse) {
+      undecided("the rank test is not significant", 0);
+    } else {
+      // An interval shrinks with the root of the count. The factor gives four chances in five, not one in two.
+      const double distance =
+          std::max(std::abs(margins.sign * tested.shift.estimate - margins.worse), margins.worse / 10);
+      undecided("the interval spans the margin",
+                std::ceil(2 * static_cast<double>(count) * std::pow((most - least) / 2 / distance, 2)));
+    }
+  }
+
+  const GateRules& rules_;
+  Comparison comparison_;
+  std::unordered_map<std::string_view, std::size_t> places_;
+  std::vector<std::array<Gathered, 2>> gathered_;
+  std::vector<Tested> tested_;
+  std::vector<double> p_values_;
+  std::map<std::tuple<const Json*, const Json*, std::string_view>, std::set<std::string>> surprises_;
+  std::set<Difference> listed_;
+};
+
+}  // namespace
+
+Comparison compare(std::span<const Stored> before, std::span<const Stored> after, const GateRules& rules) {
+  return Gate(rules).run({before, after}, {});
+}
+
+std::string variant_suffix(std::size_t variant) { return variant == 0 ? "/variant=a" : "/variant=b"; }
+
+Comparison compare_variants(const Stored& both, GateRules rules) {
+  rules.paired = true;
+  // Whatever differs is what was asked to.
+  rules.expected.add("all");
+  return Gate(rules).run({std::span(&both, 1), std::span(&both, 1)}, {variant_suffix(0), variant_suffix(1)});
+}
+
+std::uint64_t fewest_repetitions(std::size_t cases, bool paired, std::optional<std::size_t> old_count) {
+  for (std::uint64_t count = 1; count <= 1000; ++count) {
+    // The number of orders that the values could come in, of which one is the most extreme.
+    const auto now = static_cast<double>(count);
+    const auto then = static_cast<double>(old_count.value_or(count));
+    const double orders =
+        paired ? std::exp2(now)
+               : std::round(std::exp(std::lgamma(now + then + 1) - std::lgamma(now + 1) - std::lgamma(then + 1)));
+    if (orders >= 40 && orders * significance >= static_cast<double>(cases) * (paired ? 1 : 2)) {
+      return count;
+    }
+  }
+  return 0;
+}
+
+void confirm(Comparison& comparison, const Comparison& retest) {
+  std::unordered_map<std::string_view, const ComparedCase*> retested;
+  for (const ComparedCase& again : retest.cases) {
+    retested[again.name] = &again;
+  }
+  for (ComparedCase& compared : comparison.cases) {
+    if (compared.verdict != Verdict::regressed) {
+      continue;
+    }
+    const ComparedCase* again = retested[compared.name];
+    if (again == nullptr || !again->change_percent) {
+      compared.reason = "the retest did not finish";
+    } else if (*again->change_percent * (compared.is_latency ? 1 : -1) > comparison.margin_percent) {
+      compared.reason = "confirmed: a retest gave " + again->change_text();
+    } else {
+      compared.verdict = Verdict::inconclusive;
+      compared.reason = "not confirmed: a retest gave " + again->change_text();
+    }
+  }
+}
+
+}  // namespace fabperf

@@ -1,0 +1,168 @@
+#include "results/report/chart.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <cmath>
+
+#include "common/units.h"
+#include "results/escape.h"
+
+namespace fabperf {
+namespace {
+
+// Okabe and Ito's colours, which readers who are colour-blind can tell apart, with a brown for their yellow.
+constexpr std::array palette{"#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#000000", "#8c6d31"};
+constexpr double plot_left = 62;
+constexpr double plot_right = 500;
+constexpr double plot_top = 14;
+constexpr double plot_bottom = 246;
+
+/// Places values along one axis.
+class Ruler {
+ public:
+  Ruler(const Axis& axis, double low, double high, double from, double to) : axis_(axis), from_(from), to_(to) {
+    if (axis.scale == Axis::Scale::named) {
+      low_ = -0.3;
+      high_ = static_cast<double>(axis.names.size()) - 0.7;
+      const std::size_t step = axis.names.size() / 8 + 1;
+      for (std::size_t index = 0; index < axis.names.size(); index += step) {
+        ticks_.emplace_back(static_cast<double>(index), axis.names[index]);
+      }
+    } else if (axis.scale == Axis::Scale::linear) {
+      mark_evenly(high > 0 ? high : 1);
+    } else {
+      mark_powers(low, high);
+    }
+  }
+
+  [[nodiscard]] double place(double value) const {
+    return from_ + (warp(value) - low_) / (high_ - low_) * (to_ - from_);
+  }
+  [[nodiscard]] const std::vector<std::pair<double, std::string>>& ticks() const { return ticks_; }
+
+ private:
+  [[nodiscard]] double warp(double value) const {
+    if (axis_.scale == Axis::Scale::sizes) {
+      return std::log2(value);
+    }
+    return axis_.scale == Axis::Scale::logarithmic ? std::log10(value) : value;
+  }
+
+  /// From zero, so that a small difference looks small.
+  void mark_evenly(double high) {
+    double step = std::pow(10, std::floor(std::log10(high / 5)));
+    for (const double factor : {2.0, 2.5, 2.0}) {
+      step *= high / step > 6 ? factor : 1;
+    }
+    const int count = static_cast<int>(std::ceil(high * 1.02 / step));
+    high_ = count * step;
+    for (int index = 0; index <= count; ++index) {
+      ticks_.emplace_back(index * step, fmt::format("{:g}", index * step));
+    }
+  }
+
+  void mark_powers(double low, double high) {
+    low_ = std::floor(warp(low));
+    high_ = std::max(std::ceil(warp(high)), low_ + 1);
+    const int step = static_cast<int>(high_ - low_) / 10 + 1;
+    for (int power = static_cast<int>(low_); power <= static_cast<int>(high_); power += step) {
+      const bool sizes = axis_.scale == Axis::Scale::sizes;
+      const double value = std::pow(sizes ? 2 : 10, power);
+      ticks_.emplace_back(value, sizes ? format_size(static_cast<std::uint64_t>(value)) : fmt::format("{:g}", value));
+    }
+  }
+
+  const Axis& axis_;
+  double from_;
+  double to_;
+  double low_ = 0;
+  double high_ = 1;
+  std::vector<std::pair<double, std::string>> ticks_;
+};
+
+std::string draw_frame(const Chart& chart, const Ruler& x, const Ruler& y) {
+  std::string svg;
+  for (const auto& [value, label] : y.ticks()) {
+    svg += fmt::format(
+        R"(<path class="grid" d="M{0} {1:.1f}H{2}"/><text x="{3}" y="{1:.1f}" dy="4" text-anchor="end">{4}</text>)",
+        plot_left, y.place(value), plot_right, plot_left - 6, xml_text(label));
+  }
+  for (const auto& [value, label] : x.ticks()) {
+    svg += fmt::format(
+        R"(<path class="grid" d="M{0:.1f} {1}V{2}"/><text x="{0:.1f}" y="{3}" text-anchor="middle">{4}</text>)",
+        x.place(value), plot_top, plot_bottom + 4, plot_bottom + 18, xml_text(label));
+  }
+  return svg +
+         fmt::format(
+             R"svg(<text x="{}" y="{}" text-anchor="middle">{}</text><text transform="translate(13 {}) rotate(-90)" text-anchor="middle">{}</text>)svg",
+             (plot_left + plot_right) / 2, plot_bottom + 37, xml_text(chart.x.title), (plot_top + plot_bottom) / 2,
+             xml_text(chart.y.title));
+}
+
+std::string draw_curve(const Curve& curve, const char* colour, bool dotted, const Ruler& x, const Ruler& y) {
+  std::string path;
+  std::string dots;
+  for (const auto& [across, up] : curve.points) {
+    path += fmt::format("{}{:.1f} {:.1f}", path.empty() ? "M" : "L", x.place(across), y.place(up));
+    if (dotted && curve.points.size() <= 40) {
+      dots += fmt::format(R"(<circle cx="{:.1f}" cy="{:.1f}" r="2.8" fill="{}"><title>{}: {}</title></circle>)",
+                          x.place(across), y.place(up), curve.dashed ? "#fff" : colour, xml_text(curve.label),
+                          format_figure(up));
+    }
+  }
+  return fmt::format(R"(<g stroke="{}"><path d="{}" fill="none" stroke-width="1.8"{}/>{}</g>)", colour, path,
+                     curve.dashed ? R"( stroke-dasharray="5 4")" : "", dots);
+}
+
+std::string legend_entry(const Curve& curve, const char* colour) {
+  return fmt::format(R"(<span><i style="border-top:2px {} {}"></i>{}</span> )", curve.dashed ? "dashed" : "solid",
+                     colour, xml_text(curve.label));
+}
+
+}  // namespace
+
+std::string draw(Chart chart) {
+  const auto is_logarithmic = [](const Axis& axis) {
+    return axis.scale == Axis::Scale::logarithmic || axis.scale == Axis::Scale::sizes;
+  };
+  std::array<double, 2> low{HUGE_VAL, HUGE_VAL};
+  std::array<double, 2> high{0, 0};
+  const auto take_in = [&](Curve& curve) {
+    std::erase_if(curve.points, [&](const auto& point) {
+      return (is_logarithmic(chart.x) && point[0] <= 0) || (is_logarithmic(chart.y) && point[1] <= 0);
+    });
+    std::ranges::stable_sort(curve.points, {}, [](const auto& point) { return point[0]; });
+    for (const auto& point : curve.points) {
+      low = {std::min(low[0], point[0]), std::min(low[1], point[1])};
+      high = {std::max(high[0], point[0]), std::max(high[1], point[1])};
+    }
+  };
+  std::ranges::for_each(chart.curves, take_in);
+  std::erase_if(chart.curves, [](const Curve& curve) { return curve.points.empty(); });
+  if (chart.curves.empty()) {
+    return "";
+  }
+  if (chart.limit) {
+    take_in(*chart.limit);
+  }
+  const Ruler x(chart.x, low[0], high[0], plot_left, plot_right);
+  const Ruler y(chart.y, low[1], high[1], plot_bottom, plot_top);
+  std::string svg = draw_frame(chart, x, y);
+  std::string legend;
+  for (const Curve& curve : chart.curves) {
+    const char* colour = palette.at(curve.colour % palette.size());
+    svg += draw_curve(curve, colour, true, x, y);
+    legend += legend_entry(curve, colour);
+  }
+  if (chart.limit) {
+    svg += draw_curve(*chart.limit, "#777", false, x, y);
+    legend += legend_entry(*chart.limit, "#777");
+  }
+  return fmt::format(
+      R"(<figure><figcaption>{0}</figcaption><svg viewBox="0 0 520 292" role="img" aria-label="{0}">{1}</svg><p class="legend">{2}</p></figure>)"
+      "\n",
+      xml_text(chart.title), svg, legend);
+}
+
+}  // namespace fabperf

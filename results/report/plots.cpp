@@ -1,0 +1,196 @@
+#include "results/report/plots.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <unordered_map>
+
+#include "results/figures.h"
+#include "results/report/chart.h"
+#include "results/sweeps.h"
+
+namespace fabperf {
+namespace {
+
+constexpr std::size_t curves_in_chart = 6;
+constexpr std::size_t most_groups = 8;
+
+using Points = std::vector<std::array<double, 2>>;
+
+template <class Item>
+std::vector<std::span<const Item>> in_groups(const std::vector<Item>& items) {
+  std::vector<std::span<const Item>> groups;
+  for (std::size_t first = 0; first < items.size() && groups.size() < most_groups; first += curves_in_chart) {
+    groups.push_back(std::span(items).subspan(first, std::min(curves_in_chart, items.size() - first)));
+  }
+  return groups;
+}
+
+std::string note_left_out(std::size_t count) {
+  const std::size_t shown = curves_in_chart * most_groups;
+  return count <= shown
+             ? ""
+             : fmt::format("<p>The first {} of {} are drawn. Choose others with --filter.</p>\n", shown, count);
+}
+
+/// Adds each sweep's curve, and its old one if there is one.
+template <class Value>
+Chart by_size(Chart chart, std::span<const Sweep> sweeps, const std::vector<Sweep>& old, Value value) {
+  chart.x = {"message size in bytes", Axis::Scale::sizes, {}};
+  const auto points = [&](const Sweep& sweep) {
+    Points all;
+    for (const StoredCase* entry : sweep.cases) {
+      all.push_back({static_cast<double>(entry->size_bytes), value(*entry)});
+    }
+    return all;
+  };
+  for (std::size_t index = 0; index < sweeps.size(); ++index) {
+    chart.curves.push_back({sweeps[index].name, points(sweeps[index]), index});
+    if (const auto before = std::ranges::find(old, sweeps[index].name, &Sweep::name); before != old.end()) {
+      chart.curves.push_back({"old", points(*before), index, true});
+    }
+  }
+  return chart;
+}
+
+std::vector<const StoredCase*> measured_cases(const Stored& result, bool latencies) {
+  std::vector<const StoredCase*> cases;
+  for (const StoredCase& entry : result.cases) {
+    if (entry.ok() && entry.is_latency == latencies) {
+      cases.push_back(&entry);
+    }
+  }
+  return cases;
+}
+
+Points percentile_points(const StoredCase& entry) {
+  Points points;
+  for (std::size_t index = 0; entry.summary && index < 7; ++index) {
+    points.push_back({static_cast<double>(index), entry.summary->latency_ns.at(index) / 1e3});
+  }
+  return points;
+}
+
+Axis headline_axis(bool latencies, const char* statistic) {
+  return {latencies ? fmt::format("{} in µs", statistic) : "Gb/s"};
+}
+
+}  // namespace
+
+std::string plot_rates(const Stored& result, const Stored* old) {
+  const std::vector<Sweep> sweeps = sweeps_of(result, false);
+  const std::vector<Sweep> before = old == nullptr ? std::vector<Sweep>() : sweeps_of(*old, false);
+  std::string figures;
+  for (const auto group : in_groups(sweeps)) {
+    Chart bandwidth = by_size({"Bandwidth", {}, {"Gb/s"}}, group, before,
+                              [](const StoredCase& entry) { return entry.summary->gbps; });
+    Chart rate = by_size({"Message rate", {}, {"million messages a second", Axis::Scale::logarithmic}}, group, before,
+                         [](const StoredCase& entry) { return entry.summary->messages_per_s / 1e6; });
+    double link = 0;
+    std::array<double, 2> sizes{HUGE_VAL, 0};
+    for (const Sweep& sweep : group) {
+      const StoredCase& first = *sweep.cases.front();
+      link = std::max(link, link_rate_gbps({&result.machine(first, 0), &result.machine(first, 1)}));
+      sizes = {std::min(sizes[0], static_cast<double>(std::max<std::uint64_t>(first.size_bytes, 1))),
+               std::max(sizes[1], static_cast<double>(sweep.cases.back()->size_bytes))};
+    }
+    if (link > 1e-9 && link < 1e9) {
+      sizes[1] = std::max(sizes[1], 2 * sizes[0]);
+      const std::string label = fmt::format("the link's limit each way: {:g} Gb/s", link);
+      bandwidth.limit = {label, {{sizes[0], link}, {sizes[1], link}}, 0, true};
+      rate.limit = {label, {{sizes[0], link * 1e3 / 8 / sizes[0]}, {sizes[1], link * 1e3 / 8 / sizes[1]}}, 0, true};
+    }
+    figures += draw(bandwidth) + draw(rate);
+  }
+  return figures + note_left_out(sweeps.size());
+}
+
+std::string plot_latencies(const Stored& result, const Stored* old) {
+  std::string figures;
+  std::vector<Sweep> sweeps = sweeps_of(result, true);
+  std::erase_if(sweeps, [](const Sweep& sweep) { return sweep.cases.size() < 3; });
+  const std::vector<Sweep> before = old == nullptr ? std::vector<Sweep>() : sweeps_of(*old, true);
+  for (const auto group : in_groups(sweeps)) {
+    figures += draw(by_size({"Median latency by size", {}, {"µs", Axis::Scale::logarithmic}}, group, before,
+                            [](const StoredCase& entry) { return entry.headline(*entry.summary) / 1e3; }));
+  }
+  const std::vector<const StoredCase*> cases = measured_cases(result, true);
+  for (const auto group : in_groups(cases)) {
+    Chart chart{"Latency percentiles",
+                {"", Axis::Scale::named, {"min", "p50", "p90", "p99", "p99.9", "p99.99", "max"}},
+                {"µs", Axis::Scale::logarithmic}};
+    for (std::size_t index = 0; index < group.size(); ++index) {
+      chart.curves.push_back({group[index]->name, percentile_points(*group[index]), index});
+      if (old != nullptr) {
+        const auto earlier = std::ranges::find(old->cases, group[index]->name, &StoredCase::name);
+        chart.curves.push_back(
+            {"old", earlier == old->cases.end() ? Points() : percentile_points(*earlier), index, true});
+      }
+    }
+    figures += draw(chart);
+  }
+  return figures + note_left_out(cases.size());
+}
+
+std::string plot_series(const Stored& result) {
+  std::string figures;
+  for (const bool latencies : {false, true}) {
+    std::vector<const StoredCase*> cases;
+    for (const StoredCase& entry : result.cases) {
+      if (entry.is_latency == latencies && entry.series.size() > 1) {
+        cases.push_back(&entry);
+      }
+    }
+    for (const auto group : in_groups(cases)) {
+      Chart chart{latencies ? "Latency in each interval" : "Bandwidth in each interval",
+                  {"seconds into the first repetition"},
+                  headline_axis(latencies, "mean")};
+      for (const StoredCase* entry : group) {
+        chart.curves.push_back({entry->name, entry->series, chart.curves.size()});
+        for (auto& point : chart.curves.back().points) {
+          point[1] /= latencies ? 1e3 : 1;
+        }
+      }
+      figures += draw(chart);
+    }
+  }
+  return figures;
+}
+
+std::string plot_trends(std::span<const Stored* const> runs) {
+  const std::string first_day = text_at(runs.front()->head, "started_at").substr(0, 10);
+  const bool one_day = text_at(runs.back()->head, "started_at").starts_with(first_day);
+  Axis time{one_day ? "runs on " + first_day + " (UTC)" : "runs from " + first_day, Axis::Scale::named, {}};
+  std::unordered_map<std::string_view, Points> history;
+  for (const Stored* run : runs) {
+    for (const StoredCase& entry : run->cases) {
+      if (entry.ok()) {
+        history[entry.name].push_back(
+            {static_cast<double>(time.names.size()), entry.headline(*entry.summary) / (entry.is_latency ? 1e3 : 1)});
+      }
+    }
+    const std::string started = text_at(run->head, "started_at");
+    time.names.push_back(started.size() < 16 ? started : started.substr(one_day ? 11 : 5, 5));
+  }
+  std::string figures;
+  for (const bool latencies : {false, true}) {
+    std::vector<const StoredCase*> cases;
+    for (const StoredCase& entry : runs.back()->cases) {
+      if (entry.is_latency == latencies) {
+        cases.push_back(&entry);
+      }
+    }
+    for (const auto group : in_groups(cases)) {
+      Chart chart{latencies ? "Latency from run to run" : "Bandwidth from run to run", time,
+                  headline_axis(latencies, "median")};
+      for (const StoredCase* entry : group) {
+        chart.curves.push_back({entry->name, history[entry->name], chart.curves.size()});
+      }
+      figures += draw(chart);
+    }
+    figures += note_left_out(cases.size());
+  }
+  return figures;
+}
+
+}  // namespace fabperf

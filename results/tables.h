@@ -1,0 +1,25 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "results/gate/comparison.h"
+#include "results/stored.h"
+
+namespace fabperf {
+
+// The cells that the terminal, Markdown and the report all show. None is escaped.
+
+using Cells = std::vector<std::string>;
+
+[[nodiscard]] Cells result_heading();
+[[nodiscard]] Cells result_cells(const StoredCase& entry);
+
+[[nodiscard]] Cells comparison_heading();
+[[nodiscard]] Cells comparison_cells(const ComparedCase& compared);
+/// "regressed (margin 5%): 2 regressed, 18 same"
+[[nodiscard]] std::string verdict_line(const Comparison& comparison);
+/// "20 cases: 18 ok, 1 missed a mark, 1 failed"
+[[nodiscard]] std::string outcome_line(const Stored& result);
+
+}  // namespace fabperf

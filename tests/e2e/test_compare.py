@@ -1,0 +1,174 @@
+"""The gate: `compare`, `run --baseline` and `ab`."""
+
+import json
+import math
+import random
+
+import pytest
+from driver import ROOT
+from scipy import stats
+from targets.simulated import case, write_result
+
+BW, LAT = "bw/write/65536", "lat/send/8"
+LINK_PLAN = '{"cases": [{"test": "bw", "size": "1M", "iters": 40, "warmup": 0, "repeat": 8}]}'
+
+
+def noisy(level, count=10, noise=0.005, seed=1):
+    dice = random.Random(f"{level} {seed}")
+    return [level * math.exp(dice.gauss(0, noise)) for _ in range(count)]
+
+
+def compare(fabperf, old, new, flags="", expect=None, **new_head):
+    write_result(fabperf.folder / "old.json", old)
+    write_result(fabperf.folder / "new.json", new, **new_head)
+    return json.loads(fabperf.run(f"compare old.json new.json {flags} --json", expect=expect).out)
+
+
+@pytest.mark.parametrize("name, new, flags, verdict, code", [
+    (BW, noisy(100.1), "", "same", 0), (BW, noisy(97), "", "same", 0), (BW, noisy(93), "", "regressed", 1),
+    (BW, noisy(110), "", "improved", 0), (LAT, noisy(110), "", "regressed", 1), (LAT, noisy(90), "", "improved", 0),
+    (BW, noisy(97), "--margin 2%", "regressed", 1), (BW, noisy(93), "--margin 10", "same", 0),
+    (BW, noisy(95, noise=0.05), "", "inconclusive", 6), (BW, noisy(50, count=1), "", "inconclusive", 6),
+])
+def test_verdicts(fabperf, name, new, flags, verdict, code):
+    (entry,) = compare(fabperf, [case(name, noisy(100))], [case(name, new)], flags, code)["cases"]
+    assert entry["verdict"] == verdict
+    assert (entry["repetitions_needed"] or 0) > len(new) if code == 6 else entry["repetitions_needed"] is None
+
+
+def test_the_repetitions_that_it_asks_for_usually_decide(fabperf):
+    def attempt(count, seed):
+        sides = ([case(BW, noisy(level, count, 0.06, seed))] for level in (100, 99.9))
+        return compare(fabperf, *sides)["cases"][0]
+
+    asked = [(entry["repetitions_needed"], seed) for seed in range(30) if (entry := attempt(10, seed))["reason"]]
+    assert len(asked) > 8
+    assert sum(attempt(min(count, 400), seed + 100)["verdict"] == "same" for count, seed in asked) > 0.7 * len(asked)
+
+
+@pytest.mark.parametrize("count, method", [(12, "exact"), (60, "asymptotic")])
+def test_p_values_are_scipy_s(fabperf, count, method):
+    old, new = noisy(100, count, 0.02), noisy(99, count, 0.02)
+    expected = stats.mannwhitneyu(old, new, method=method).pvalue
+    assert compare(fabperf, [case(BW, old)], [case(BW, new)])["cases"][0]["p_value"] == pytest.approx(expected)
+    both = write_result(fabperf.folder / "ab", [case(BW + "/variant=a", old), case(BW + "/variant=b", new)], variants=[])
+    logs = [math.log(after / before) for before, after in zip(old, new)]
+    expected = stats.wilcoxon(logs, correction=True, method=method.replace("asymptotic", "approx")).pvalue / 2
+    assert json.loads(fabperf.run("compare", both, "--json", expect=None).out)["cases"][0]["p_value"] == pytest.approx(
+        expected)
+
+
+def test_holm_applies_to_the_test_and_not_to_the_interval(fabperf):
+    def first_of(others):
+        rest = [case(f"bw/read/{size + 1}", noisy(100, 4)) for size in range(others)]
+        return compare(fabperf, [case(BW, noisy(100, 4)), *rest], [case(BW, noisy(80, 4)), *rest])["cases"][0]
+
+    alone, among = first_of(0), first_of(9)
+    assert (alone["verdict"], among["verdict"], among["repetitions_needed"]) == ("regressed", "inconclusive", 6)
+    assert alone["interval_percent"] == among["interval_percent"]
+    assert among["p_adjusted"] == pytest.approx(10 * alone["p_value"])
+
+
+def test_runs_that_drift_by_themselves_prove_nothing(fabperf):
+    (entry,) = compare(fabperf, [case(BW, noisy(110, 5) + noisy(100, 5))], [case(BW, noisy(92))], expect=6)["cases"]
+    assert "drifted by" in entry["reason"]
+
+
+def test_a_missing_or_failed_case_is_never_a_pass(fabperf):
+    good = case(BW, noisy(100))
+    for old, new in [([good], []), ([], [good]), ([], []), ([good], [{**good, "status": "failed"}]),
+                     ([{**good, "status": "interrupted"}], [good]), ([good], [{**good, "repetitions": []}])]:
+        assert compare(fabperf, old, new, expect=6)["verdict"] == "not_comparable"
+
+
+def test_differences_are_listed_and_block_unless_expected(fabperf):
+    cases = [case(BW, noisy(100))]
+    changed = {"server": {"hostname": "other", "firmware": "2.0", "link_rate_gbps": 400}}
+    blocked = compare(fabperf, cases, cases, "", 6, **changed)
+    assert [(entry["name"], entry["blocks"]) for entry in blocked["differences"]] == [
+        ("firmware", True), ("hostname", False)]
+    assert "--expect-change firmware" in blocked["cases"][0]["reason"]
+    assert "firmware: 1.0 -> 2.0 (expected)" in fabperf.run("compare old.json new.json --expect-change Firmware,driver").out
+    assert "did you mean firmware" in fabperf.run("compare old.json new.json --expect-change firmwar", expect=2).err
+    deeper = [{**cases[0], "settings": {"depth": 32}}]
+    compare(fabperf, cases, deeper, "", 6)
+    compare(fabperf, cases, deeper, "--expect-change depth", 0)
+
+
+def test_a_side_may_be_several_files(fabperf):
+    for side, level in (("a", 100), ("b", 90)):
+        (fabperf.folder / side).mkdir()
+        for seed in (1, 2):
+            write_result(fabperf.folder / f"{side}/{seed}.json", [case(BW, noisy(level, 3, seed=seed))])
+    for words in ("a b", "a/1.json,a/2.json b", "--old a/1.json a/2.json --new b/1.json b/2.json"):
+        assert "6/6  regressed" in fabperf.run("compare " + words, expect=1).out
+    assert "given twice" in fabperf.run("compare a,a/1.json b", expect=2).err
+    assert "two sides" in fabperf.run("compare a", expect=2).err
+
+
+@pytest.mark.parametrize("spoil, told", [
+    (lambda text: text[:len(text) // 2], "cut short"), (lambda text: "", "is empty"), (lambda text: "a,b", "not valid JSON"),
+    (lambda text: '{"cases": [1]}', "not a fabperf result"), (lambda text: "[]", "JSON object"),
+    (lambda text: text.replace("result/1", "result/2"), "newer than this fabperf"),
+    (lambda text: text.replace('"size_bytes": 8', '"size_bytes": "x"'), "damaged: in case 2"),
+    (lambda text: text.replace(LAT, BW), "two cases are named"), (lambda text: '{"a":' + "[" * 9999, "nested"),
+])
+@pytest.mark.parametrize("command", ["compare bad bad", "export bad --format csv -o kept", "report bad -o kept",
+                                     "run smoke --baseline bad --json kept"])
+def test_a_bad_result_is_refused_with_the_reason(fabperf, command, spoil, told):
+    bad = write_result(fabperf.folder / "bad", [case(BW, [1]), case(LAT, [1])])
+    bad.write_text(spoil(bad.read_text()))
+    (fabperf.folder / "kept").write_text("earlier")
+    assert told in fabperf.run(command, expect=2).err and (fabperf.folder / "kept").read_text() == "earlier"
+
+
+@pytest.mark.parametrize("fixture", sorted(ROOT.glob("tests/fixtures/result-*.json")), ids=lambda path: path.name)
+def test_stored_results_still_open_whole(fabperf, fixture):
+    stored = json.loads(fixture.read_text())["cases"]
+    # As PowerShell would save it, and with its keys sorted.
+    copy = fabperf.folder / "copy"
+    copy.write_text(json.dumps(json.loads(fixture.read_text()), sort_keys=True), encoding="utf-16")
+    compared = json.loads(fabperf.run("compare", fixture, copy, "--json", expect=None).out)
+    assert compared["differences"] == [] and [entry["name"] for entry in compared["cases"]] == [
+        entry["name"] for entry in stored]
+    for entry, source in zip(compared["cases"], stored):
+        figures = [each["latency_ns"]["p50"] if "latency_ns" in each else each["bandwidth_gbps"]
+                   for each in source["repetitions"]]
+        assert entry["old_values"] == entry["new_values"] == figures and entry["change_percent"] == pytest.approx(0)
+    assert "<svg" in fabperf.run("report -o -", fixture).out
+
+
+def test_a_baseline_is_replayed_and_a_regression_is_retested(fabperf, model):
+    (fabperf.folder / "plan").write_text(LINK_PLAN)
+    baseline = model("link,gbps=100", "run plan").result
+    baseline["cases"][0]["settings"]["depth"] = 6
+    (fabperf.folder / "old").write_text(json.dumps(baseline))
+    run = model("link,gbps=5", "run plan --baseline old", expect=1)
+    (entry,) = run.result["comparison"]["cases"]
+    assert (run.case["name"], run.case["settings"]["depth"]) == ("bw/write/1048576", 6)
+    assert entry["verdict"] == "regressed" and entry["reason"].startswith("confirmed")
+    assert "give --repeat 10" in fabperf.run("run plan --baseline old --repeat 1", expect=2).err
+    assert "is an input" in fabperf.run("run plan --baseline old --json old", expect=2).err
+
+
+def test_ab_by_environment(fabperf, model):
+    (fabperf.folder / "plan").write_text(LINK_PLAN)
+    run = model("link", "ab plan --env-b FABPERF_MODEL=link,gbps=10", expect=1)
+    assert "FABPERF_MODEL: a (old) has none, b (new) has link,gbps=10; this applies to both ends" in run.out
+    assert [entry["name"][-10:] for entry in run.result["cases"]] == ["/variant=a", "/variant=b"]
+    assert run.result["comparison"]["paired"] and "regressed" in fabperf.run("compare", run.result_file, expect=1).out
+    assert 'classname="fabperf.compare"' in fabperf.run("export --format junit", run.result_file).out
+    assert "fewer than 6" in fabperf.run("ab plan --repeat 5", expect=2).err
+
+
+def test_ab_by_flags_and_by_server_says_which_end(fabperf, model):
+    (fabperf.folder / "plan").write_text(LINK_PLAN)
+    env = model.env("instant")
+    a, b = fabperf.serve(env=env), fabperf.serve(env=env)
+    run = fabperf.run(f"ab plan {a.address} --server-b {b.address} --env-a X=1 --flags-b",
+                      "--depth 2 --remote-device=model0", env=env, expect=None)
+    assert run.result["status"] == "ok" and [entry["settings"]["depth"] for entry in run.result["cases"]] == [8, 2]
+    assert {entry["name"]: entry["applies_to"] for entry in run.result["variants"]} == {
+        "X": "client", "--depth": "both", "--remote-device": "server", "address": "server"}
+    assert b.read_until("depth=2") and "depth=2" not in a.read_until("done").string
+    assert "--flags-a" in fabperf.run("ab plan --flags-a", "--dept 2", expect=2).err

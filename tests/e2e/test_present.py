@@ -1,0 +1,120 @@
+"""`export` and `report`, each checked by a program that really reads the format."""
+
+import csv
+import html
+import io
+import json
+import os
+import re
+import shutil
+import subprocess
+from xml.etree import ElementTree
+
+import pytest
+from driver import PATIENCE_S, ROOT
+from targets.simulated import case, write_result
+
+NASTY = '=cmd|"<script>x</script>\\\033[2J\n\uffff&'
+FORMATS = ["csv", "markdown", "junit", "gbench", "github-benchmark", "bencher", "prometheus"]
+
+
+def tool(*command, text=""):
+    return subprocess.run(command, input=text, check=True, capture_output=True, text=True, timeout=PATIENCE_S).stdout
+
+
+@pytest.fixture(autouse=True)
+def files(fabperf):
+    for day, (name, speed) in enumerate([("older", 1), ("old", 1), ("new", 0.8)], 1):
+        cases = [case(f"bw/write/{size}", [speed * size / 200 + turn / 100 for turn in range(9)])
+                 for size in (4096, 16384, 65536)]
+        cases[0]["repetitions"][0]["intervals"] = [
+            {"start_s": start, "elapsed_s": 1, "bandwidth_gbps": 20 - start} for start in range(3)]
+        cases[1]["marks"] = [{"mark": "min-bandwidth", "met": False, "message": NASTY}]
+        cases += [case("lat/send/8", range(1000, 1009)), case("bw/read/8/device=" + NASTY, [1], status="failed")]
+        write_result(fabperf.folder / name, cases, client={"hostname": NASTY, "device": NASTY, "link_rate_gbps": 400},
+                     warnings=[{"message": NASTY}], plan={"name": NASTY}, started_at=f"2026-01-0{day}T00:00:00Z")
+    fabperf.run("compare old new --json both", expect=1)
+
+
+def export(fabperf, form, name="new"):
+    return fabperf.run(f"export {name} --format {form}").out
+
+
+@pytest.mark.parametrize("form", FORMATS)
+@pytest.mark.parametrize("name", ["new", "both"])
+def test_every_export_carries_the_names_and_no_control_character(fabperf, form, name):
+    text = export(fabperf, form, name)
+    assert "bw/write/65536" in text and "lat/send/8" in text and "\033" not in text and text.endswith("\n")
+    fabperf.run(f"export {name} --format {form} -o out")
+    assert (fabperf.folder / "out").read_text() == text
+
+
+def test_csv(fabperf):
+    rows = list(csv.DictReader(io.StringIO(export(fabperf, "csv"))))
+    assert len(rows) == 5 and rows[0]["client"].startswith("'=cmd|\"<") and rows[4]["status"] == "failed"
+    assert float(rows[2]["bandwidth_gbps"]) == pytest.approx(262.184) and rows[3]["latency_p50_ns"] == "1004"
+    rows = list(csv.DictReader(io.StringIO(export(fabperf, "csv", "both"))))
+    assert rows[2]["verdict"] == "regressed" and float(rows[2]["change_percent"]) == pytest.approx(-20, abs=0.1)
+
+
+@pytest.mark.parametrize("name", ["new", "both"])
+def test_markdown_keeps_its_columns(fabperf, name):
+    text = export(fabperf, "markdown", name)
+    rows = [len(re.findall(r"\|", re.sub(r"\\.", "", line))) for line in text.splitlines() if line.startswith("|")]
+    assert len(rows) == 7 and len(set(rows)) == 1 and "<script>" not in text
+
+
+@pytest.mark.parametrize("name, failures", [("new", 1), ("both", 3)])
+def test_junit(fabperf, name, failures):
+    suite = ElementTree.fromstring(tool("xmllint", "-", text=export(fabperf, "junit", name))).find("testsuite")
+    assert [suite.get(key) for key in ("tests", "failures", "errors")] == ["5", str(failures), "1"]
+    assert len(suite.findall("testcase/failure")) == failures
+
+
+def test_google_benchmark_s_compare_reads_gbench(fabperf):
+    for name in ("old", "new", "both"):
+        fabperf.run(f"export {name} --format gbench -o {name}.json")
+    compare = ["/usr/bin/python3", "/usr/share/benchmark/compare.py", "--no-color"]
+    out = tool(*compare, "benchmarks", fabperf.folder / "old.json", fabperf.folder / "new.json")
+    assert re.search(r"bw/write/65536 +\+0\.25", out) and "lat/send/8/p99" in out and "U Test" in out
+    assert "+0.25" in tool(*compare, "filters", fabperf.folder / "both.json", "side=old", "side=new")
+
+
+def test_trackers_get_one_direction_a_file(fabperf):
+    mixed = fabperf.run("export new --format github-benchmark")
+    assert {row["unit"] for row in json.loads(mixed.out)} == {"ns", "ns/message"} and "SmallerIsBetter" in mixed.err
+    rates = fabperf.run("export new --format github-benchmark --filter ^bw")
+    assert {row["unit"] for row in json.loads(rates.out)} == {"Gb/s"} and "BiggerIsBetter" in rates.err
+    assert "1 of the cases did not finish" in rates.err
+    assert json.loads(export(fabperf, "bencher"))["lat/send/8"]["latency"] == {
+        "value": 1004, "lower_value": 1000, "upper_value": 1008}
+
+
+@pytest.mark.parametrize("name, sample", [
+    ("new", 'fabperf_case_success{case="bw/write/16384"} 0'), ("both", "fabperf_comparison_success 0")])
+def test_promtool_accepts_prometheus(fabperf, name, sample):
+    text = export(fabperf, "prometheus", name)
+    tool(ROOT / "tests/support/promtool", "check", "metrics", text=text)
+    assert sample in text
+
+
+def test_no_output_replaces_its_input(fabperf):
+    assert "is an input" in fabperf.run("export new --format csv -o ./new", expect=2).err
+    assert "is an input" in fabperf.run("report old new -o old", expect=2).err
+
+
+@pytest.mark.skipif(not shutil.which("chromium"), reason="this distribution has no package of Chromium")
+def test_the_report_has_every_part_and_loads_nothing(fabperf):
+    fabperf.run("report new older old -o report.html")
+    page = (fabperf.folder / "report.html").read_text()
+    assert not re.search(r"<script|src=|https?:|@import|url\(|\bnan\b|\binf\b", page)
+    offline = ["--headless", "--disable-gpu", "--disable-quic", "--no-first-run", "--disable-background-networking",
+               "--disable-component-update", "--disable-sync", "--host-resolver-rules=MAP * ~NOTFOUND"]
+    page = tool("chromium", *offline, *(["--no-sandbox"] if os.geteuid() == 0 else []),
+                f"--user-data-dir={fabperf.folder}/browser", "--dump-dom", f"file://{fabperf.folder}/report.html")
+    assert re.findall("<h2>(.*?)</h2>", page) == [
+        "Warnings", "Old against new", "Bandwidth and message rate", "Latency", "Steadiness", "Trends", "Cases",
+        "Machines", "Runs"]
+    assert "<script" not in page and page.count("<figure>") == 6
+    for text in ("<script>x</script>", "the link's limit each way: 400 Gb/s", "3 regressed", "Old: old. New: new."):
+        assert text in html.unescape(page)

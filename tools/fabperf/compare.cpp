@@ -1,0 +1,77 @@
+#include "results/reader.h"
+#include "results/tables.h"
+#include "tools/fabperf/commands.h"
+#include "tools/fabperf/console.h"
+#include "tools/fabperf/shared_flags.h"
+#include "tools/fabperf/summary.h"
+
+namespace fabperf {
+namespace {
+
+struct CompareFlags {
+  std::vector<std::string> words;
+  std::array<std::vector<std::string>, 2> sides;
+  GateRules rules;
+  std::string json_path;
+  bool quiet = false;
+};
+
+Comparison compare_files(CompareFlags& flags) {
+  auto& [old_words, new_words] = flags.sides;
+  const std::size_t named = (old_words.empty() ? 0U : 1U) + (new_words.empty() ? 0U : 1U);
+  const auto read = [&](const std::vector<std::string>& words) {
+    std::vector<Stored> results = read_results(words);
+    for (const Stored& result : results) {
+      refuse_overwrite("--json", flags.json_path, result.source);
+    }
+    return results;
+  };
+  if (named == 0 && flags.words.size() == 1) {
+    if (const std::vector<Stored> both = read(flags.words);
+        both.size() == 1 && both.front().head.contains("variants")) {
+      return compare_variants(both.front(), flags.rules);
+    }
+  }
+  if (named + flags.words.size() != 2) {
+    throw usage_error(
+        "compare needs two sides, or one result of `ab`",
+        "give OLD NEW; for several files a side, give a folder, a list with commas, or --old FILE... --new FILE...");
+  }
+  for (const std::string& word : flags.words) {
+    (old_words.empty() ? old_words : new_words).push_back(word);
+  }
+  const std::vector<Stored> before = read(old_words);
+  return compare(before, read(new_words), flags.rules);
+}
+
+}  // namespace
+
+Runner declare_compare(CLI::App& command) {
+  const auto flags = std::make_shared<CompareFlags>();
+  command
+      .add_option("SIDES", flags->words,
+                  "OLD NEW: each a result, several with commas between, or a folder. Or one result of ab")
+      ->type_name("");
+  command.add_option("--old", flags->sides[0], "The old side's files, in place of OLD")->type_name("FILE");
+  command.add_option("--new", flags->sides[1], "The new side's files, in place of NEW")->type_name("FILE");
+  add_gate_rules(command, flags->rules);
+  add_filter(command, flags->rules.filter);
+  add_optional_json(command, flags->json_path);
+  command.add_flag("--quiet", flags->quiet, "Print only a verdict that is no pass");
+  return [flags](const std::vector<std::string>& /*words*/) {
+    Store store(flags->json_path, false);
+    const Comparison comparison = compare_files(*flags);
+    if (comparison.cases.empty() && !flags->rules.filter.empty()) {
+      throw usage_error("--filter matches no case", "leave it out to see their names");
+    }
+    store.save([&](const Emit& emit) { comparison.write(emit); });
+    if (!flags->quiet && !store.takes_standard_output()) {
+      print_comparison(comparison);
+    } else if (comparison.exit() != Exit::ok) {
+      console::note("verdict: " + verdict_line(comparison));
+    }
+    return comparison.exit();
+  };
+}
+
+}  // namespace fabperf

@@ -1,0 +1,31 @@
+#pragma once
+
+#include <functional>
+
+#include "results/store.h"
+#include "tools/fabperf/shared_flags.h"
+
+namespace fabperf {
+
+/// The last steps of a command that measures. Each is tried whatever happened to the others, and the first failure
+/// gives the exit code.
+class Ending {
+ public:
+  Ending(const OutputFlags& flags, Store& store, const std::optional<Problem>& problem)
+      : store_(store),
+        prints_(!flags.quiet && !store.takes_standard_output()),
+        exit_(problem ? problem->exit : Exit::ok) {}
+
+  void attempt(const std::function<void()>& step);
+  /// The same, unless standard output is to be left alone.
+  void print(const std::function<void()>& step);
+  void note(Exit exit) { exit_ = exit_ == Exit::ok ? exit : exit_; }
+  [[nodiscard]] Exit save(const Author& author);
+
+ private:
+  Store& store_;
+  bool prints_;
+  Exit exit_;
+};
+
+}  // namespace fabperf

@@ -1,0 +1,142 @@
+#include <fmt/format.h>
+
+#include "common/text.h"
+#include "results/export/export.h"
+#include "results/report/page.h"
+#include "tools/fabperf/commands.h"
+#include "tools/fabperf/console.h"
+#include "tools/fabperf/shared_flags.h"
+
+namespace fabperf {
+namespace {
+
+/// What `export` and `report` share.
+struct PresentFlags {
+  std::vector<std::string> words;
+  std::string output;
+  NameFilter filter;
+
+  void declare(CLI::App& command, const char* inputs, const char* default_output) {
+    output = default_output;
+    command.add_option("FILE", words, inputs)->required()->type_name("");
+    command
+        .add_option("-o,--output", output,
+                    fmt::format("Write here; - for standard output. Default: {}", default_output))
+        ->type_name("FILE");
+    add_filter(command, filter);
+  }
+
+  [[nodiscard]] std::vector<Reading> read() const {
+    std::vector<Reading> readings;
+    bool any = false;
+    for (const std::string& word : words) {
+      for (const Path& file : files_named(word)) {
+        refuse_overwrite("--output", output, file);
+        Reading& reading = readings.emplace_back(read_document(file));
+        const auto is_left_out = [&](const auto& entry) { return !filter.picks(entry.name); };
+        std::erase_if(reading.result.cases, is_left_out);
+        if (reading.comparison) {
+          std::erase_if(reading.comparison->cases, is_left_out);
+        }
+        any = any || !reading.result.cases.empty() || (reading.comparison && !reading.comparison->cases.empty());
+      }
+    }
+    if (!any && !filter.empty()) {
+      throw usage_error("--filter matches no case", "`fabperf export --format csv` lists their names");
+    }
+    return readings;
+  }
+};
+
+struct ExportFlags : PresentFlags {
+  const ExportFormat* format = nullptr;
+  bool only_comparison = false;
+};
+
+Exit export_file(const ExportFlags& flags) {
+  Store store(flags.output, false, "--output");
+  std::vector<Reading> readings = flags.read();
+  if (readings.size() != 1) {
+    throw usage_error("export takes one file",
+                      "to export a comparison, first write it with `fabperf compare OLD NEW --json FILE`");
+  }
+  Reading& reading = readings.front();
+  if (flags.only_comparison) {
+    if (!reading.comparison) {
+      throw usage_error(reading.result.source + " holds no comparison",
+                        "those of `ab`, `run --baseline` and `compare --json` do");
+    }
+    reading.result.cases.clear();
+  }
+  store.save([&](const Emit& emit) { flags.format->write(reading, emit); });
+  const auto write = flags.format->write;
+  if (write == export_github_benchmark) {
+    console::note(bigger_is_better(reading) ? "use this with tool: customBiggerIsBetter"
+                                            : "use this with tool: customSmallerIsBetter");
+  }
+  const auto failed = std::ranges::count(reading.result.cases, false, &StoredCase::ok);
+  if (failed != 0 && (write == export_github_benchmark || write == export_gbench || write == export_bencher)) {
+    console::show(warning("left_out",
+                          fmt::format("{} of the cases did not finish, and this format cannot say so", failed),
+                          "they are left out; gate on the run's exit code"));
+  }
+  return Exit::ok;
+}
+
+struct ReportFlags : PresentFlags {
+  GateRules rules;
+};
+
+Exit report_files(const ReportFlags& flags) {
+  Store store(flags.output, false, "--output");
+  std::vector<Stored> runs;
+  std::optional<Comparison> comparison;
+  bool comparison_was_given = false;
+  for (Reading& reading : flags.read()) {
+    const bool is_result = member(reading.result.head, "schema") == result_schema;
+    if (!is_result || !comparison_was_given) {
+      comparison = std::move(reading.comparison);
+    }
+    comparison_was_given = comparison_was_given || !is_result;
+    if (is_result) {
+      runs.push_back(std::move(reading.result));
+    }
+  }
+  if (runs.size() > 2) {
+    std::ranges::stable_sort(runs, {}, [](const Stored& run) { return text_at(run.head, "started_at"); });
+  }
+  if (runs.size() > 1 && !comparison_was_given) {
+    comparison = compare({&runs[runs.size() - 2], 1}, {&runs.back(), 1}, flags.rules);
+  }
+  store.save([&](const Emit& emit) { write_report(runs, comparison, emit); });
+  if (!store.saved_file().empty()) {
+    console::print("saved: " + store.saved_file().string());
+  }
+  return Exit::ok;
+}
+
+}  // namespace
+
+Runner declare_export(CLI::App& command) {
+  const auto flags = std::make_shared<ExportFlags>();
+  flags->declare(command, "A result or a comparison", "-");
+  std::vector<std::string> names(export_formats.size());
+  std::ranges::transform(export_formats, names.begin(), &ExportFormat::name);
+  add_value(command, "--format", join(names, "|"), "", [flags, names](const std::string& text) {
+    flags->format = std::ranges::find(export_formats, plain_word(text), &ExportFormat::name);
+    if (flags->format == export_formats.end()) {
+      throw usage_error(fmt::format("'{}' is not a format", text), "choose from " + join(names));
+    }
+  })->required();
+  command.add_flag("--comparison", flags->only_comparison, "Of a result that holds a comparison, only that");
+  return [flags](const std::vector<std::string>& /*words*/) { return export_file(*flags); };
+}
+
+Runner declare_report(CLI::App& command) {
+  const auto flags = std::make_shared<ReportFlags>();
+  flags->declare(command, "Results, folders of them, or a comparison. Of two, the first is the old", "report.html");
+  add_gate_rules(command, flags->rules);
+  return [flags](const std::vector<std::string>& /*words*/) { return report_files(*flags); };
+}
+
+}  // namespace fabperf

@@ -1,0 +1,115 @@
+#include "tools/fabperf/summary.h"
+
+#include <fmt/format.h>
+
+#include <cmath>
+#include <map>
+
+#include "common/text.h"
+#include "results/sweeps.h"
+#include "results/tables.h"
+#include "tools/fabperf/console.h"
+
+namespace fabperf {
+namespace {
+
+constexpr std::size_t most_plots = 8;
+
+std::string bar_of(double share) {
+  constexpr double width = 40;
+  const auto cells = static_cast<std::size_t>(std::lround(std::clamp(share, 0.0, 1.0) * width));
+  std::string bar;
+  for (std::size_t cell = 0; cell < std::max<std::size_t>(cells, 1); ++cell) {
+    bar += console::takes_unicode() ? "█" : "#";
+  }
+  return bar;
+}
+
+void print_bars(const std::string& title, const std::vector<std::pair<std::string, double>>& rows, bool logarithmic) {
+  double lowest = HUGE_VAL;
+  double highest = 0;
+  for (const auto& row : rows) {
+    lowest = std::min(lowest, row.second);
+    highest = std::max(highest, row.second);
+  }
+  if (lowest <= 0 || rows.empty()) {
+    return;
+  }
+  console::print("");
+  console::print(title + (logarithmic ? ", on a log scale" : ""));
+  for (const auto& [label, value] : rows) {
+    const double share = logarithmic ? std::log(2 * value / lowest) / std::log(2 * highest / lowest) : value / highest;
+    console::print(fmt::format("{:>9} {:>10} {}", label, format_figure(value), bar_of(share)));
+  }
+}
+
+}  // namespace
+
+void print_results(const Stored& result) {
+  std::vector<Cells> rows{result_heading()};
+  std::ranges::transform(result.cases, std::back_inserter(rows), result_cells);
+  console::print_columns(rows, true);
+  console::print(outcome_line(result));
+}
+
+void print_comparison(const Comparison& comparison) {
+  std::vector<Cells> rows{comparison_heading()};
+  std::ranges::transform(comparison.cases, std::back_inserter(rows), comparison_cells);
+  console::print_columns(rows, true);
+  std::map<std::string, std::vector<std::string>> by_reason;
+  for (const ComparedCase& compared : comparison.cases) {
+    by_reason[compared.reason].push_back(compared.name);
+  }
+  by_reason.erase("");
+  console::print("");
+  for (const auto& [reason, names] : by_reason) {
+    console::print(fmt::format("{}{}: {}", names.front(),
+                               names.size() == 1 ? "" : fmt::format(" and {} more", names.size() - 1), reason));
+  }
+  for (const Difference& difference : comparison.differences) {
+    console::print("differs: " + difference.text());
+  }
+  console::print("verdict: " + verdict_line(comparison));
+}
+
+bool show_missed_marks(const Stored& result) {
+  std::map<std::string, std::vector<std::string>> by_miss;
+  for (const StoredCase& entry : result.cases) {
+    for (std::size_t mark = 0; entry.ok() && mark < entry.missed_marks.size(); ++mark) {
+      by_miss[entry.missed_marks[mark]].push_back(entry.name);
+    }
+  }
+  for (const auto& [miss, names] : by_miss) {
+    console::show({Exit::missed, "missed_mark",
+                   fmt::format("{}{} missed --{}", names.front(),
+                               names.size() == 1 ? "" : fmt::format(" and {} more", names.size() - 1), miss),
+                   "", ""});
+  }
+  return !by_miss.empty();
+}
+
+void print_plots(const Stored& result) {
+  std::size_t plots = console::output_is_terminal() ? 0 : most_plots;
+  for (const bool latencies : {false, true}) {
+    for (const Sweep& sweep : sweeps_of(result, latencies)) {
+      std::vector<std::pair<std::string, double>> rows;
+      if (sweep.cases.size() >= 3 && plots++ < most_plots) {
+        for (const StoredCase* entry : sweep.cases) {
+          rows.emplace_back(format_size(entry->size_bytes), entry->headline(*entry->summary) / (latencies ? 1e3 : 1));
+        }
+        print_bars(sweep.name + (latencies ? ": median us by size" : ": Gb/s by size"), rows, latencies);
+      } else if (latencies && plots++ < most_plots) {
+        const StoredCase& entry = *sweep.cases.front();
+        for (std::string key : {"min", "p50", "p90", "p99", "p99_9", "p99_99", "max"}) {
+          if (const double nanoseconds = entry.summary->latency(key); nanoseconds != 0) {
+            std::ranges::replace(key, '_', '.');
+            rows.emplace_back(key, nanoseconds / 1e3);
+          }
+        }
+        print_bars(entry.name + ": us", rows, true);
+      }
+    }
+  }
+}
+
+}  // namespace fabperf
