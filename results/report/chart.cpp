@@ -70,6 +70,11 @@ class Ruler {
       const bool sizes = axis_.scale == Axis::Scale::sizes;
       const double value = std::pow(sizes ? 2 : 10, power);
       ticks_.emplace_back(value, sizes ? format_size(static_cast<std::uint64_t>(value)) : fmt::format("{:g}", value));
+      for (const double factor : {2.0, 5.0}) {
+        if (!sizes && high_ - low_ <= 2 && power < high_) {
+          ticks_.emplace_back(value * factor, fmt::format("{:g}", value * factor));
+        }
+      }
     }
   }
 

@@ -147,6 +147,8 @@ std::string plot_series(const Stored& result) {
                   headline_axis(latencies, "mean")};
       for (const StoredCase* entry : group) {
         chart.curves.push_back({entry->name, entry->series, chart.curves.size()});
+        // An interval that a stall left empty has no latency.
+        std::erase_if(chart.curves.back().points, [&](const auto& point) { return latencies && point[1] == 0; });
         for (auto& point : chart.curves.back().points) {
           point[1] /= latencies ? 1e3 : 1;
         }
@@ -170,7 +172,7 @@ std::string plot_trends(std::span<const Stored* const> runs) {
       }
     }
     const std::string started = text_at(run->head, "started_at");
-    time.names.push_back(started.size() < 16 ? started : started.substr(one_day ? 11 : 5, 5));
+    time.names.push_back(started.size() < 19 ? started : started.substr(one_day ? 11 : 5, one_day ? 8 : 5));
   }
   std::string figures;
   for (const bool latencies : {false, true}) {
