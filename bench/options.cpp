@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "bench/backends.h"
+#include "bench/bindings.h"
 #include "common/json.h"
 #include "common/text.h"
 
@@ -12,149 +13,9 @@ namespace fabperf {
 namespace {
 
 using namespace std::chrono_literals;
+using namespace bindings;
 
 constexpr unsigned most_slots = 32768;
-
-/// How one kind of value is read into a plan and back out of it.
-struct Binding {
-  std::function<void(Plan&, std::string_view)> set;
-  std::function<Json(const Plan&)> get;
-};
-
-std::string one_of(std::string_view text, const std::vector<std::string>& choices) {
-  std::string word = plain_word(text);
-  if (std::ranges::count(choices, word) == 0) {
-    throw usage_error(fmt::format("'{}' is not supported", text),
-                      (choices.size() == 1 ? "the only choice is " : "choose from ") + join(choices));
-  }
-  return word;
-}
-
-std::string a_name(std::string_view text) {
-  if (trim(text).empty() || text.size() > 128) {
-    throw usage_error(fmt::format("'{}' is not a name", text), "`fabperf devices` lists the names");
-  }
-  return std::string(trim(text));
-}
-
-Binding word(std::string Plan::*field, const std::vector<std::string>& choices) {
-  return {[=](Plan& plan, std::string_view text) {
-            plan.*field = choices.empty() ? lower(a_name(text)) : one_of(text, choices);
-          },
-          [=](const Plan& plan) { return or_null(plan.*field); }};
-}
-
-/// An option that scripts may spell out although it has only one value so far.
-Binding only(const std::string& choice) {
-  return {[=](Plan& /*plan*/, std::string_view text) { one_of(text, {choice}); },
-          [](const Plan& /*plan*/) { return Json(); }};
-}
-
-Binding toggle(bool Plan::*field) {
-  return {[=](Plan& plan, std::string_view text) {
-            plan.*field = one_of(text, {"true", "false"}) == "true";
-          },
-          [=](const Plan& plan) { return plan.*field ? Json(true) : Json(); }};
-}
-
-template <class Field>
-Binding count(Field Plan::*field, unsigned least, unsigned most) {
-  return {
-      [=](Plan& plan, std::string_view text) { plan.*field = static_cast<unsigned>(parse_count(text, least, most)); },
-      [=](const Plan& plan) { return or_null(std::optional<unsigned>(plan.*field)); }};
-}
-
-template <class Field>
-Binding span(Field Plan::*field, Duration least) {
-  return {[=](Plan& plan, std::string_view text) {
-            if (parse_duration(text) < least) {
-              throw usage_error(fmt::format("'{}' is too short", text), "give at least " + format_duration(least));
-            }
-            plan.*field = parse_duration(text);
-          },
-          [=](const Plan& plan) {
-            const std::optional<Duration> value = plan.*field;
-            return value ? Json(format_duration(*value)) : Json();
-          }};
-}
-
-Binding device(EndPlan Plan::*end) {
-  return {[=](Plan& plan, std::string_view text) {
-            const std::size_t colon = text.rfind(':');
-            (plan.*end).device = a_name(text.substr(0, colon));
-            (plan.*end).port =
-                colon == std::string::npos ? 0 : static_cast<unsigned>(parse_count(text.substr(colon + 1), 1, 255));
-          },
-          [=](const Plan& plan) {
-            const EndPlan& own = plan.*end;
-            return or_null(own.port == 0 ? own.device : fmt::format("{}:{}", own.device, own.port));
-          }};
-}
-
-Binding gid_index(EndPlan Plan::*end) {
-  return {[=](Plan& plan, std::string_view text) {
-            (plan.*end).gid_index = static_cast<unsigned>(parse_count(text, 0, 255));
-          },
-          [=](const Plan& plan) { return or_null((plan.*end).gid_index); }};
-}
-
-Binding cpus(EndPlan Plan::*end) {
-  return {[=](Plan& plan, std::string_view text) { (plan.*end).cpus = parse_cpu_list(text); },
-          [=](const Plan& plan) { return (plan.*end).cpus.empty() ? Json() : Json((plan.*end).cpus); }};
-}
-
-Binding mtu() {
-  return {[](Plan& plan, std::string_view text) {
-            const std::string bytes = one_of(std::to_string(parse_bytes(text)), {"256", "512", "1024", "2048", "4096"});
-            plan.mtu = static_cast<unsigned>(std::stoul(bytes));
-          },
-          [](const Plan& plan) { return or_null(plan.mtu); }};
-}
-
-Binding operation() {
-  std::vector<std::string> names;
-  names.reserve(all_ops.size());
-  for (const Op op : all_ops) {
-    names.emplace_back(name_of(op));
-  }
-  return {[=](Plan& plan, std::string_view text) {
-            plan.op =
-                all_ops.at(static_cast<std::size_t>(std::ranges::find(names, one_of(text, names)) - names.begin()));
-          },
-          [](const Plan& plan) { return Json(name_of(plan.op)); }};
-}
-
-Binding sizes() {
-  return {[](Plan& plan, std::string_view text) { plan.sizes = parse_sizes(text); },
-          [](const Plan& plan) { return Json(plan.sizes); }};
-}
-
-Binding iterations() {
-  return {[](Plan& plan, std::string_view text) { plan.iterations = parse_count(text, 1, 1'000'000'000'000); },
-          [](const Plan& plan) { return or_null(plan.iterations); }};
-}
-
-Binding inline_bytes() {
-  return {[](Plan& plan, std::string_view text) {
-            plan.inline_bytes = static_cast<unsigned>(parse_count(std::to_string(parse_bytes(text)), 0, 65536));
-          },
-          [](const Plan& plan) { return or_null(plan.inline_bytes); }};
-}
-
-Binding queue_pairs() {
-  return {count(&Plan::queue_pairs, 1, 32768).set,
-          [](const Plan& plan) { return Json(plan.queue_pairs.value_or(plan.threads)); }};
-}
-
-/// A time that is left out of a plan while it is zero, so that a server which does not know the option still runs it.
-Binding optional_span(Duration Plan::*field) {
-  return {span(field, 0s).set,
-          [=](const Plan& plan) { return plan.*field == 0s ? Json() : Json(format_duration(plan.*field)); }};
-}
-
-std::string bit_rate_text(std::uint64_t rate) { return rate == 0 ? "" : format_rate(rate) + "b/s"; }
-
-std::string message_rate_text(std::uint64_t rate) { return rate == 0 ? "" : format_rate(rate) + "/s"; }
 
 constexpr unsigned names_case = 1;
 constexpr unsigned only_verbs = 2;
@@ -195,7 +56,7 @@ void declare_path(const Group& add) {
   add("qp-timeout", "N", "Resend after 4.096 us times 2^N; 0 for never. Default: 14", count(&Plan::qp_timeout, 0, 31),
       only_verbs);
   add("retries", "N", "Resends before a queue pair fails, 0 to 7. Default: 7", count(&Plan::retries, 0, 7), only_verbs);
-  add("qp-type", "rc", "Queue pair type", only("rc"));
+  add("qp-type", "rc|uc|ud", "Queue pair type. On UC and UD, loss is counted", qp_type(), names_case | only_verbs);
 }
 
 void declare_work(const Group& add) {
@@ -203,6 +64,7 @@ void declare_work(const Group& add) {
       operation());
   add("size", "SIZES", "64K, a list 8,4K,1M, a sweep 2..8M, or all. Default: 64K for bw, 8 for lat", sizes());
   add("bidir", "", "Run in both directions at once", toggle(&Plan::bidirectional), names_case);
+  add("reverse", "", "The server initiates, and the client is the target", toggle(&Plan::reverse), names_case);
   add("verify", "", "Check every byte of every message. Slower, and marked in the result", toggle(&Plan::verify),
       names_case);
   add("events", "", "Sleep until a completion comes, instead of polling for it", toggle(&Plan::events),
@@ -211,9 +73,48 @@ void declare_work(const Group& add) {
       toggle(&Plan::no_relaxed_ordering));
 }
 
+void declare_workload(const Group& add) {
+  add("rate", "RATE", "Offer this much and no more: 65G, or 100k/s. For lat, an open loop", rate(), names_case);
+  add("arrivals", "even|poisson", "How the messages of --rate are spaced. Default: even",
+      either(&Plan::poisson, "even", "poisson"), names_case);
+  add("mix", "OP:SIZE:WEIGHT,...", "Several kinds of message in one flow: write:4K:70,read:64K:30",
+      {[](Plan& plan, std::string_view text) { plan.mix = std::make_shared<Mix>(text); },
+       [](const Plan& plan) { return plan.mix ? Json(plan.mix->text()) : Json(); }},
+      names_case);
+  add("working-set", "BYTES", "Walk through this much memory at each end, instead of reusing one buffer",
+      {[](Plan& plan, std::string_view text) {
+         plan.working_set = parse_count(std::to_string(parse_bytes(text)), 1, std::uint64_t{1} << 38U);
+       },
+       [](const Plan& plan) { return plan.working_set == 0 ? Json() : Json(plan.working_set); }},
+      names_case);
+  add("walk", "sequential|random", "The order of that walk. Default: sequential",
+      either(&Plan::walks_at_random, "sequential", "random"), names_case);
+  add("memory", "KIND", "host, huge, odp, null, cuda:N or rocm:N; N may be auto. Default: host", memory(&Plan::client),
+      names_case);
+  add("load", "[RATES]", "For lat: beside a bulk flow, unpaced or at each of 0,10G,50G,max", loads(),
+      names_case | stays_here);
+  add("load-op", "OP", "The bulk flow's operation. Default: write",
+      {[](Plan& plan, std::string_view text) { plan.load.op = parse_op(text); },
+       [](const Plan& plan) { return plan.load.op ? Json(name_of(*plan.load.op)) : Json(); }},
+      names_case | stays_here);
+  add("load-size", "BYTES", "Its messages' size. Default: 64K",
+      {[](Plan& plan, std::string_view text) {
+         plan.load.size = parse_count(std::to_string(parse_bytes(text)), 1, std::uint64_t{1} << 40U);
+       },
+       [](const Plan& plan) { return or_null(plan.load.size); }},
+      names_case | stays_here);
+  add("load-qps", "N", "Its queue pairs. Default: 1", load_count(&LoadPlan::queue_pairs, 1, 32768),
+      names_case | stays_here);
+  add("load-tclass", "N", "Its traffic class. Default: --tclass", load_count(&LoadPlan::traffic_class, 0, 255),
+      names_case | stays_here | only_verbs);
+  add("load-sl", "N", "Its service level. Default: --sl", load_count(&LoadPlan::service_level, 0, 15),
+      names_case | stays_here | only_verbs);
+}
+
 void declare_length(const Group& add) {
   add("duration", "TIME", "Measure each size for this long. Default: 1s", span(&Plan::duration, 1us));
   add("iters", "N", "Measure exactly N messages on each queue pair, in each direction", iterations());
+  add("endless", "", "Measure until interrupted, with a line for each --interval (1s)", toggle(&Plan::endless));
   add("warmup", "TIME", "Unmeasured traffic before each size; 0 for none. Default: 100ms", span(&Plan::warmup, 0s));
   add("cooldown", "TIME", "Unmeasured traffic after each size, for runs side by side. Default: 0",
       optional_span(&Plan::cooldown));
@@ -237,6 +138,11 @@ void declare_queues(const Group& add) {
       count(&Plan::receive_depth, 1, most_slots), names_case);
   add("read-depth", "N", "Reads and atomics that the NIC keeps in flight. Default: its most",
       count(&Plan::read_depth, 1, 254), names_case | only_verbs);
+  add("srq", "", "Each thread's queue pairs share one receive queue, of --receive-depth",
+      toggle(&Plan::shares_receives), names_case | only_verbs);
+  add("sge", "N", "Gather and scatter each message in this many pieces",
+      {count(&Plan::pieces, 1, 64).set, [](const Plan& plan) { return plan.pieces == 1 ? Json() : Json(plan.pieces); }},
+      names_case | only_verbs);
   add("post-api", "list|extended", "ibv_post_send or ibv_wr_*. Default: extended on mlx5, else list",
       word(&Plan::post_api, {"list", "extended"}), only_verbs);
   add("cpus", "LIST", "CPUs for the threads, such as 2,4-7. Default: free cores near the NIC", cpus(&Plan::client));
@@ -248,26 +154,7 @@ void declare_other_end(const Group& add) {
   add("remote-gid-index", "N", "The server's --gid-index", gid_index(&Plan::server), only_verbs);
   add("remote-cpus", "LIST", "The server's --cpus", cpus(&Plan::server));
   add("concurrent", "", "Do not wait for other runs on the server's NIC", toggle(&Plan::concurrent));
-  add("remote-memory", "host", "The kind of memory at the server", only("host"));
-}
-
-Binding bandwidth_mark() {
-  return {[](Plan& plan, std::string_view text) {
-            const bool is_share = trim(text).ends_with('%');
-            plan.marks.link_percent = is_share ? parse_percent(text, 100) : 0;
-            plan.marks.bits_per_s = is_share ? 0 : parse_bit_rate(text);
-          },
-          [](const Plan& plan) {
-            const Marks& marks = plan.marks;
-            return marks.link_percent != 0 ? Json(fmt::format("{}%", marks.link_percent))
-                                           : or_null(bit_rate_text(marks.bits_per_s));
-          }};
-}
-
-Binding count_mark(unsigned Marks::*field) {
-  return {
-      [=](Plan& plan, std::string_view text) { plan.marks.*field = static_cast<unsigned>(parse_count(text, 1, 1024)); },
-      [=](const Plan& plan) { return plan.marks.*field == 0 ? Json() : Json(plan.marks.*field); }};
+  add("remote-memory", "KIND", "The server's --memory. Default: host", memory(&Plan::server), names_case);
 }
 
 void declare_marks(const Group& add) {
@@ -300,6 +187,7 @@ std::vector<Option> declare_options() {
   std::vector<Option> table;
   declare_path({table, "Path"});
   declare_work({table, "Work"});
+  declare_workload({table, "Workload"});
   declare_length({table, "Length"});
   declare_queues({table, "Queues"});
   declare_other_end({table, "Other end"});
@@ -373,7 +261,7 @@ std::string name_part(const Option& option, const Plan& plan) {
 Test parse_test(std::string_view text) { return one_of(text, {"bw", "lat"}) == "bw" ? Test::bandwidth : Test::latency; }
 
 Plan plan_from_json(const Json& json) {
-  Plan plan(parse_test(as_typed(json.at("test"))));
+  Plan plan(json.at("test") == name_of(Test::setup) ? Test::setup : parse_test(as_typed(json.at("test"))));
   for (const auto& item : json.items()) {
     if (const Option* option = find_option(item.key())) {
       apply(*option, plan, as_typed(item.value()));

@@ -3,68 +3,66 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <cmath>
 
 #include "bench/options.h"
+#include "bench/plan_rules.h"
 #include "common/json.h"
 #include "results/document.h"
 
 namespace fabperf {
 namespace {
 
-void forbid(bool wrong, const std::string& message, const std::string& hint) {
-  if (wrong) {
-    throw usage_error(message, hint);
+void settle_length(Plan& plan) {
+  if ((plan.iterations ? 1 : 0) + (plan.duration ? 1 : 0) + (plan.endless ? 1 : 0) > 1) {
+    throw usage_error(fmt::format("{} both set the length of the run",
+                                  plan.endless ? "--endless and --iters or --duration" : "--iters and --duration"),
+                      "give only one of them");
+  }
+  if (plan.endless) {
+    plan.interval = plan.interval.value_or(std::chrono::seconds(1));
+  } else if (plan.test == Test::setup) {
+    plan.iterations = plan.iterations.value_or(100);
+  } else if (!plan.iterations && !plan.duration) {
+    plan.duration = std::chrono::seconds(1);
   }
 }
 
-void check_path(const Plan& plan) {
-  const bool names_provider = !plan.provider.empty() || !plan.endpoint_type.empty();
-  forbid(names_provider && plan.transport != "auto" && plan.transport != "libfabric",
-         fmt::format("--provider and --endpoint belong to libfabric, not to --transport {}", plan.transport),
-         "leave them out, or use --transport libfabric");
-  const std::string flag = verbs_only_flag(plan);
-  forbid(!flag.empty() && (names_provider || plan.transport == "libfabric"),
-         flag + " cannot be applied through libfabric", "leave it out, or use --transport verbs");
-}
-
-void check_samples(const Plan& plan) {
-  // They reach the client in one message.
-  constexpr std::uint64_t most_samples = 500'000;
-  forbid(plan.keeps_samples &&
-             (plan.streams() || !plan.iterations || *plan.iterations * plan.queue_pairs.value_or(1) > most_samples),
-         fmt::format("--samples is for a latency test with a count of at most {} round trips", most_samples),
-         "leave it out, or give a lower --iters");
-}
-
-void check_queues(const Plan& plan) {
-  forbid(plan.queue_pairs.value_or(plan.threads) < plan.threads,
-         fmt::format("--threads {} needs at least as many queue pairs", plan.threads),
-         "--qps is the total over all threads: raise it, or leave it out");
-  forbid(fetches(plan.op) && plan.inline_bytes.value_or(0) != 0, fmt::format("a {} cannot be inline", name_of(plan.op)),
-         "leave --inline out");
-  forbid(plan.no_pin && !(plan.client.cpus.empty() && plan.server.cpus.empty()),
-         "--no-pin and a list of CPUs contradict each other", "give only one of them");
-  forbid(plan.receive_depth && !notifies(plan.op), fmt::format("a {} uses no receives", name_of(plan.op)),
-         "leave --receive-depth out");
-  forbid(plan.receive_depth && plan.verify, "--verify posts one receive for each of its slots",
-         "leave --receive-depth out, and set --depth");
-  forbid(plan.events && plan.echoes() && plan.op == Op::write,
-         "a plain write raises no event where it lands, so --events has nothing to sleep on", "use --op write-imm");
-  if (!plan.streams()) {
-    forbid(plan.depth.value_or(1) != 1 || plan.batch.value_or(1) != 1,
-           "lat keeps one message in flight on each thread, so --depth and --batch can only be 1",
-           "leave them out, or use `fabperf bw`");
-    forbid(!plan.echoes() && plan.signal_every.value_or(1) != 1,
-           fmt::format("the latency of a {} is timed by its completion, so --signal-every can only be 1",
-                       name_of(plan.op)),
-           "leave it out");
-  } else if (plan.depth) {
-    forbid(plan.batch.value_or(1) > *plan.depth, fmt::format("--batch is more than --depth {} can hold", *plan.depth),
-           "lower --batch or raise --depth");
-    forbid(plan.signal_every.value_or(1) > *plan.depth,
-           fmt::format("--signal-every is above --depth {}, so the queue would fill and never complete", *plan.depth),
-           "lower --signal-every or raise --depth");
+void settle_work(Plan& plan) {
+  if (plan.mix) {
+    if (plan.op_is_given || !plan.sizes.empty()) {
+      throw usage_error("--mix gives the operations and the sizes", "leave --op and --size out");
+    }
+    plan.op = plan.mix->leading_op();
+    plan.sizes = {plan.mix->largest_size()};
   }
+  if (plan.qp_type == QpType::ud && !plan.op_is_given && !plan.drop_in && !plan.mix) {
+    plan.op = Op::send;
+  }
+  if (plan.sizes.empty() && plan.test == Test::setup) {
+    plan.sizes = {4U << 10U, 1U << 20U, 64U << 20U};
+  } else if (plan.sizes.empty()) {
+    // A datagram is one packet, and 1024 is RoCE's MTU on plain Ethernet.
+    const std::uint64_t stream_size = plan.qp_type == QpType::ud ? 1024 : 65536;
+    plan.sizes = {plan.streams() && !is_atomic(plan.op) ? stream_size : atomic_bytes};
+  }
+  const bool can_watch =
+      !plan.rate && plan.working_set == 0 && plan.client.memory.is_readable() && plan.server.memory.is_readable();
+  if (plan.op == Op::write && !plan.mix && (plan.qp_type == QpType::uc || (plan.test == Test::latency && !can_watch))) {
+    plan.op = Op::write_imm;
+    plan.adds_immediates = true;
+  }
+}
+
+std::string name_parts(const Plan& plan) {
+  const Plan plain(plan.test);
+  std::string parts;
+  for (const Option& option : options()) {
+    if (option.names_case && option.get(plan) != option.get(plain)) {
+      parts += name_part(option, plan);
+    }
+  }
+  return parts;
 }
 
 }  // namespace
@@ -72,24 +70,10 @@ void check_queues(const Plan& plan) {
 std::uint64_t Plan::largest_size() const { return std::ranges::max(sizes); }
 
 void settle(Plan& plan) {
-  forbid(plan.iterations && plan.duration, "--iters and --duration both set the length of the run",
-         "give only one of them");
-  if (!plan.iterations && !plan.duration) {
-    plan.duration = std::chrono::seconds(1);
-  }
-  if (plan.sizes.empty()) {
-    plan.sizes = {plan.streams() && !is_atomic(plan.op) ? 65536 : atomic_bytes};
-  }
-  forbid(is_atomic(plan.op) && plan.sizes != std::vector{atomic_bytes},
-         fmt::format("a {} is always 8 bytes", name_of(plan.op)), "leave --size out");
-  check_path(plan);
-  check_queues(plan);
+  settle_length(plan);
+  settle_work(plan);
+  check_plan(plan);
   plan.queue_pairs = plan.queue_pairs.value_or(plan.threads);
-  check_samples(plan);
-  forbid(plan.streams() && !plan.marks.latencies.empty(), "--max-latency is for a latency test",
-         "leave it out, or use `fabperf lat`");
-  forbid(!plan.streams() && (plan.marks.bits_per_s != 0 || plan.marks.link_percent != 0),
-         "--min-bandwidth is for a bandwidth test", "leave it out, or use `fabperf bw`");
 }
 
 std::string verbs_only_flag(const Plan& plan) {
@@ -99,19 +83,49 @@ std::string verbs_only_flag(const Plan& plan) {
 }
 
 CaseIdentity identify_case(const Plan& plan, std::uint64_t size) {
-  CaseIdentity identity{fmt::format("{}/{}/{}", name_of(plan.test), name_of(plan.op), size), name_of(plan.test),
-                        std::string(name_of(plan.op)), size, LatencyKind::none};
+  CaseIdentity identity{"", name_of(plan.test), plan.mix ? "mix" : std::string(name_of(plan.asked_op())),
+                        static_cast<std::uint64_t>(std::llround(plan.mean_size(size))), LatencyKind::none};
+  identity.name = fmt::format("{}/{}/{}{}", identity.test, identity.op, identity.size_bytes, name_parts(plan));
   if (!plan.streams()) {
-    identity.latency = plan.echoes() ? LatencyKind::half_round_trip : LatencyKind::round_trip;
+    identity.latency = plan.echoes() && !plan.rate ? LatencyKind::half_round_trip : LatencyKind::round_trip;
   }
-  const Plan plain(plan.test);
-  for (const Option& option : options()) {
-    const Json value = option.get(plan);
-    if (option.names_case && value != option.get(plain)) {
-      identity.name += name_part(option, plan);
-    }
+  for (std::size_t part = 0; plan.mix && part < plan.mix->parts().size(); ++part) {
+    identity.parts.emplace_back(name_of(plan.mix->parts()[part].op), plan.mix->parts()[part].size);
   }
   return identity;
+}
+
+std::vector<CaseIdentity> identify_cases(const Plan& plan) {
+  std::vector<CaseIdentity> cases;
+  if (plan.test != Test::setup) {
+    std::ranges::transform(plan.sizes, std::back_inserter(cases),
+                           [&](std::uint64_t size) { return identify_case(plan, size); });
+    return cases;
+  }
+  const auto add = [&](const char* part, std::uint64_t size) {
+    cases.push_back(
+        {fmt::format("setup/{}/{}{}", part, size, name_parts(plan)), "setup", part, size, LatencyKind::call});
+  };
+  add("open", 0);
+  for (const char* part : {"register", "deregister"}) {
+    std::ranges::for_each(plan.sizes, [&](std::uint64_t size) { add(part, size); });
+  }
+  for (const char* part : {"create-qp", "connect", "teardown"}) {
+    add(part, 0);
+  }
+  return cases;
+}
+
+std::vector<Plan> connections_of(const Plan& plan) {
+  std::vector<Plan> parts(plan.load.rates.empty() ? 1 : 0, plan);
+  for (const std::uint64_t size : plan.sizes) {
+    for (const std::optional<Rate>& rate : plan.load.rates) {
+      parts.push_back(plan);
+      parts.back().sizes = {size};
+      parts.back().load.rates = {rate};
+    }
+  }
+  return parts;
 }
 
 void add_case(Document& document, const Plan& plan, CaseIdentity identity) {

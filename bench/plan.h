@@ -1,10 +1,13 @@
 #pragma once
 
 #include <cstdint>
+#include <memory>
 #include <optional>
 #include <string>
 #include <vector>
 
+#include "bench/mix.h"
+#include "common/memory_kind.h"
 #include "common/units.h"
 #include "results/figures.h"
 #include "results/marks.h"
@@ -14,9 +17,11 @@ namespace fabperf {
 
 class Document;
 
-enum class Test : std::uint8_t { bandwidth, latency };
+enum class Test : std::uint8_t { bandwidth, latency, setup };
 
-[[nodiscard]] constexpr const char* name_of(Test test) { return test == Test::bandwidth ? "bw" : "lat"; }
+[[nodiscard]] constexpr const char* name_of(Test test) {
+  return std::array{"bw", "lat", "setup"}.at(static_cast<std::size_t>(test));
+}
 
 /// Whose handshake the other end speaks.
 enum class Dialect : std::uint8_t { own, perftest, pingpong };
@@ -27,6 +32,28 @@ struct EndPlan {
   unsigned port = 0;
   std::optional<unsigned> gid_index;
   std::vector<unsigned> cpus;
+  MemoryKind memory;
+};
+
+/// In bits or in messages a second; with neither, as fast as it goes.
+struct Rate {
+  std::uint64_t bits = 0;
+  std::uint64_t messages = 0;
+
+  explicit operator bool() const { return bits != 0 || messages != 0; }
+  [[nodiscard]] double messages_per_s(double size) const {
+    return bits != 0 ? static_cast<double>(bits) / 8 / size : static_cast<double>(messages);
+  }
+};
+
+/// The bulk flow beside a latency test.
+struct LoadPlan {
+  std::vector<std::optional<Rate>> rates;  ///< A case for each. An empty one is no load at all.
+  std::optional<Op> op;
+  std::optional<std::uint64_t> size;
+  std::optional<unsigned> queue_pairs;
+  std::optional<unsigned> traffic_class;
+  std::optional<unsigned> service_level;
 };
 
 /// What to measure. An empty field is left to fabperf; `settle` fills in those that need no device.
@@ -48,17 +75,30 @@ struct Plan {
   EndPlan client;
   EndPlan server;
 
-  Op op;
+  QpType qp_type = QpType::rc;
+
+  Op op;  ///< Once settled, what is posted. See `asked_op`.
+  bool op_is_given = false;
+  /// A write was asked for, but only an immediate can show the target that it has come.
+  bool adds_immediates = false;
+  std::shared_ptr<const Mix> mix;
   std::vector<std::uint64_t> sizes;
   bool bidirectional = false;
+  bool reverse = false;
   bool verify = false;
   bool no_relaxed_ordering = false;
   bool events = false;
+  Rate rate;
+  bool poisson = false;
+  std::uint64_t working_set = 0;
+  bool walks_at_random = false;
+  LoadPlan load;
 
   std::optional<Duration> duration;
   std::optional<std::uint64_t> iterations;
   Duration warmup = std::chrono::milliseconds(100);
   Duration cooldown{0};
+  bool endless = false;
   bool keeps_samples = false;
   unsigned repeat = 1;
   std::optional<Duration> interval;
@@ -72,6 +112,8 @@ struct Plan {
   std::optional<unsigned> inline_bytes;
   std::optional<unsigned> queue_pairs;
   unsigned threads = 1;
+  unsigned pieces = 1;
+  bool shares_receives = false;
   std::string post_api;
   bool no_pin = false;
   bool concurrent = false;
@@ -85,6 +127,22 @@ struct Plan {
 
   [[nodiscard]] const EndPlan& end(Side side) const { return side == Side::client ? client : server; }
   [[nodiscard]] bool streams() const { return test == Test::bandwidth; }
+  [[nodiscard]] Op asked_op() const { return adds_immediates ? Op::write : op; }
+  /// Messages may be lost, and the two ends work out how many.
+  [[nodiscard]] bool counts_loss() const { return qp_type != QpType::rc && !has_stock_peer(); }
+  /// A latency test that does not simply wait for each answer.
+  [[nodiscard]] bool is_windowed() const { return test == Test::latency && (rate || counts_loss()); }
+  /// Whose part the end at `place` plays: in what follows, the client is the end that initiates.
+  [[nodiscard]] Side role_of(Side place) const { return reverse ? other(place) : place; }
+  [[nodiscard]] double mean_size(std::uint64_t size) const {
+    return mix ? mix->mean_size() : static_cast<double>(size);
+  }
+  /// A stock peer expects the operation as it was asked for.
+  void speak(Dialect peers) {
+    dialect = peers;
+    op = has_stock_peer() ? asked_op() : op;
+    adds_immediates = adds_immediates && !has_stock_peer();
+  }
   /// A latency test in which the other end's CPU answers each message.
   [[nodiscard]] bool echoes() const { return !streams() && !fetches(op); }
   [[nodiscard]] bool has_stock_peer() const { return dialect != Dialect::own; }
@@ -99,6 +157,10 @@ struct Plan {
   /// Whether this end posts the operation, if only in answer.
   [[nodiscard]] bool posts(Side side) const { return measures(side) || echoes(); }
   [[nodiscard]] std::uint64_t largest_size() const;
+  /// Of a run that is not counted. An endless one is ended by its user long before.
+  [[nodiscard]] Duration length() const {
+    return endless ? std::chrono::hours(24 * 365 * 10) : duration.value_or(Duration(0));
+  }
   [[nodiscard]] Duration series_width() const { return interval.value_or(std::chrono::milliseconds(100)); }
 };
 
@@ -106,6 +168,10 @@ struct Plan {
 void settle(Plan& plan);
 
 [[nodiscard]] CaseIdentity identify_case(const Plan& plan, std::uint64_t size);
+/// Those of one connection, in the order that its workers number them.
+[[nodiscard]] std::vector<CaseIdentity> identify_cases(const Plan& plan);
+/// A plan with a load has a connection for each of its rates and sizes. Any other is its own only part.
+[[nodiscard]] std::vector<Plan> connections_of(const Plan& plan);
 
 /// Adds an empty case for one of the plan's sizes.
 void add_case(Document& document, const Plan& plan, CaseIdentity identity);

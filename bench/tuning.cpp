@@ -29,9 +29,12 @@ constexpr std::uint32_t provider_inline = 4096;
 /// A ping-pong needs its own completions only to free the queue, so it keeps most of them off the critical path.
 constexpr std::uint32_t round_trip_signal_every = 16;
 constexpr std::uint32_t round_trip_slots = 16;
+/// With no receive posted, an unreliable message is simply lost.
+constexpr std::uint64_t unreliable_receives = 2048;
 constexpr std::uint32_t largest_receive_batch = 16;
 /// Small messages step through one page, as perftest's do, so that they do not all contend for one cache line.
 constexpr std::uint64_t walk_bytes = 4096;
+constexpr std::uint64_t most_message_slots = 1U << 31U;
 
 std::uint32_t narrow(std::uint64_t value) { return static_cast<std::uint32_t>(value); }
 
@@ -48,13 +51,23 @@ Pace stream_pace(const Plan& plan, const Traits& traits, std::uint64_t size, std
   const std::uint64_t by_size = std::clamp(bytes_in_flight / size / links, shallowest_default, deepest_default);
   const std::uint64_t depth = plan.depth.value_or(std::max(std::min(std::max(by_size, 2 * grouped), deepest), grouped));
   // At most a quarter of the depth, so that three batches keep the NIC busy while the fourth is replaced.
-  const std::uint64_t group =
-      traits.favours_batching
-          ? std::max<std::uint64_t>(std::min({largest_default_batch, depth / 4, bytes_per_batch / size}), 1)
-          : 1;
+  // At a set rate, a batch is no more than what falls due in a microsecond.
+  const double per_microsecond =
+      plan.rate ? plan.rate.messages_per_s(static_cast<double>(size)) / plan.threads / 1e6 : 1e6;
+  const std::uint64_t most =
+      std::min({largest_default_batch, depth / 4, bytes_per_batch / size, static_cast<std::uint64_t>(per_microsecond)});
+  const std::uint64_t group = traits.favours_batching ? std::max<std::uint64_t>(most, 1) : 1;
   const std::uint32_t batch = plan.batch.value_or(narrow(group));
   const std::uint32_t signal_every = traits.favours_batching ? std::max(batch, narrow(group)) : 1;
   return {narrow(depth), batch, plan.signal_every.value_or(signal_every)};
+}
+
+/// Each link's share. A shared queue is as deep in all as a few queues of their own would be.
+std::uint32_t receives_for(const Plan& plan, std::uint64_t links, std::uint64_t usual) {
+  if (!plan.shares_receives) {
+    return plan.receive_depth.value_or(narrow(usual));
+  }
+  return narrow((plan.receive_depth.value_or(narrow(usual * std::min<std::uint64_t>(links, 8))) + links - 1) / links);
 }
 
 void tune_stream(Tuning& tuning, const Plan& plan, const Limits& limits, const Traits& traits, std::uint64_t links) {
@@ -68,17 +81,35 @@ void tune_stream(Tuning& tuning, const Plan& plan, const Limits& limits, const T
   }
   for (const std::uint64_t size : plan.sizes) {
     // Verified slots are laid out once for the whole sweep, so its largest size decides how many there can be.
-    tuning.paces.push_back(stream_pace(plan, traits, plan.verify ? plan.largest_size() : size, links, deepest));
+    tuning.paces.push_back(
+        stream_pace(plan, traits, plan.verify ? plan.largest_size() : static_cast<std::uint64_t>(plan.mean_size(size)),
+                    links, deepest));
     tuning.send_slots = std::max(tuning.send_slots, tuning.paces.back().depth);
   }
   tuning.message_slots = plan.verify ? std::bit_ceil(tuning.send_slots) : 0;
   if (notifies(plan.op)) {
     // A receiver that falls behind stalls the sender for a whole RNR delay, so it gets plenty of slack.
     const std::uint64_t spare = completions > tuning.send_slots ? completions - tuning.send_slots : 1;
-    const std::uint64_t plenty = std::min({std::uint64_t{4} * tuning.send_slots, limits.receive_slots, spare});
+    const std::uint64_t plenty = std::min(
+        {std::max<std::uint64_t>(4 * tuning.send_slots, plan.qp_type == QpType::rc ? 0 : unreliable_receives / links),
+         limits.receive_slots, spare});
     tuning.receive_slots =
-        plan.verify ? tuning.message_slots : plan.receive_depth.value_or(narrow(std::max<std::uint64_t>(plenty, 1)));
+        plan.verify ? tuning.message_slots : receives_for(plan, links, std::max<std::uint64_t>(plenty, 1));
   }
+}
+
+void tune_window(Tuning& tuning, const Plan& plan, const Limits& limits, std::uint64_t links) {
+  const std::uint64_t room = std::min({limits.completions / links / 4, limits.send_slots / 2, limits.receive_slots / 2,
+                                       bytes_in_flight / plan.largest_size() / links});
+  const std::uint32_t depth =
+      plan.rate ? plan.depth.value_or(narrow(std::clamp<std::uint64_t>(room, 1, deepest_default))) : 1;
+  const std::uint32_t signal_every = tuning.paces.front().signal_every;
+  tuning.paces.assign(plan.sizes.size(), {depth, 1, signal_every});
+  tuning.send_slots = depth + 2 * signal_every;
+  // Twice the window, because an answer leaves before its receive is posted again.
+  tuning.message_slots = plan.verify ? std::bit_ceil(2 * depth) : 0;
+  tuning.receive_slots =
+      notifies(plan.op) ? std::max(plan.verify ? tuning.message_slots : tuning.receive_slots, 2 * depth) : 0;
 }
 
 void tune_round_trip(Tuning& tuning, const Plan& plan, const Limits& limits, const Traits& traits,
@@ -97,7 +128,7 @@ void tune_round_trip(Tuning& tuning, const Plan& plan, const Limits& limits, con
     tuning.message_slots = std::min<std::uint32_t>(share, shallowest_default);
   }
   if (notifies(plan.op)) {
-    tuning.receive_slots = plan.verify ? tuning.message_slots : plan.receive_depth.value_or(share);
+    tuning.receive_slots = plan.verify ? tuning.message_slots : receives_for(plan, links, share);
   }
 }
 
@@ -105,6 +136,9 @@ void tune_round_trip(Tuning& tuning, const Plan& plan, const Limits& limits, con
 std::uint32_t default_inline(const Plan& plan, const Traits& traits) {
   const std::uint32_t for_latency = traits.silent_inline ? provider_inline : round_trip_inline;
   const std::uint32_t most = plan.streams() ? stream_inline : for_latency;
+  if (plan.mix || !plan.client.memory.is_readable() || !plan.server.memory.is_readable()) {
+    return 0;
+  }
   std::uint32_t needed = 0;
   for (const std::uint64_t size : plan.sizes) {
     needed = size <= most && !fetches(plan.op) ? std::max(needed, narrow(size)) : needed;
@@ -116,10 +150,21 @@ std::uint32_t default_inline(const Plan& plan, const Traits& traits) {
 
 Tuning tune(const Plan& plan, const Limits& limits, const Traits& traits) {
   const std::vector<std::uint32_t> lanes = links_by_lane(plan);
-  require_within(plan.largest_size(), limits.message_bytes, "bytes in one message", "lower --size");
+  require_within(
+      plan.largest_size(), limits.message_bytes, "bytes in one message",
+      plan.qp_type == QpType::ud ? "lower --size: a datagram cannot be larger than the MTU" : "lower --size");
   require_within(Shape{.lane_links = lanes}.links(), limits.links, "queue pairs", "lower --qps");
   Tuning tuning;
   (plan.streams() ? tune_stream : tune_round_trip)(tuning, plan, limits, traits, lanes.front());
+  if (plan.is_windowed()) {
+    tune_window(tuning, plan, limits, lanes.front());
+  }
+  if (plan.verify && plan.working_set != 0) {
+    const std::uint64_t fit =
+        plan.working_set / plan.threads / lanes.front() / round_up(plan.largest_size(), cache_line_bytes);
+    tuning.message_slots = std::max(
+        tuning.message_slots, narrow(std::bit_floor(std::min<std::uint64_t>(fit, most_message_slots / lanes.front()))));
+  }
   tuning.inline_bytes = plan.inline_bytes.value_or(default_inline(plan, traits));
   require_within(tuning.send_slots + 1, limits.send_slots, "slots in a send queue (one more than the depth)",
                  "lower --depth, --batch or --signal-every");
@@ -157,7 +202,8 @@ Tuning read_tuning(const Json& json, const Plan& plan) {
   Tuning tuning;
   tuning.send_slots = bounded(json, "send_slots", 1, most);
   tuning.receive_slots = bounded(json, "receive_slots", notifies(plan.op) ? 1 : 0, most);
-  tuning.message_slots = std::bit_floor(bounded(json, "message_slots", slotted ? 1 : 0, slotted ? most : 0));
+  tuning.message_slots = std::bit_floor(
+      bounded(json, "message_slots", slotted ? 1 : 0, slotted ? most_message_slots / links_by_lane(plan).front() : 0));
   tuning.inline_bytes = bounded(json, "inline_bytes", 0, 65536);
   for (std::size_t index = 0; index < plan.sizes.size(); ++index) {
     const Json& pace = json.at("paces").at(index);
@@ -192,9 +238,11 @@ std::vector<std::uint32_t> links_by_lane(const Plan& plan) {
 }
 
 Layout::Layout(const Plan& plan, const Tuning& tuning)
-    : slot_bytes(round_up(plan.largest_size(), cache_line_bytes)), slots(tuning.message_slots) {
+    : slot_bytes(round_up(plan.largest_size(), cache_line_bytes)),
+      slots(tuning.message_slots),
+      scatters(plan.walks_at_random) {
   // A stock peer walks through a page of its own machine, and those go up to 64K.
-  const std::uint64_t walk = plan.has_stock_peer() ? 65536 : walk_bytes;
+  const std::uint64_t walk = std::max(plan.has_stock_peer() ? 65536 : walk_bytes, plan.working_set / plan.threads);
   const Wide bytes = slots == 0 ? Wide{slot_bytes} + walk : Wide{slot_bytes} * slots * links_by_lane(plan).front();
   // Far more than any machine has, and small enough to multiply by the lanes and ends.
   lane_bytes = round_up(static_cast<std::uint64_t>(std::min(bytes, Wide{1} << 52U)), walk_bytes);
@@ -211,9 +259,11 @@ Work work_for(const Plan& plan, const Tuning& tuning, const Traits& traits, std:
   work.signal_every =
       work.inlined && traits.silent_inline && plan.echoes() && !plan.signal_every ? 0 : pace.signal_every;
   work.verified = plan.verify;
+  work.numbered = plan.counts_loss() && (plan.verify || plan.is_windowed());
   work.receive_size = plan.largest_size();
   if (plan.streams() && !plan.verify) {
-    work.receive_batch = plan.drop_in ? 1 : std::clamp(tuning.receive_slots / 4, 1U, largest_receive_batch);
+    work.receive_batch =
+        plan.drop_in || plan.working_set != 0 ? 1 : std::clamp(tuning.receive_slots / 4, 1U, largest_receive_batch);
     work.stride = round_up(work.size, cache_line_bytes);
     work.steps = narrow(std::max<std::uint64_t>(walk_bytes / work.stride, 1));
   }

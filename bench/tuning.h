@@ -1,5 +1,6 @@
 #pragma once
 
+#include <bit>
 #include <cstdint>
 #include <vector>
 
@@ -46,6 +47,17 @@ struct Layout {
   std::uint64_t slot_bytes;
   std::uint32_t slots;
   std::uint64_t lane_bytes;
+  bool scatters;
+
+  /// The same as offset_of, but in a scrambled order of slots if the walk is at random.
+  [[nodiscard]] std::uint64_t place_of(std::uint32_t link, std::uint64_t message) const {
+    if (scatters) {
+      // Both steps can be undone, so no two slots meet.
+      message = message * 0x9e3779b97f4a7c15 & (slots - 1);
+      message = (message ^ message >> (static_cast<unsigned>(std::bit_width(slots)) / 2U)) * 0xd6e8feb86659fd93;
+    }
+    return offset_of(link, message);
+  }
 
   [[nodiscard]] std::uint64_t offset_of(std::uint32_t link, std::uint64_t message) const {
     return (std::uint64_t{link} * slots + (message & (slots - 1))) * slot_bytes;

@@ -1,10 +1,14 @@
 #include "common/buffer.h"
 
+#include <fmt/format.h>
 #include <sys/mman.h>
 
 #include <cerrno>
 
 #include "common/error.h"
+#include "common/gpu.h"
+#include "common/handle.h"
+#include "common/host.h"
 
 namespace fabperf {
 
@@ -15,14 +19,34 @@ Buffer::Buffer(std::size_t bytes) : Buffer(bytes, MAP_PRIVATE | MAP_ANONYMOUS, -
 Buffer::Buffer(const Fd& file, std::size_t bytes) : Buffer(bytes, MAP_SHARED, file.get()) {}
 
 Buffer::Buffer(std::size_t bytes, int flags, int fd)
-    : data_(static_cast<std::byte*>(mmap(nullptr, bytes, PROT_READ | PROT_WRITE, flags, fd, 0))), size_(bytes) {
+    : size_(bytes), data_(static_cast<std::byte*>(mmap(nullptr, bytes, PROT_READ | PROT_WRITE, flags, fd, 0))) {
+  if (data_ == MAP_FAILED && (flags & MAP_HUGETLB) != 0) {
+    const std::uint64_t pages = bytes / huge_page_bytes();
+    throw machine_error(
+        "out_of_memory", fmt::format("there are not {} free huge pages of {}", pages, format_bytes(huge_page_bytes())),
+        fmt::format("reserve at least that many more for each buffer: sysctl vm.nr_hugepages={}",
+                    static_cast<std::uint64_t>(read_number("/proc/sys/vm/nr_hugepages").value_or(0)) + 4 * pages));
+  }
   if (data_ == MAP_FAILED) {
     throw machine_error("out_of_memory", "cannot map " + format_bytes(bytes) + " of memory: " + errno_text(errno),
                         "lower --size, --depth or --qps, or raise the limit on address space (ulimit -v)");
   }
 }
 
-Buffer::~Buffer() { munmap(data_, size_); }
+Buffer::Buffer(std::size_t bytes, Huge /*pages*/)
+    : Buffer(round_up(bytes, huge_page_bytes()), MAP_PRIVATE | MAP_ANONYMOUS | MAP_HUGETLB, -1) {}
+
+// In whole 2 MiB pages of the GPU: a smaller allocation may share one, and a dma-buf has to start on a page.
+Buffer::Buffer(std::shared_ptr<const Gpu> gpu, std::size_t bytes, std::byte filling)
+    : gpu_(std::move(gpu)), size_(round_up(bytes, 2U << 20U)), data_(gpu_->allocate(size_, filling)) {}
+
+Buffer::~Buffer() {
+  if (!gpu_) {
+    munmap(data_, size_);
+  } else if (const int status = gpu_->release(data_); status != 0) {
+    note_release_failure("GPU memory", status);
+  }
+}
 
 Fd shared_memory_file(std::size_t bytes) {
   Fd file(memfd_create("fabperf", MFD_CLOEXEC));

@@ -2,6 +2,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <memory>
 
 #include "common/fd.h"
 
@@ -15,24 +16,32 @@ inline constexpr std::size_t cache_line_bytes = 64;
 
 [[nodiscard]] std::size_t page_bytes();
 
+class Gpu;
+
 /// Page-aligned, zeroed memory. No page exists until it is touched.
 class Buffer {
  public:
   explicit Buffer(std::size_t bytes);
   /// A view of a file from shared_memory_file, which other processes may map too.
   Buffer(const Fd& file, std::size_t bytes);
+  /// On a GPU, and filled. The CPU must not use `data()`.
+  Buffer(std::shared_ptr<const Gpu> gpu, std::size_t bytes, std::byte filling);
+  struct Huge {};
+  Buffer(std::size_t bytes, Huge /*pages*/);
   Buffer(const Buffer&) = delete;
   Buffer& operator=(const Buffer&) = delete;
   ~Buffer();
 
   [[nodiscard]] std::byte* data() const { return data_; }
   [[nodiscard]] std::size_t size() const { return size_; }
+  [[nodiscard]] const Gpu* gpu() const { return gpu_.get(); }
 
  private:
   Buffer(std::size_t bytes, int flags, int fd);
 
-  std::byte* data_;
+  std::shared_ptr<const Gpu> gpu_;
   std::size_t size_;
+  std::byte* data_;
 };
 
 /// A file with no name, so nothing is left when the last process that holds it dies.

@@ -109,4 +109,10 @@ std::string library_version(const void* symbol) {
 
 const char* own_version() { return FABPERF_VERSION; }
 
+std::uint64_t huge_page_bytes() {
+  const std::uint64_t kibibytes =
+      std::strtoull(proc_field(read_file("/proc/meminfo").value_or(""), "Hugepagesize").c_str(), nullptr, 10);
+  return kibibytes == 0 ? 2U << 20U : kibibytes * 1024;
+}
+
 }  // namespace fabperf

@@ -20,6 +20,8 @@ namespace fabperf {
 /// The bytes that this process can still have: what the kernel calls available, within any cgroup's limit.
 [[nodiscard]] std::uint64_t available_memory(const Path& root = "/");
 
+[[nodiscard]] std::uint64_t huge_page_bytes();
+
 /// What RDMA drivers have pinned for this process.
 [[nodiscard]] std::uint64_t pinned_memory();
 

@@ -5,13 +5,24 @@
 namespace fabperf {
 
 void Series::advance_to(std::uint64_t time_ns) {
-  while (time_ns > end_ns_) {
+  intervals_[size_ - 1].merge(open_);
+  for (; time_ns > open_end_ns_; open_end_ns_ += first_width_ns_) {
+    recent_[closed_ % kept_recent] = std::exchange(open_, {});
+    // Another process may be reading.
+    __atomic_store_n(&closed_, closed_ + 1, __ATOMIC_RELEASE);
+  }
+  while (time_ns > size_ * width_ns_) {
     if (size_ == capacity) {
       coarsen();
     }
     ++size_;
-    end_ns_ += width_ns_;
   }
+}
+
+std::vector<Interval> Series::intervals() const {
+  std::vector<Interval> all(intervals_.begin(), intervals_.begin() + static_cast<std::ptrdiff_t>(size_));
+  all.back().merge(open_);
+  return all;
 }
 
 void Series::coarsen() {
@@ -23,10 +34,11 @@ void Series::coarsen() {
   std::fill(intervals_.begin() + capacity / 2, intervals_.end(), Interval{});
   size_ = (size_ + 1) / 2;
   width_ns_ *= 2;
-  end_ns_ = size_ * width_ns_;
 }
 
 void Series::merge(Series other) {
+  intervals_[size_ - 1].merge(std::exchange(open_, {}));
+  other.intervals_[other.size_ - 1].merge(other.open_);
   while (width_ns_ < other.width_ns_) {
     coarsen();
   }
@@ -37,7 +49,6 @@ void Series::merge(Series other) {
     intervals_[index].merge(other.intervals_[index]);
   }
   size_ = std::max(size_, other.size_);
-  end_ns_ = size_ * width_ns_;
 }
 
 void to_json(Json& json, const Series& series) {
@@ -56,7 +67,6 @@ void from_json(const Json& json, Series& series) {
   }
   series = Series(width_ns);
   series.size_ = rows.size();
-  series.end_ns_ = series.size_ * width_ns;
   for (std::size_t index = 0; index < rows.size(); ++index) {
     const auto row = rows.at(index).get<std::array<std::uint64_t, 4>>();
     series.intervals_[index] = {row[0], row[1], row[2], row[3]};

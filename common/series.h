@@ -4,7 +4,7 @@
 #include <array>
 #include <cstdint>
 #include <limits>
-#include <span>
+#include <vector>
 
 #include "common/json_fwd.h"
 
@@ -39,21 +39,26 @@ class Series {
   static constexpr std::size_t capacity = 1024;
 
   Series() = default;
-  explicit Series(std::uint64_t width_ns) : width_ns_(width_ns), end_ns_(width_ns) {}
+  explicit Series(std::uint64_t width_ns) : first_width_ns_(width_ns), open_end_ns_(width_ns), width_ns_(width_ns) {}
 
   /// The interval that holds this time. Times must not go backwards.
   Interval& at(std::uint64_t time_ns) {
-    if (time_ns > end_ns_) [[unlikely]] {
+    if (time_ns > open_end_ns_) [[unlikely]] {
       advance_to(time_ns);
     }
-    return intervals_[size_ - 1];
+    return open_;
   }
 
   /// Adds a series that began at the same time with the same width.
   void merge(Series other);
 
   [[nodiscard]] std::uint64_t width_ns() const { return width_ns_; }
-  [[nodiscard]] std::span<const Interval> intervals() const { return {intervals_.data(), size_}; }
+  [[nodiscard]] std::vector<Interval> intervals() const;
+
+  // The latest intervals are also kept at their first width, for a run that is watched while it goes on.
+  static constexpr std::size_t kept_recent = 256;
+  [[nodiscard]] std::uint64_t closed() const { return __atomic_load_n(&closed_, __ATOMIC_ACQUIRE); }
+  [[nodiscard]] const Interval& recent(std::uint64_t number) const { return recent_[number % kept_recent]; }
 
   friend void to_json(Json& json, const Series& series);
   friend void from_json(const Json& json, Series& series);
@@ -62,10 +67,14 @@ class Series {
   void advance_to(std::uint64_t time_ns);
   void coarsen();
 
+  Interval open_;  ///< Not yet in the last of `intervals_`.
+  std::uint64_t first_width_ns_ = 1;
+  std::uint64_t open_end_ns_ = 1;
+  std::uint64_t closed_ = 0;
   std::uint64_t width_ns_ = 1;
-  std::uint64_t end_ns_ = 1;
   std::size_t size_ = 1;
   std::array<Interval, capacity> intervals_{};
+  std::array<Interval, kept_recent> recent_{};
 };
 
 }  // namespace fabperf

@@ -52,7 +52,24 @@ void Document::set_settings(std::size_t index, const Json& settings) { cases_.at
 Json Document::settings(std::size_t index) const { return Json::parse(cases_.at(index).settings); }
 
 void Document::count(Tally& tally, const Json& figures, const Histogram& round_trips) {
-  tally.rates.push_back(figures.at("messages_per_s").get<double>());
+  const auto take = [&](const std::string& path, const Json& source) {
+    for (const char* key : {"bandwidth_gbps", "messages_per_s"}) {
+      auto known = std::ranges::find(tally.rates, path + key, [](const auto& entry) { return entry.first; });
+      known = known == tally.rates.end() ? tally.rates.insert(known, {path + key, {}}) : known;
+      known->second.push_back(number_at(source, key));
+    }
+  };
+  take("/", figures);
+  for (std::size_t part = 0; part < member(figures, "mix").size(); ++part) {
+    take(fmt::format("/mix/{}/", part), figures.at("mix").at(part));
+  }
+  if (figures.contains("load")) {
+    take("/load/", figures.at("load"));
+  }
+  if (const Json& loss = member(figures, "loss"); !loss.is_null()) {
+    tally.loss = {tally.loss[0] + loss.at("sent").get<std::uint64_t>(),
+                  tally.loss[1] + loss.at("lost").get<std::uint64_t>()};
+  }
   if (round_trips.count() != 0) {
     Histogram merged = tally.round_trips ? Json::parse(spool_.fetch(*tally.round_trips)).get<Histogram>() : Histogram();
     merged.merge(round_trips);
@@ -60,12 +77,13 @@ void Document::count(Tally& tally, const Json& figures, const Histogram& round_t
   }
 }
 
-Json Document::add_repetition(std::size_t index, const EndMeasurements& ends) {
+Json Document::add_repetition(std::size_t index, const EndMeasurements& ends, const Json& extra) {
   Case& entry = cases_.at(index);
   Json figures = repetition_figures(entry.identity, ends, entry.direction_count);
   if (figures.is_null()) {
     return figures;
   }
+  figures.update(extra);
   entry.repetitions.push_back(spool_.keep(lay_out(figures, 4)));
   for (const char* end : end_names) {
     if (const auto risen = risen_error_counters(figures.at("counters").at(end));
@@ -104,7 +122,17 @@ bool Document::add_warning(const Problem& warning) {
 void Document::finish(const std::optional<Problem>& error) { error_ = error; }
 
 Json Document::summarise(const CaseIdentity& identity, const Tally& tally) const {
-  Json figures = rate_figures(identity, median_of(tally.rates));
+  Json figures;
+  for (const auto& [path, values] : tally.rates) {
+    figures[Json::json_pointer(path)] = median_of(values);
+  }
+  for (std::size_t part = 0; part < member(figures, "mix").size(); ++part) {
+    figures["mix"][part].update(
+        {{"op", identity.parts.at(part).first}, {"size_bytes", identity.parts.at(part).second}});
+  }
+  if (tally.loss[0] != 0) {
+    figures["loss"] = loss_figures(tally.loss[0], tally.loss[1]);
+  }
   if (identity.latency != LatencyKind::none) {
     figures["latency_ns"] = nullptr;
     if (tally.round_trips) {

@@ -37,7 +37,8 @@ class Document {
   void attach(const std::string& key, Json value) { attachments_[key] = std::move(value); }
   void set_settings(std::size_t index, const Json& settings);
   /// Returns the repetition's figures, or null if nothing was measured.
-  Json add_repetition(std::size_t index, const EndMeasurements& ends);
+  /// `extra` is an object of further keys for it.
+  Json add_repetition(std::size_t index, const EndMeasurements& ends, const Json& extra = Json::object());
   /// Returns false for a warning that is already there.
   bool add_warning(const Problem& warning);
   /// Until this is called the document says "interrupted", which is the truth if the process is killed.
@@ -66,7 +67,9 @@ class Document {
  private:
   /// What the summary needs of one direction, or of both together.
   struct Tally {
-    std::vector<double> rates;
+    /// By their paths in a repetition: "/messages_per_s", "/mix/0/bandwidth_gbps".
+    std::vector<std::pair<std::string, std::vector<double>>> rates;
+    std::array<std::uint64_t, 2> loss{};  ///< Sent, and lost.
     std::optional<Spool::Piece> round_trips;
   };
 

@@ -1,8 +1,10 @@
 #include "results/figures.h"
 
+#include <numeric>
 #include <vector>
 
 #include "common/json.h"
+#include "results/gate/statistics.h"
 
 namespace fabperf {
 namespace {
@@ -19,7 +21,7 @@ double latency_scale(const CaseIdentity& identity) {
 
 Json series_figures(const CaseIdentity& identity, const Flow& flow) {
   const std::uint64_t width = flow.series.width_ns();
-  std::vector<Interval> intervals(flow.series.intervals().begin(), flow.series.intervals().end());
+  std::vector<Interval> intervals = flow.series.intervals();
   // Draining leaves a sliver after the last whole interval, and a rate over a sliver is noise.
   while (intervals.size() > 1 && flow.elapsed_ns < (intervals.size() - 1) * width + width / 2) {
     intervals[intervals.size() - 2].merge(intervals.back());
@@ -34,13 +36,48 @@ Json series_figures(const CaseIdentity& identity, const Flow& flow) {
   return rows;
 }
 
-Json flow_figures(const CaseIdentity& identity, const Flow& flow, double messages_per_s) {
+void add_mix_figures(Json& figures, const CaseIdentity& identity, const Flow& flow, double messages_per_s) {
+  // A flow that was abandoned has not said what it held.
+  if (flow.messages == 0 || std::accumulate(flow.parts.begin(), flow.parts.end(), std::uint64_t{0}) != flow.messages) {
+    return;
+  }
+  std::uint64_t bytes = 0;
+  for (std::size_t index = 0; index < identity.parts.size(); ++index) {
+    const auto& [op, size] = identity.parts[index];
+    const std::uint64_t messages = flow.parts.at(index);
+    Json part = {{"op", op}, {"size_bytes", size}, {"messages", messages}, {"bytes", messages * size}};
+    part.update(rate_figures({.size_bytes = size},
+                             messages_per_s * static_cast<double>(messages) / static_cast<double>(flow.messages)));
+    figures["mix"].push_back(std::move(part));
+    bytes += messages * size;
+  }
+  figures["bytes"] = bytes;
+  figures["bandwidth_gbps"] =
+      messages_per_s * static_cast<double>(bytes) / static_cast<double>(flow.messages) * 8 / 1e9;
+}
+
+/// An unreliable stream's initiator knows only what it sent.
+Flow as_it_arrived(Flow flow, const std::optional<Measurement>& target) {
+  if (target && target->arrivals) {
+    flow.lost = flow.messages - std::min(flow.messages, target->arrivals->messages);
+    flow.messages -= flow.lost;
+    flow.elapsed_ns = std::max(flow.elapsed_ns, target->arrivals->span_ns);
+    flow.confirmed = true;
+  }
+  return flow;
+}
+
+Json flow_figures(const CaseIdentity& identity, const Flow& flow, double messages_per_s, bool counts_loss) {
   Json figures = {{"complete", flow.complete},
                   {"arrival_confirmed", flow.confirmed},
                   {"messages", flow.messages},
                   {"bytes", flow.messages * identity.size_bytes},
                   {"elapsed_s", seconds_of(flow.elapsed_ns)}};
   figures.update(rate_figures(identity, messages_per_s));
+  add_mix_figures(figures, identity, flow, messages_per_s);
+  if (counts_loss) {
+    figures["loss"] = loss_figures(flow.messages + flow.lost, flow.lost);
+  }
   if (identity.latency != LatencyKind::none) {
     figures["latency_ns"] = latency_figures(identity, flow.round_trips);
     figures["histogram_ns"] = flow.round_trips.buckets(latency_scale(identity));
@@ -48,7 +85,8 @@ Json flow_figures(const CaseIdentity& identity, const Flow& flow, double message
     figures["polls"] = flow.polls;
     figures["empty_polls"] = flow.empty_polls;
   }
-  figures["intervals"] = flow.has_series ? series_figures(identity, flow) : Json::array();
+  figures["intervals"] =
+      flow.has_series && identity.latency != LatencyKind::call ? series_figures(identity, flow) : Json::array();
   return figures;
 }
 
@@ -68,17 +106,18 @@ Json latency_figures(const CaseIdentity& identity, const Histogram& round_trips)
     const auto value = round_trips.percentile(parts_per_million);
     return value ? Json(*value * scale) : Json(nullptr);
   };
-  return {{"kind", identity.latency == LatencyKind::half_round_trip ? "half_round_trip" : "round_trip"},
-          {"samples", round_trips.count()},
-          {"min", static_cast<double>(round_trips.min()) * scale},
-          {"p50", percentile(500'000)},
-          {"p90", percentile(900'000)},
-          {"p99", percentile(990'000)},
-          {"p99_9", percentile(999'000)},
-          {"p99_99", percentile(999'900)},
-          {"max", static_cast<double>(round_trips.max()) * scale},
-          {"mean", round_trips.mean() * scale},
-          {"stddev", round_trips.stddev() * scale}};
+  return {
+      {"kind", std::array{"", "half_round_trip", "round_trip", "call"}.at(static_cast<std::size_t>(identity.latency))},
+      {"samples", round_trips.count()},
+      {"min", static_cast<double>(round_trips.min()) * scale},
+      {"p50", percentile(500'000)},
+      {"p90", percentile(900'000)},
+      {"p99", percentile(990'000)},
+      {"p99_9", percentile(999'000)},
+      {"p99_99", percentile(999'900)},
+      {"max", static_cast<double>(round_trips.max()) * scale},
+      {"mean", round_trips.mean() * scale},
+      {"stddev", round_trips.stddev() * scale}};
 }
 
 Json interval_figures(const CaseIdentity& identity, const Interval& interval, std::uint64_t start_ns,
@@ -102,6 +141,8 @@ Json interval_figures(const CaseIdentity& identity, const Interval& interval, st
 Json repetition_figures(const CaseIdentity& identity, const EndMeasurements& ends, std::size_t directions) {
   std::optional<Flow> total;
   double total_rate = 0;
+  bool counts_loss = false;
+  Json fairness;
   Json each = Json::array();
   Json samples = Json::array();
   Json usage = Json::object();
@@ -112,7 +153,14 @@ Json repetition_figures(const CaseIdentity& identity, const EndMeasurements& end
     usage[name] = measured ? or_null(measured->usage) : Json();
     counters[name] = measured ? Json(measured->counters) : Json::object();
     if (measured && measured->flow) {
-      const Flow& flow = *measured->flow;
+      const Flow flow = as_it_arrived(*measured->flow, ends.at(1 - end));
+      counts_loss = measured->counts_loss && flow.confirmed;
+      for (const auto& [key, rates] :
+           {std::pair{"queue_pairs", &measured->link_rates}, {"threads", &measured->thread_rates}}) {
+        if (rates->size() > 1) {
+          fairness[name][key] = fairness_figures(*rates);
+        }
+      }
       const double rate = rate_of(flow.messages, flow.elapsed_ns);
       total_rate += rate;
       for (const std::uint64_t round_trip : measured->samples_ns) {
@@ -125,7 +173,7 @@ Json repetition_figures(const CaseIdentity& identity, const EndMeasurements& end
       }
       if (directions > 1) {
         each.push_back({{"initiator", name}});
-        each.back().update(flow_figures(identity, flow, rate));
+        each.back().update(flow_figures(identity, flow, rate, counts_loss));
       }
     }
   }
@@ -133,7 +181,10 @@ Json repetition_figures(const CaseIdentity& identity, const EndMeasurements& end
     return nullptr;
   }
   total->complete = total->complete && (directions == 1 || each.size() == directions);
-  Json figures = flow_figures(identity, *total, total_rate);
+  Json figures = flow_figures(identity, *total, total_rate, counts_loss);
+  if (!fairness.is_null()) {
+    figures["fairness"] = std::move(fairness);
+  }
   if (directions > 1) {
     figures["directions"] = std::move(each);
   }
@@ -155,6 +206,22 @@ double peak_rate(const Json& flow) {
 
 double link_rate_gbps(const std::array<const Json*, 2>& machines) {
   return std::min(number_at(*machines[0], "link_rate_gbps"), number_at(*machines[1], "link_rate_gbps"));
+}
+
+Json fairness_figures(const std::vector<double>& rates) {
+  const double sum = std::accumulate(rates.begin(), rates.end(), 0.0);
+  const double squares = std::inner_product(rates.begin(), rates.end(), rates.begin(), 0.0);
+  return {{"count", rates.size()},
+          {"min", std::ranges::min(rates)},
+          {"median", median_of(rates)},
+          {"max", std::ranges::max(rates)},
+          {"jain", squares == 0 ? 1 : sum * sum / squares / static_cast<double>(rates.size())}};
+}
+
+Json loss_figures(std::uint64_t sent, std::uint64_t lost) {
+  return {{"sent", sent},
+          {"lost", lost},
+          {"percent", 100 * static_cast<double>(lost) / static_cast<double>(std::max<std::uint64_t>(sent, 1))}};
 }
 
 }  // namespace fabperf

@@ -10,7 +10,7 @@
 
 namespace fabperf {
 
-enum class LatencyKind : std::uint8_t { none, half_round_trip, round_trip };
+enum class LatencyKind : std::uint8_t { none, half_round_trip, round_trip, call };
 
 struct CaseIdentity {
   std::string name;
@@ -18,6 +18,8 @@ struct CaseIdentity {
   std::string op;
   std::uint64_t size_bytes = 0;
   LatencyKind latency = LatencyKind::none;
+  std::vector<std::pair<std::string, std::uint64_t>>
+      parts;  ///< A mix's operations and sizes. `size_bytes` is their mean.
 };
 
 inline constexpr const char* result_schema = "fabperf.result/1";
@@ -34,6 +36,10 @@ using EndMeasurements = std::array<std::optional<Measurement>, 2>;
 /// One entry of a case's `repetitions`. `directions` is 2 when both ends initiate.
 [[nodiscard]] Json repetition_figures(const CaseIdentity& identity, const EndMeasurements& ends,
                                       std::size_t directions);
+
+[[nodiscard]] Json loss_figures(std::uint64_t sent, std::uint64_t lost);
+/// How evenly some rates lie: their extremes, their median, and Jain's index, which is 1 when all are equal.
+[[nodiscard]] Json fairness_figures(const std::vector<double>& rates);
 
 /// The messages a second in a flow's best interval; 0 if it has no intervals.
 [[nodiscard]] double peak_rate(const Json& flow);

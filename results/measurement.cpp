@@ -10,6 +10,8 @@ void Flow::merge(const Flow& other) {
   complete = complete && other.complete;
   confirmed = confirmed && other.confirmed;
   polls += other.polls;
+  lost += other.lost;
+  std::ranges::transform(parts, other.parts, parts.begin(), std::plus());
   empty_polls += other.empty_polls;
   has_series = has_series && other.has_series;
   if (has_series) {
@@ -31,11 +33,18 @@ void to_json(Json& json, const Measurement& measurement) {
     json["flow"] = {{"messages", flow->messages}, {"elapsed_ns", flow->elapsed_ns},
                     {"complete", flow->complete}, {"confirmed", flow->confirmed},
                     {"series", flow->series},     {"round_trips", flow->round_trips},
-                    {"polls", flow->polls},       {"empty_polls", flow->empty_polls}};
+                    {"polls", flow->polls},       {"empty_polls", flow->empty_polls},
+                    {"lost", flow->lost},         {"parts", flow->parts}};
   }
   if (const auto& usage = measurement.usage) {
     json["usage"] = *usage;
   }
+  if (const auto& arrivals = measurement.arrivals) {
+    json["arrivals"] = {arrivals->messages, arrivals->span_ns};
+  }
+  json.update({{"counts_loss", measurement.counts_loss},
+               {"link_rates", measurement.link_rates},
+               {"thread_rates", measurement.thread_rates}});
   if (!measurement.samples_ns.empty()) {
     json["samples_ns"] = measurement.samples_ns;
   }
@@ -44,6 +53,13 @@ void to_json(Json& json, const Measurement& measurement) {
 void from_json(const Json& json, Measurement& measurement) {
   json.at("counters").get_to(measurement.counters);
   measurement.samples_ns = json.value("samples_ns", std::vector<std::uint64_t>());
+  measurement.counts_loss = json.value("counts_loss", false);
+  measurement.link_rates = json.value("link_rates", std::vector<double>());
+  measurement.thread_rates = json.value("thread_rates", std::vector<double>());
+  if (json.contains("arrivals")) {
+    measurement.arrivals = {json.at("arrivals").at(0).get<std::uint64_t>(),
+                            json.at("arrivals").at(1).get<std::uint64_t>()};
+  }
   if (json.contains("flow")) {
     const Json& source = json.at("flow");
     Flow& flow = measurement.flow.emplace(Flow{});
@@ -53,6 +69,8 @@ void from_json(const Json& json, Measurement& measurement) {
     source.at("confirmed").get_to(flow.confirmed);
     source.at("polls").get_to(flow.polls);
     source.at("empty_polls").get_to(flow.empty_polls);
+    flow.lost = source.value("lost", flow.lost);
+    flow.parts = source.value("parts", flow.parts);
     source.at("series").get_to(flow.series);
     source.at("round_trips").get_to(flow.round_trips);
   }

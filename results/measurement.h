@@ -23,6 +23,10 @@ struct Flow {
 
   std::uint64_t polls = 0;  ///< Of the streaming loop.
   std::uint64_t empty_polls = 0;
+  std::uint64_t lost = 0;  ///< Beside `messages`, which arrived.
+
+  static constexpr std::size_t most_parts = 16;
+  std::array<std::uint64_t, most_parts> parts{};  ///< The messages of each part of a mix.
 
   /// Adds another thread, which started at the same moment.
   void merge(const Flow& other);
@@ -41,6 +45,16 @@ struct Measurement {
   std::optional<Usage> usage;  ///< Empty if the worker did not live to tell.
   std::map<std::string, std::int64_t> counters;
   std::vector<std::uint64_t> samples_ns;  ///< Every round trip, thread after thread, if they were kept.
+
+  /// What the target of an unreliable stream saw of it.
+  struct Arrivals {
+    std::uint64_t messages = 0;
+    std::uint64_t span_ns = 0;  ///< From the first to the last.
+  };
+  std::optional<Arrivals> arrivals;
+  bool counts_loss = false;
+  std::vector<double> link_rates;  ///< Messages a second, in a stream.
+  std::vector<double> thread_rates;
 };
 
 void to_json(Json& json, const Measurement::Usage& usage);

@@ -101,6 +101,7 @@ void Stored::add_case(const Json& entry) {
   entry.at("status").get_to(stored.status);
   stored.size_bytes = static_cast<std::uint64_t>(std::min(amount_of(entry.at("size_bytes")), 1e18));
   stored.is_latency = entry.at("test").get<std::string>() != "bw";
+  stored.is_setup = entry.at("test") == "setup";
   stored.error = text_at(member(entry, "error"), "message");
   if (member(entry, "client").is_number_unsigned()) {
     stored.ends = {entry.at("client").get<std::uint32_t>(), entry.at("server").get<std::uint32_t>()};
@@ -110,6 +111,9 @@ void Stored::add_case(const Json& entry) {
       !cases.empty() && *cases.back().settings == settings ? cases.back().settings : std::make_shared<Json>(settings);
   if (const Json& summary = member(entry, "summary"); !summary.is_null()) {
     stored.summary = read_figures(summary);
+    if (summary.contains("load")) {
+      stored.load_gbps = amount_or_zero(summary.at("load"), "bandwidth_gbps");
+    }
   }
   read_repetitions(stored, entry, cases.size() < cases_with_series);
   for (const Json& mark : list_under(entry, "marks")) {

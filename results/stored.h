@@ -39,7 +39,9 @@ struct StoredCase {
   std::string status;
   std::string error;
   std::uint64_t size_bytes = 0;
-  bool is_latency = false;
+  bool is_latency = false;  ///< Or any other time.
+  bool is_setup = false;
+  std::optional<double> load_gbps;
   std::optional<std::array<std::uint32_t, 2>> ends;  ///< In the `machines` table.
   std::shared_ptr<const Json> settings;              ///< Shared with its neighbour where they are equal.
   std::optional<Figures> summary;
@@ -49,7 +51,9 @@ struct StoredCase {
       series;  ///< Of its first repetition, in the first few cases: seconds, then Gb/s or ns.
 
   [[nodiscard]] bool ok() const { return status == "ok" && summary; }
-  [[nodiscard]] const char* test() const { return is_latency ? "lat" : "bw"; }
+  [[nodiscard]] const char* test() const {
+    return std::array{"bw", "lat", "setup"}.at((is_latency ? 1U : 0U) + (is_setup ? 1U : 0U));
+  }
   /// What is wrong with it, or "".
   [[nodiscard]] std::string complaint() const;
   /// Its figure for a gate or a chart: Gb/s, or the median latency in nanoseconds (with too few samples, the mean).

@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <cmath>
 
 #include "common/json.h"
 #include "common/text.h"
@@ -43,7 +44,12 @@ class Examination {
       check_counters();
     }
     end_ = 0;
-    if (repetition_.value("complete", true) && !settings_.value("verified", false)) {
+    check_loss();
+    const bool is_paced = number_at(settings_, "rate_messages_per_s") != 0;
+    if (repetition_.value("complete", true) && is_paced) {
+      check_pace();
+    } else if (repetition_.value("complete", true) && !settings_.value("verified", false) &&
+               identity_.latency != LatencyKind::call) {
       check_steadiness();
       check_rates();
     }
@@ -117,6 +123,29 @@ class Examination {
     }
   }
 
+  void check_loss() {
+    if (const Json& loss = member(repetition_, "loss"); number_at(loss, "lost") != 0) {
+      add("loss",
+          fmt::format("{} lost {} of {} messages ({:.3g}%)", identity_.name, text_at(loss, "lost"),
+                      text_at(loss, "sent"), number_at(loss, "percent")),
+          "they do not count in the figures. If the receiver fell behind, raise --receive-depth or set a --rate");
+    }
+  }
+
+  void check_pace() {
+    const double asked = number_at(settings_, "rate_messages_per_s");
+    for (const Json& flow : repetition_.value("directions", Json::array({repetition_}))) {
+      const double sent = number_at(flow, "messages") + number_at(member(flow, "loss"), "lost");
+      // Random arrivals miss their mean by chance, too.
+      const double slack = 0.01 + (member(settings_, "arrivals") == "poisson" ? 4 / std::sqrt(sent + 1) : 0);
+      if (const double share = sent / number_at(flow, "elapsed_s") / asked; share < 1 - slack) {
+        add("rate_not_held", fmt::format("{} reached only {:.1f}% of the rate asked for", identity_.name, 100 * share),
+            "the path or the thread cannot carry it, and an open loop's latency then grows with the run: lower --rate, "
+            "or raise --threads or --depth");
+      }
+    }
+  }
+
   void check_steadiness() {
     const double elapsed_s = number_at(repetition_, "elapsed_s");
     if (elapsed_s < shortest_run_s) {
@@ -162,7 +191,7 @@ class Examination {
       return;
     }
     for (const Json& flow : repetition_.value("directions", Json::array({repetition_}))) {
-      end_ = flow.value("initiator", "client") == "client" ? 0 : 1;
+      end_ = flow.value("initiator", settings_.value("reverse", false) ? "server" : "client") == "client" ? 0 : 1;
       const double share = number_at(flow, "bandwidth_gbps") / link_gbps;
       if (share >= low_link_share) {
         continue;

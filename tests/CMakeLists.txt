@@ -61,6 +61,16 @@ foreach(name mock_fabric tripped_fabric)
                         LIBRARY_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}/${name}")
 endforeach()
 
+foreach(runtime IN ITEMS "cuda;1" "amdhip64;6")
+  list(GET runtime 0 name)
+  list(GET runtime 1 version)
+  add_library(mock_${name} MODULE mock_gpu/runtime.c)
+  fabperf_fixture(mock_${name})
+  target_compile_definitions(mock_${name} PRIVATE _GNU_SOURCE)
+  set_target_properties(mock_${name} PROPERTIES OUTPUT_NAME ${name} SUFFIX .so.${version}
+                        LIBRARY_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}/mock_gpu")
+endforeach()
+
 # Without libFuzzer it is only compiled, so that the linters see it.
 if(FABPERF_SANITIZE MATCHES "fuzzer")
   add_executable(fuzz fuzz/fuzz.cpp)
@@ -95,7 +105,7 @@ add_test(NAME e2e COMMAND ${pytest} e2e)
 add_test(NAME faults COMMAND ${pytest} faults)
 add_test(NAME lab_contract COMMAND "${guest}" env "FABPERF_CONTRACT=verbs rdmacm libfabric/verbs/msg libfabric/verbs/rdm"
                                    ${contract})
-add_test(NAME lab_one_host COMMAND "${guest}" ${pytest} lab/test_one_host.py lab/test_doctor.py)
+add_test(NAME lab_one_host COMMAND "${guest}" ${pytest} lab/test_one_host.py lab/test_doctor.py lab/test_workloads.py)
 add_test(NAME lab_drop_ins COMMAND "${guest}" ${pytest} lab/test_drop_ins.py)
 add_test(NAME lab_faults COMMAND "${guest}" ${pytest} faults)
 add_test(NAME lab_two_hosts COMMAND lab/two-guests "lab/server '$<TARGET_FILE:fabperf>'"

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
 #include <limits>
 #include <memory>
@@ -12,6 +13,7 @@
 #include "common/buffer.h"
 #include "common/files.h"
 #include "common/json_fwd.h"
+#include "common/memory_kind.h"
 #include "transports/mailbox.h"
 #include "transports/operation.h"
 
@@ -21,8 +23,8 @@ namespace fabperf {
 
 /// What the user asked of this end. A backend applies each field that is set, or refuses it.
 struct Request {
-  Side side = Side::client;
-  std::string run_id;                      ///< Hexadecimal, and the same at both ends.
+  Side side = Side::client;  ///< The client dials and initiates. In a reversed run it is at the server's place.
+  std::string run_id;        ///< Hexadecimal, and the same at both ends.
   std::optional<Address> control_address;  ///< Empty when both ends are local.
   std::string provider;
   std::string endpoint_type;
@@ -48,6 +50,16 @@ struct Request {
   bool sleeps = false;          ///< The lanes must be able to wait for a completion event.
   bool takes_less = false;      ///< `mtu` and `read_depth` are ceilings, not demands.
   std::string verbs_only_flag;  ///< One of the flags given that only queue pairs can apply, if any.
+  Side place = side;            ///< What the user calls this end.
+  std::vector<Op> mixed_ops;    ///< All the operations of a mix, `op` among them.
+  QpType qp_type = QpType::rc;
+  bool shares_receives = false;
+  unsigned pieces = 1;  ///< In each request's scatter-gather list.
+  MemoryKind memory;
+  bool involves_gpu = false;  ///< At either end.
+
+  [[nodiscard]] std::vector<Op> ops() const { return mixed_ops.empty() ? std::vector{op} : mixed_ops; }
+  [[nodiscard]] bool uses(Op wanted) const { return std::ranges::count(ops(), wanted) != 0; }
 };
 
 struct Limits {
@@ -117,6 +129,22 @@ class Pulse {
   virtual void step(std::string_view doing) = 0;
   /// Call this at least every 50 ms while waiting.
   virtual void check() = 0;
+  /// Hears how long one part of the set-up took.
+  virtual void lap(std::string_view /*part*/, Duration /*took*/) {}
+};
+
+/// Tells `pulse` how long its own life was.
+class Lap {
+ public:
+  Lap(Pulse& pulse, std::string_view part) : pulse_(pulse), part_(part) {}
+  Lap(const Lap&) = delete;
+  Lap& operator=(const Lap&) = delete;
+  ~Lap() { pulse_.lap(part_, Steady::now() - began_); }
+
+ private:
+  Pulse& pulse_;
+  std::string_view part_;
+  Deadline began_ = Steady::now();
 };
 
 /// One end of a connection. The constructor opens the device; then come, in order, with the two ends swapping each
@@ -150,6 +178,8 @@ class Endpoint {
 
   // Valid once attached.
   [[nodiscard]] virtual std::uint32_t inline_bytes() const = 0;
+  /// Registers a buffer for the peer to write to, until the result is dropped. It is there to be timed.
+  [[nodiscard]] virtual std::shared_ptr<void> register_spare(const std::shared_ptr<Buffer>& buffer) = 0;
   /// Whether seeing a write's last byte proves that the rest of it is there.
   [[nodiscard]] virtual bool writes_in_order() const { return false; }
   /// What is in effect, read back where possible.

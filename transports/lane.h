@@ -23,6 +23,7 @@ struct Work {
   std::uint32_t steps = 1;
   bool inlined = false;
   bool verified = false;  ///< The caller relies on which messages completed, not only on how many.
+  bool numbered = false;  ///< Each message carries its Aim::operand, which the peer finds in its Landing.
 };
 
 /// Points one request at its own memory.
@@ -77,6 +78,23 @@ struct DiscardingSink {
 template <class L>
 concept Sleeper = requires(L lane) {
   lane.sleep();
+};
+
+/// A lane that can give an aimed request another operation and size. In a mix the caller does that for every one.
+template <class L>
+concept Mixer = requires(L lane, std::uint32_t index, Op op, std::uint64_t size) {
+  lane.recast(index, op, size);
+};
+
+struct Landing {
+  std::uint64_t offset = 0;  ///< Of the receive that it took.
+  std::uint32_t number = 0;
+};
+
+/// A lane on which a message may be lost, or take another link's receive. During `on_arrived` it says which came where.
+template <class L>
+concept Loose = requires(L lane) {
+  { lane.landing() } -> std::same_as<Landing>;
 };
 
 /// Apart from `prepare`, nothing here allocates, locks or blocks. A busy transport takes fewer requests than it was

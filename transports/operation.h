@@ -24,6 +24,13 @@ inline constexpr std::uint64_t atomic_bytes = 8;
 /// The target gets a completion for each message.
 [[nodiscard]] constexpr bool notifies(Op op) { return op == Op::send || op == Op::write_imm; }
 
+enum class QpType : std::uint8_t { rc, uc, ud };
+
+[[nodiscard]] constexpr std::string_view name_of(QpType type) {
+  constexpr std::array names{"rc", "uc", "ud"};
+  return names.at(static_cast<std::size_t>(type));
+}
+
 enum class Side : std::uint8_t { client, server };
 
 [[nodiscard]] constexpr std::string_view name_of(Side side) { return side == Side::client ? "client" : "server"; }

@@ -2,6 +2,7 @@
 
 #include <fmt/format.h>
 
+#include "bench/control/load.h"
 #include "bench/control/protocol.h"
 #include "bench/control/recorder.h"
 #include "bench/control/service.h"
@@ -19,14 +20,17 @@ namespace {
 
 std::optional<Problem> run_repetitions(const Plan& plan, const Destination& destination, Channel& channel,
                                        Document& document, Store& store, Audience& audience) {
+  const std::vector<Plan> connections = connections_of(plan);
   for (unsigned repetition = 0; repetition < plan.repeat; ++repetition) {
-    if (signals::stop_requested()) {
-      throw signals::interruption();
-    }
-    store.checkpoint(document.author());
-    Recorder recorder(plan, Side::client, repetition, document, audience);
-    if (auto problem = run_repetition(plan, destination, channel, recorder)) {
-      return problem;
+    for (std::size_t index = 0; index < connections.size(); ++index) {
+      if (signals::stop_requested()) {
+        throw signals::interruption();
+      }
+      store.checkpoint(document.author());
+      Recorder recorder(connections[index], Side::client, repetition, document, audience, index);
+      if (auto problem = run_repetition(connections[index], destination, channel, recorder, audience)) {
+        return problem;
+      }
     }
   }
   channel.send({{"type", "bye"}});
@@ -38,20 +42,45 @@ std::optional<Problem> run_repetitions(const Plan& plan, const Destination& dest
 Document start_document(const Plan& plan, const std::vector<std::string>& command, Side own_side) {
   Document document(command, plan_to_json(plan));
   document.describe_end(static_cast<std::size_t>(own_side), describe_host());
-  for (const std::uint64_t size : plan.sizes) {
-    add_case(document, plan, identify_case(plan, size));
+  for (const Plan& connection : connections_of(plan)) {
+    for (CaseIdentity& identity : identify_cases(connection)) {
+      add_case(document, plan, std::move(identity));
+    }
   }
   return document;
 }
 
 std::optional<Problem> run_repetition(const Plan& plan, const Destination& destination, Channel& channel,
-                                      Recorder& recorder) {
+                                      Recorder& recorder, Audience& audience) {
   Assignment assignment{plan, Side::client, new_run_id(), local_address(channel.fd())};
   assignment.environment = destination.environment;
-  channel.send({{"type", "run"}, {"run_id", assignment.run_id}, {"plan", plan_for_server(plan)}});
+  std::optional<Load> load;
+  if (!plan.load.rates.empty()) {
+    if (plan.load.rates.front()) {
+      try {
+        load.emplace(plan, destination, audience);
+      } catch (const Error& error) {
+        Problem problem = error.problem();
+        problem.side = problem.side.empty() ? "client" : problem.side;
+        return problem;
+      }
+      // The load holds the turn for both.
+      assignment.plan.concurrent = true;
+    }
+    recorder.annotate = [&]() -> Json {
+      if (load) {
+        load->stop();
+      }
+      return {{"load", load ? load->figures() : rate_figures({}, 0)}};
+    };
+  }
+  channel.send({{"type", "run"}, {"run_id", assignment.run_id}, {"plan", plan_for_server(assignment.plan)}});
   auto problem = supervise(assignment, channel, recorder);
   recorder.flush();
-  return problem;
+  if (load) {
+    load->stop();
+  }
+  return problem || !load ? problem : load->problem();
 }
 
 std::optional<Problem> run_plan(const Plan& plan, const Destination& destination, Document& document, Store& store,

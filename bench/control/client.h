@@ -18,7 +18,7 @@ namespace fabperf {
 
 /// One repetition, with a server that has admitted us.
 [[nodiscard]] std::optional<Problem> run_repetition(const Plan& plan, const Destination& destination, Channel& channel,
-                                                    Recorder& recorder);
+                                                    Recorder& recorder, Audience& audience);
 
 /// Runs every repetition of a settled plan into `document`, and returns what went wrong, if anything.
 [[nodiscard]] std::optional<Problem> run_plan(const Plan& plan, const Destination& destination, Document& document,

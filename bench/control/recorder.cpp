@@ -16,12 +16,14 @@ void Recorder::on_news(Side from, const Json& news) {
     audience_.on_waiting(news.at("waiting").get<std::string>());
   } else if (news.contains("warning")) {
     warn(news.at("warning").get<Problem>());
-  } else if (news.contains("settings") && from == keeper_) {
+  } else if (news.contains("settings") && from == (plan_.reverse && !plan_.drop_in ? Side::server : keeper_)) {
     document_.set_settings(case_of(news), news.at("settings"));
     shown_until_s_ = 0;
     audience_.on_case(case_of(news), repetition_);
   } else if (news.contains("stock_totals") && plan_.has_stock_peer()) {
     take_stock_totals(case_of(news), news.at("stock_totals"));
+  } else if (news.contains("interval")) {
+    take_interval(case_of(news), news.at("interval"));
   } else if (news.contains("measured")) {
     EndMeasurements& ends = unpaired_[case_of(news)];
     ends.at(end) = news.at("measured").get<Measurement>();
@@ -42,9 +44,23 @@ void Recorder::take_stock_totals(std::size_t index, const Json& totals) {
   flow.has_series = false;
 }
 
+void Recorder::take_interval(std::size_t index, const Json& row) {
+  const auto [number, count, sum_ns, min_ns, max_ns] = row.get<std::array<std::uint64_t, 5>>();
+  Interval interval{count, sum_ns, min_ns, max_ns};
+  if (plan_.bidirectional && !plan_.has_stock_peer()) {
+    if (halves_.try_emplace(number, interval).second) {
+      halves_.erase(halves_.begin(), halves_.lower_bound(number - std::min(number, Series::kept_recent)));
+      return;
+    }
+    interval.merge(halves_.extract(number).mapped());
+  }
+  const auto width = static_cast<std::uint64_t>(plan_.series_width().count());
+  audience_.on_interval(interval_figures(document_.identity(index), interval, number * width, width));
+}
+
 void Recorder::on_tick(const Board& board) {
   const auto index = board.open_case();
-  if (!index) {
+  if (!index || plan_.endless) {
     return;
   }
   std::uint64_t messages = 0;
@@ -67,7 +83,7 @@ void Recorder::on_tick(const Board& board) {
 void Recorder::flush() {
   while (!unpaired_.empty()) {
     const auto entry = unpaired_.extract(unpaired_.begin());
-    const Json figures = document_.add_repetition(entry.key(), entry.mapped());
+    const Json figures = document_.add_repetition(entry.key(), entry.mapped(), annotate());
     if (figures.is_null()) {
       continue;
     }
@@ -85,7 +101,7 @@ void Recorder::flush() {
 
 std::size_t Recorder::case_of(const Json& news) const {
   const auto index = news.at("case").get<std::size_t>();
-  if (index >= plan_.sizes.size()) {
+  if (index >= case_count_) {
     throw protocol_error("it reported a case that the plan does not have");
   }
   return first_case_ + index;
@@ -100,7 +116,7 @@ void Recorder::warn(const Problem& warning) {
 void Recorder::show_interval(const Json& figures) {
   const auto start_s = figures.at("start_s").get<double>();
   const auto elapsed_s = figures.at("elapsed_s").get<double>();
-  if (plan_.interval && start_s + elapsed_s * 0.75 > shown_until_s_) {
+  if (plan_.interval && !plan_.endless && start_s + elapsed_s * 0.75 > shown_until_s_) {
     shown_until_s_ = start_s + elapsed_s;
     audience_.on_interval(figures);
   }

@@ -32,6 +32,7 @@ class Recorder final : public Listener {
            std::size_t first_case = 0)
       : plan_(plan),
         first_case_(first_case),
+        case_count_(identify_cases(plan).size()),
         keeper_(keeper),
         repetition_(repetition),
         document_(document),
@@ -39,24 +40,29 @@ class Recorder final : public Listener {
 
   void on_news(Side from, const Json& news) override;
   void on_tick(const Board& board) override;
+  /// Asked for a repetition's further keys, once it has been measured.
+  std::function<Json()> annotate = [] { return Json::object(); };
   /// Records what has come, even from one end alone.
   void flush();
 
  private:
   [[nodiscard]] std::size_t case_of(const Json& news) const;
   void take_stock_totals(std::size_t index, const Json& totals);
+  void take_interval(std::size_t index, const Json& row);
   void warn(const Problem& warning);
   void show_interval(const Json& figures);
   void show_live_intervals(const Board& board, std::size_t index, std::uint64_t slowest_ns);
 
   const Plan& plan_;
   std::size_t first_case_;
+  std::size_t case_count_;
   Side keeper_;
   unsigned repetition_;
   Document& document_;
   Audience& audience_;
   std::map<std::size_t, EndMeasurements> unpaired_;
   double shown_until_s_ = 0;
+  std::map<std::uint64_t, Interval> halves_;  ///< Intervals of which only one direction has come.
 };
 
 }  // namespace fabperf

@@ -17,6 +17,9 @@ void ServerLimits::check(const Plan& plan) const {
   };
   require(plan.threads, threads, "threads", "threads");
   require(plan.queue_pairs.value_or(1), queue_pairs, "queue pairs", "qps");
+  if (plan.test == Test::setup) {
+    return;
+  }
   const double each_s = to_seconds(plan.warmup + plan.duration.value_or(Duration(0)) + plan.cooldown);
   if (each_s * static_cast<double>(plan.sizes.size()) * plan.repeat > static_cast<double>(run_seconds)) {
     throw too_long();

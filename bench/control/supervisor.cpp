@@ -303,6 +303,26 @@ class Supervisor {
                 "only slow, raise --timeout");
     } else if (worker_) {
       listener_.on_tick(*board_);
+      tell_intervals();
+    }
+  }
+
+  /// An endless run's intervals go out as they close, since its series coarsens and its end never comes.
+  void tell_intervals() {
+    const unsigned lanes = assignment_.plan.threads;
+    std::uint64_t closed = assignment_.plan.endless && board_->open_case() ? board_->lane(0).flow.series.closed() : 0;
+    for (unsigned lane = 1; lane < lanes; ++lane) {
+      closed = std::min(closed, board_->lane(lane).flow.series.closed());
+    }
+    // Any that are about to be overwritten are skipped.
+    for (next_interval_ = std::max(next_interval_, closed - std::min(closed, Series::kept_recent / 2));
+         next_interval_ < closed; ++next_interval_) {
+      Interval all;
+      for (unsigned lane = 0; lane < lanes; ++lane) {
+        all.merge(board_->lane(lane).flow.series.recent(next_interval_));
+      }
+      listener_.on_news(assignment_.side,
+                        {{"case", 0}, {"interval", {next_interval_, all.count, all.sum_ns, all.min_ns, all.max_ns}}});
     }
   }
 
@@ -331,6 +351,7 @@ class Supervisor {
   bool peer_finished_;
   std::uint64_t peer_progress_ = 0;
   std::uint64_t known_progress_ = 0;
+  std::uint64_t next_interval_ = 0;
 
   Deadline next_tick_ = Steady::now();
   Deadline heard_at_ = Steady::now();

@@ -63,8 +63,9 @@ struct Account {
   enum class Pending : std::uint8_t { nothing, probe, announcement };
 
   Counts peer;
-  std::uint64_t filled = 0;   ///< Messages whose slots have been written.
-  std::uint64_t proving = 0;  ///< What the probe in flight will prove.
+  std::uint64_t released = 0;  ///< How many a set rate has let go so far.
+  std::uint64_t filled = 0;    ///< Messages whose slots have been written.
+  std::uint64_t proving = 0;   ///< What the probe in flight will prove.
   std::uint64_t proven = 0;
   std::uint64_t announced = 0;
   Pending pending = Pending::nothing;
@@ -73,35 +74,36 @@ struct Account {
 /// The peer's requests on a link.
 struct Inbound {
   std::uint64_t arrived = 0;
-  std::uint64_t receives_posted = 0;
+  std::uint64_t receives_posted = 0;  ///< In a verified mix: the messages that have been provided for.
+  std::uint64_t sends_arrived = 0;    ///< Only in a verified mix.
   std::uint8_t mark = 0;
 };
 
 /// What a lane remembers from one case to the next. Its own thread builds it, so it lies in that thread's memory.
 struct alignas(cache_line_bytes) LaneState {
   LaneState(std::uint32_t links, const LaneMemory& lane_memory)
-      : memory(lane_memory), outbound(links), accounts(links), inbound(links), to_post(links), to_refill(links) {}
+      : memory(lane_memory),
+        outbound(links),
+        accounts(links),
+        inbound(links),
+        finished_at(links),
+        to_post(links),
+        to_refill(links) {}
 
   LaneMemory memory;
   std::vector<Outbound> outbound;
   std::vector<Account> accounts;
   std::vector<Inbound> inbound;
+  std::vector<std::uint64_t> finished_at;  ///< When each link of a stream was last done, in ticks.
   Worklist to_post;
   Worklist to_refill;
   std::uint64_t retired = 0;  ///< Over all links.
   std::uint64_t arrived = 0;
+  std::uint64_t written_off = 0;   ///< The peer's messages that never came.
   std::uint64_t awaited = 0;       ///< In a ping-pong: requests whose completion is still to come.
   std::uint64_t largest_size = 0;  ///< Of the ping-pongs so far.
   std::uint32_t next_lead = 0;
   std::uint32_t next_follow = 0;
-
-  [[nodiscard]] std::uint64_t posted() const {
-    std::uint64_t total = 0;
-    for (const Outbound& link : outbound) {
-      total += link.posted;
-    }
-    return total;
-  }
 };
 
 }  // namespace fabperf

@@ -5,6 +5,7 @@
 
 #include "bench/loops/lane_state.h"
 #include "bench/loops/script.h"
+#include "bench/loops/walker.h"
 
 namespace fabperf {
 
@@ -13,7 +14,7 @@ template <Lane L>
 class Ledger {
  public:
   Ledger(L& lane, const Script& script, LaneState& state, Verifier& verifier)
-      : lane_(lane), script_(script), state_(state), verifier_(verifier) {
+      : lane_(lane), script_(script), state_(state), verifier_(verifier), walker_(script) {
     // Slots that were filled for a refused post hold the last case's size.
     for (std::uint32_t link = 0; link < script.links; ++link) {
       state.accounts[link].filled = state.outbound[link].posted;
@@ -22,23 +23,33 @@ class Ledger {
 
   /// How many more the target will take.
   [[nodiscard]] std::uint64_t credit(std::uint32_t link) const {
-    return script_.rules.credits ? state_.accounts[link].peer.allowance - state_.outbound[link].posted
-                                 : std::numeric_limits<std::uint64_t>::max();
+    return script_.rules.credits
+               ? state_.accounts[link].peer.allowance - script_.counted_in(state_.outbound[link].posted)
+               : std::numeric_limits<std::uint64_t>::max();
   }
 
   /// Fills and aims the next burst, which starts at message `first`.
   void load(std::uint32_t link, std::uint64_t first, std::uint32_t count) {
-    for (std::uint64_t& filled = state_.accounts[link].filled; filled < first + count; ++filled) {
+    for (std::uint64_t& filled = state_.accounts[link].filled; script_.work.verified && filled < first + count;
+         ++filled) {
       verifier_.fill(link, filled);
     }
     for (std::uint32_t index = 0; index < count; ++index) {
-      lane_.aim(count, index, verifier_.aim(link, first + index));
+      aim(link, first + index, count, index);
     }
+  }
+
+  /// The same for one answer, which carries the number of what it answers.
+  void load_as(std::uint32_t link, std::uint64_t message) {
+    if (script_.work.verified) {
+      verifier_.fill(link, message);
+    }
+    aim(link, message, 1, 0);
   }
 
   /// Checks what the next `count` requests to retire have brought back.
   void check_retiring(std::uint32_t link, std::uint32_t count) {
-    for (std::uint32_t index = 0; fetches(script_.work.op) && index < count; ++index) {
+    for (std::uint32_t index = 0; (fetches(script_.work.op) || script_.mix) && index < count; ++index) {
       verifier_.check_fetched(link, state_.outbound[link].retired + index);
     }
   }
@@ -47,9 +58,11 @@ class Ledger {
   [[nodiscard]] bool settled(std::uint32_t link) const {
     const Account& account = state_.accounts[link];
     const Proof proof = script_.rules.proof;
-    const std::uint64_t known = proof == Proof::probe ? account.proven : account.peer.done;
-    return account.pending == Account::Pending::nothing &&
-           (proof == Proof::completion || known == state_.outbound[link].retired);
+    const std::uint64_t retired = state_.outbound[link].retired;
+    // A mix may have writes, which need a probe, beside sends, which need the count.
+    const bool probed = (proof != Proof::probe && !script_.mix) || account.proven == retired;
+    const bool counted = proof != Proof::count || account.peer.done == script_.counted_in(retired);
+    return account.pending == Account::Pending::nothing && (proof == Proof::completion || (probed && counted));
   }
 
   /// Posts whatever the link needs next. `drained` says that it has no more to send. False if the lane was busy.
@@ -59,7 +72,7 @@ class Ledger {
       return true;
     }
     const Outbound& out = state_.outbound[link];
-    const bool writes = script_.work.op == Op::write;
+    const bool writes = script_.work.op == Op::write || script_.mix;
     // A write is announced only once a probe has proved it; atomics have nothing to check until they stop.
     const std::uint64_t to_announce = writes ? account.proven : out.retired;
     if (script_.rules.announces && to_announce > account.announced && (drained || !is_atomic(script_.work.op))) {
@@ -90,6 +103,19 @@ class Ledger {
   }
 
  private:
+  void aim(std::uint32_t link, std::uint64_t message, std::uint32_t count, std::uint32_t index) {
+    const std::uint64_t place = script_.work.verified ? 0 : walker_.next();
+    Aim target = script_.work.verified ? verifier_.aim(link, message)
+                                       : Aim{place, place, script_.work.op == Op::fetch_add ? 1U : 0U, 0};
+    target.operand = script_.work.numbered ? message : target.operand;
+    lane_.aim(count, index, target);
+    if constexpr (Mixer<L>) {
+      if (script_.mix) {
+        lane_.recast(index, script_.mix->at(message).op, script_.mix->at(message).size);
+      }
+    }
+  }
+
   bool announce(std::uint32_t link, std::uint64_t count) {
     state_.memory.mailboxes[link].outgoing.write({count, 0});
     if (!lane_.announce(link)) {
@@ -104,6 +130,7 @@ class Ledger {
   const Script& script_;
   LaneState& state_;
   Verifier& verifier_;
+  Walker walker_;
 };
 
 }  // namespace fabperf

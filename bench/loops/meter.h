@@ -53,6 +53,7 @@ class Meter {
   }
 
   [[nodiscard]] std::uint64_t now() const { return clock_.ticks(); }
+  [[nodiscard]] std::uint64_t start() const { return start_; }
   [[nodiscard]] bool time_is_up(std::uint64_t now) const { return now >= end_; }
 
   /// `messages` is the total so far.

@@ -2,23 +2,25 @@
 
 #include "bench/loops/lane_state.h"
 #include "bench/loops/script.h"
+#include "bench/loops/walker.h"
 #include "common/error.h"
 
 namespace fabperf {
 
 /// The target's side of a lane: it keeps receives posted, checks what is verified, and publishes its counts.
-/// `Guarded` is false where nothing is verified, which takes those tests out of the code.
+/// `Guarded` is false in a plain run, which takes those tests out of the code.
 template <Lane L, bool Guarded>
 class Responder {
  public:
   Responder(L& lane, const Script& script, LaneState& state, Verifier& verifier)
-      : lane_(lane), script_(script), state_(state), verifier_(verifier) {}
+      : lane_(lane), script_(script), state_(state), verifier_(verifier), walker_(script) {}
 
   /// Gets ready for a case. The receives are posted by the next `service`.
   void open() {
     for (std::uint32_t link = 0; script_.responds && link < script_.links; ++link) {
       const std::uint64_t next = state_.inbound[link].arrived;
-      for (std::uint32_t slot = 0; verified() && script_.work.op == Op::read && slot < script_.layout.slots; ++slot) {
+      for (std::uint32_t slot = 0;
+           verified() && (script_.work.op == Op::read || script_.mix) && slot < script_.layout.slots; ++slot) {
         verifier_.stock(link, next + slot);
       }
       state_.to_refill.add(link);
@@ -26,9 +28,13 @@ class Responder {
   }
 
   void on_arrived(std::uint32_t link, std::uint64_t bytes) {
+    if (verified() && script_.mix) {
+      // It is checked with the writes around it, when they are announced.
+      ++state_.inbound[link].sends_arrived;
+      return;
+    }
     if (verified()) {
-      verifier_.check_length(link, state_.inbound[link].arrived, bytes);
-      verifier_.check_arrived(link, state_.inbound[link].arrived);
+      check_arrival(link, bytes);
     }
     ++state_.inbound[link].arrived;
     ++state_.arrived;
@@ -48,6 +54,29 @@ class Responder {
  private:
   [[nodiscard]] bool verified() const { return Guarded && script_.work.verified; }
 
+  void check_arrival(std::uint32_t link, std::uint64_t bytes) {
+    std::uint64_t message = state_.inbound[link].arrived;
+    std::optional<std::uint64_t> offset;
+    if constexpr (Loose<L>) {
+      message = script_.work.numbered ? lane_.landing().number : message;
+      offset = script_.work.op == Op::send ? std::optional(lane_.landing().offset) : std::nullopt;
+    }
+    verifier_.check_length(link, message, bytes);
+    verifier_.check_arrived(link, message, offset);
+  }
+
+  /// Each send's receive goes into the slot of the message that it will be.
+  bool refill_mixed(std::uint32_t link) {
+    for (Inbound& in = state_.inbound[link]; in.receives_posted < in.arrived + script_.receive_slots;
+         ++in.receives_posted) {
+      if (script_.mix->at(in.receives_posted).op == Op::send &&
+          !lane_.refill_at(link, script_.layout.place_of(link, in.receives_posted))) {
+        return false;
+      }
+    }
+    return true;
+  }
+
   bool refill_and_publish() {
     bool served = true;
     state_.to_refill.work_through([&](std::uint32_t link) {
@@ -63,11 +92,16 @@ class Responder {
   }
 
   bool refill(std::uint32_t link) {
+    if (verified() && script_.mix) {
+      return refill_mixed(link);
+    }
     Inbound& in = state_.inbound[link];
     const std::uint32_t batch = script_.work.receive_batch;
     while (in.receives_posted + batch <= in.arrived + script_.receive_slots) {
-      const std::uint32_t taken = verified() ? lane_.refill_at(link, script_.layout.offset_of(link, in.receives_posted))
-                                             : lane_.refill(link, batch);
+      const std::uint32_t taken =
+          Guarded && (verified() || script_.roams)
+              ? lane_.refill_at(link, verified() ? script_.layout.place_of(link, in.receives_posted) : walker_.next())
+              : lane_.refill(link, batch);
       in.receives_posted += taken;
       if (taken != batch) {
         return false;
@@ -79,7 +113,7 @@ class Responder {
   void follow_announcement(std::uint32_t link) {
     Inbound& in = state_.inbound[link];
     const std::uint64_t announced = state_.memory.mailboxes[link].announced.read().value_or(Counts{}).done;
-    if (announced <= in.arrived) {
+    if (announced <= in.arrived || (script_.mix && in.sends_arrived < script_.mix->sends_in(announced))) {
       return;
     }
     if (is_atomic(script_.work.op)) {
@@ -88,11 +122,10 @@ class Responder {
       throw protocol_error("it announced more messages than it was allowed");
     }
     for (std::uint64_t message = in.arrived; !is_atomic(script_.work.op) && message < announced; ++message) {
-      if (script_.work.op == Op::write) {
+      if (verifier_.op_of(message) != Op::read) {
         verifier_.check_arrived(link, message);
-      } else {
-        verifier_.stock(link, message + script_.layout.slots);
       }
+      verifier_.stock(link, message + script_.layout.slots);
     }
     state_.arrived += announced - in.arrived;
     in.arrived = announced;
@@ -103,6 +136,7 @@ class Responder {
   const Script& script_;
   LaneState& state_;
   Verifier& verifier_;
+  Walker walker_;
 };
 
 }  // namespace fabperf

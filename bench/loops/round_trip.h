@@ -19,7 +19,8 @@ enum class Arrival : std::uint8_t {
 
 /// The round-trip loop: one message in flight, on each link in turn. One reading of the clock ends a sample and starts
 /// the next, so no time goes uncounted, and the bookkeeping is done while the next message is on its way.
-template <Lane L, Arrival Seen, bool Verified>
+/// `Guarded` adds verification and working sets.
+template <Lane L, Arrival Seen, bool Guarded>
 class RoundTrip {
  public:
   RoundTrip(L& lane, const Script& script, LaneState& state, Lifeline lifeline)
@@ -28,7 +29,7 @@ class RoundTrip {
         state_(state),
         lifeline_(lifeline),
         idler_(script),
-        verifier_(script.side, script.work, script.layout, state.memory),
+        verifier_(script_, state.memory),
         ledger_(lane, script_, state, verifier_),
         responder_(lane, script_, state, verifier_) {}
 
@@ -113,7 +114,7 @@ class RoundTrip {
   }
 
   void on_retired(std::uint32_t link, std::uint32_t count) {
-    if constexpr (Verified) {
+    if (verified()) {
       ledger_.check_retiring(link, count);
     }
     state_.outbound[link].retired += count;
@@ -124,7 +125,8 @@ class RoundTrip {
   void on_arrived(std::uint32_t link, std::uint64_t bytes) { responder_.on_arrived(link, bytes); }
   void on_control_done(std::uint32_t link) { ledger_.on_control_done(link); }
 
- private:
+ protected:
+  [[nodiscard]] bool verified() const { return Guarded && script_.work.verified; }
   [[nodiscard]] bool check_in() const { return lifeline_.check_in(state_.retired + state_.arrived); }
 
   static std::uint32_t advance(std::uint32_t& position, LinkRange range) {
@@ -177,7 +179,7 @@ class RoundTrip {
   void watch_last_byte(std::uint32_t link) {
     Inbound& in = state_.inbound[link];
     const std::uint8_t mark = std::atomic_ref(last_byte(state_.memory.exposed, link)).load(std::memory_order_acquire);
-    if (mark != in.mark && (!Verified || has_landed(link, in.arrived))) {
+    if (mark != in.mark && (!verified() || has_landed(link, in.arrived))) {
       in.mark = mark;
       ++in.arrived;
       ++state_.arrived;
@@ -215,7 +217,7 @@ class RoundTrip {
 
   /// Posts the message that starts a sample.
   void launch(std::uint32_t link, std::uint64_t& sent, const Meter& meter) {
-    if constexpr (Verified && Seen == Arrival::completion) {
+    if constexpr (Guarded && Seen == Arrival::completion) {
       // Waiting for the target to restock is no part of a read's latency.
       if (ledger_.credit(link) == 0) {
         tend_until(link, false, [&] { return ledger_.credit(link) != 0; });
@@ -227,14 +229,14 @@ class RoundTrip {
     }
   }
 
-  bool try_post(std::uint32_t link) {
+  bool try_post(std::uint32_t link, std::optional<std::uint64_t> number = std::nullopt) {
     Outbound& out = state_.outbound[link];
     if (out.posted - out.retired == script_.send_slots) [[unlikely]] {
       return false;
     }
     // The answer to the last message shows that the transport has finished with its buffer.
-    if constexpr (Verified) {
-      ledger_.load(link, out.posted, 1);
+    if constexpr (Guarded) {
+      number ? ledger_.load_as(link, *number) : ledger_.load(link, out.posted, 1);
     } else if constexpr (Seen == Arrival::last_byte) {
       last_byte(state_.memory.local, link) = static_cast<std::uint8_t>(out.mark + 1);
       lane_.aim(1, 0, {script_.layout.offset_of(link, 0), script_.layout.offset_of(link, 0)});
@@ -259,7 +261,7 @@ class RoundTrip {
 
   /// Lets the target check what it still has to.
   void settle() {
-    for (std::uint32_t link = 0; Verified && Seen == Arrival::completion && link < script_.links; ++link) {
+    for (std::uint32_t link = 0; verified() && Seen == Arrival::completion && link < script_.links; ++link) {
       tend_until(link, true, [&] { return ledger_.settled(link); });
     }
   }
@@ -275,7 +277,7 @@ class RoundTrip {
   std::optional<Deadline> patience_ends_;
   Verifier verifier_;
   Ledger<L> ledger_;
-  Responder<L, Verified> responder_;
+  Responder<L, Guarded> responder_;
 };
 
 }  // namespace fabperf

@@ -3,14 +3,14 @@
 namespace fabperf {
 
 Rules::Rules(const Plan& plan, const Traits& traits) {
-  // In a ping-pong the answer is proof and credit in one.
-  if (plan.echoes()) {
+  // In a ping-pong the answer is proof and credit in one. Unreliable queue pairs have no reads to fetch either with.
+  if (plan.echoes() || plan.qp_type != QpType::rc) {
     return;
   }
   if (plan.verify) {
     proof = Proof::count;
     credits = !is_atomic(plan.op);
-    announces = !notifies(plan.op);
+    announces = !notifies(plan.op) || plan.mix;
     return;
   }
   if (!fetches(plan.op) && !traits.proves_arrival) {
@@ -39,7 +39,20 @@ Script::Script(const Plan& plan, const Tuning& tuning, const Traits& traits, Sid
       rallies(plan.rallies()),
       // perftest's server makes the first write.
       moves_first(own_side ==
-                  (plan.dialect == Dialect::perftest && plan.op == Op::write ? Side::server : Side::client)) {
+                  (plan.dialect == Dialect::perftest && plan.op == Op::write ? Side::server : Side::client)),
+      mix(plan.mix),
+      walk{case_work.steps, case_work.stride, false},
+      roams(plan.working_set != 0),
+      poisson(plan.poisson),
+      lossy(plan.qp_type != QpType::rc),
+      counts_loss(plan.counts_loss()),
+      shares_receives(plan.shares_receives),
+      windowed(plan.is_windowed()) {
+  if (roams) {
+    walk.stride = round_up(work.size, cache_line_bytes);
+    walk = {std::max<std::uint64_t>(plan.working_set / plan.threads / walk.stride, 1), walk.stride,
+            plan.walks_at_random};
+  }
   const auto led_by = [&](Side leader) -> LinkRange {
     if (plan.echoes() && plan.bidirectional) {
       return {leader == Side::client ? 0 : links / 2, links / 2};
@@ -47,6 +60,7 @@ Script::Script(const Plan& plan, const Tuning& tuning, const Traits& traits, Sid
     return {0, plan.measures(leader) ? links : 0};
   };
   leads = led_by(side);
+  messages_per_s = plan.rate.messages_per_s(plan.mean_size(work.size)) * leads.count / plan.queue_pairs.value_or(1);
   if (plan.echoes() && !rallies) {
     follows = led_by(other(side));
   }

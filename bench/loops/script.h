@@ -30,6 +30,12 @@ struct LinkRange {
   std::uint32_t count = 0;
 };
 
+struct Walk {
+  std::uint64_t places = 1;
+  std::uint64_t stride = 0;
+  bool at_random = false;
+};
+
 /// One lane's part in one case.
 struct Script {
   Script(const Plan& plan, const Tuning& tuning, const Traits& traits, Side own_side, std::uint32_t lane_links,
@@ -54,6 +60,26 @@ struct Script {
   bool rallies;  ///< Both ends time the one ping-pong, and nothing but its count or its length ends it.
   bool moves_first;
   bool crowded = false;  ///< Another poller shares this CPU, and gets it whenever this one is idle.
+
+  std::shared_ptr<const Mix> mix;
+  Walk walk;
+  bool roams;                 ///< Through a working set.
+  double messages_per_s = 0;  ///< This lane's share of a set rate.
+  bool poisson;
+  bool lossy;  ///< Messages may be lost.
+  bool counts_loss;
+  bool shares_receives;
+  bool windowed;
+  std::uint64_t seed = 0;
+
+  /// Whether each request is pointed at a place of its own.
+  [[nodiscard]] bool aims() const { return work.verified || work.numbered || roams || mix; }
+  /// Whether it needs the variant of its loop that has the features. The plain one has none of them in its code.
+  [[nodiscard]] bool is_guarded() const { return aims() || rules.credits || windowed || messages_per_s != 0; }
+  /// How many of a link's first `messages` the target counts.
+  [[nodiscard]] std::uint64_t counted_in(std::uint64_t messages) const {
+    return mix && !work.verified ? mix->sends_in(messages) : messages;
+  }
 
   /// Whether this end needs a polling thread at all. The target of plain one-sided verbs does not.
   [[nodiscard]] bool polls() const {

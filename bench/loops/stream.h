@@ -6,12 +6,13 @@
 #include "bench/loops/idler.h"
 #include "bench/loops/ledger.h"
 #include "bench/loops/meter.h"
+#include "bench/loops/pacer.h"
 #include "bench/loops/responder.h"
 
 namespace fabperf {
 
-/// The streaming loop: a sliding window on each link, topped up as completions free it. `Guarded` adds credits and
-/// verification; the plain variant has neither in its code.
+/// The streaming loop: a sliding window on each link, topped up as completions free it. `Guarded` adds credits,
+/// verification, pacing, working sets and mixes; the plain variant has none of them in its code.
 template <Lane L, bool Guarded>
 class Stream {
  public:
@@ -21,7 +22,8 @@ class Stream {
         state_(state),
         lifeline_(lifeline),
         idler_(script),
-        verifier_(script.side, script.work, script.layout, state.memory),
+        pacer_(script),
+        verifier_(script_, state.memory),
         ledger_(lane, script_, state, verifier_),
         responder_(lane, script_, state, verifier_) {}
 
@@ -57,8 +59,8 @@ class Stream {
   void run(const Extent& extent, Meter& meter) {
     const std::uint64_t before = state_.retired;
     bool posting = true;
-    meter.flow().confirmed = script_.rules.proof == Proof::completion;
-    begin(extent);
+    meter.flow().confirmed = script_.rules.proof == Proof::completion && !script_.lossy;
+    begin(extent, meter);
     polls_ = empty_polls_ = 0;
     // Reading the clock costs as much as posting several messages, so quick turns share one reading.
     constexpr std::uint32_t most_turns = 16;
@@ -78,9 +80,19 @@ class Stream {
         cut_short = !meter.time_is_up(now);
         wind_down();
       }
+      if constexpr (Guarded) {
+        release_due(now, meter, posting);
+      }
+    }
+    if constexpr (Guarded) {
+      // The last message owns the time until the next would have been due. Without that, few messages overstate a rate.
+      while (pacer_.active() && !cut_short && meter.now() < pacer_.due() && !check_in()) {
+        turn();
+        ++waits_;
+      }
     }
     meter.count(meter.now(), state_.retired - before);
-    meter.flow().confirmed = true;
+    meter.flow().confirmed = !script_.lossy;
     meter.flow().complete = !cut_short;
     meter.flow().polls = polls_;
     meter.flow().empty_polls = empty_polls_;
@@ -103,7 +115,30 @@ class Stream {
   }
 
  private:
-  [[nodiscard]] bool check_in() const { return lifeline_.check_in(state_.retired + state_.arrived); }
+  [[nodiscard]] bool check_in() const {
+    return lifeline_.check_in(state_.retired + state_.arrived + (Guarded ? waits_ : 0));
+  }
+
+  /// Lets go the bursts whose time has come, to each link in turn. After a stall it catches up.
+  void release_due(std::uint64_t now, const Meter& meter, bool posting) {
+    if (!pacer_.active() || !posting) {
+      return;
+    }
+    // Waiting for the clock with nothing in flight is no stall.
+    waits_ += state_.retired == released_ ? 1U : 0U;
+    for (std::uint32_t most = 4 * script_.depth; most != 0 && pacer_.due() <= now && !meter.time_is_up(pacer_.due());
+         --most) {
+      std::uint64_t& released = state_.accounts[next_paced_].released;
+      if (released >= state_.outbound[next_paced_].limit) {
+        return;
+      }
+      released += script_.work.batch;
+      released_ += script_.work.batch;
+      state_.to_post.add(next_paced_);
+      next_paced_ = next_paced_ + 1 == script_.links ? 0 : next_paced_ + 1;
+      pacer_.advance();
+    }
+  }
 
   std::uint32_t turn() {
     const std::uint32_t completions = lane_.poll(*this);
@@ -129,11 +164,15 @@ class Stream {
     return false;
   }
 
-  void begin(const Extent& extent) {
+  void begin(const Extent& extent, const Meter& meter) {
+    pacer_.start(meter.start());
+    next_paced_ = 0;
+    released_ = state_.retired;
     for (std::uint32_t link = 0; link < script_.links; ++link) {
       Outbound& out = state_.outbound[link];
       out.limit = extent.messages ? out.posted + *extent.messages : std::numeric_limits<std::uint64_t>::max();
       out.finished = false;
+      state_.accounts[link].released = pacer_.active() ? out.posted : std::numeric_limits<std::uint64_t>::max();
       state_.to_post.add(link);
     }
     unfinished_ = script_.links;
@@ -145,6 +184,7 @@ class Stream {
       if (!out.finished) {
         // Requests that asked for no completion need one more behind them that does.
         out.limit = out.posted + (out.unsignalled != 0 ? 1 : 0);
+        state_.accounts[link].released = std::numeric_limits<std::uint64_t>::max();
         state_.to_post.add(link);
       }
     }
@@ -160,9 +200,15 @@ class Stream {
     if (!ledger_.settled(link)) {
       return ledger_.tend(link, true);
     }
-    unfinished_ -= out.finished ? 0 : 1;
-    out.finished = true;
+    finish(link, out);
     return true;
+  }
+
+  [[gnu::noinline]] void finish(std::uint32_t link, Outbound& out) {
+    if (!std::exchange(out.finished, true)) {
+      --unfinished_;
+      state_.finished_at[link] = Clock::get().ticks();
+    }
   }
 
   bool top_up(std::uint32_t link, Outbound& out) {
@@ -171,7 +217,7 @@ class Stream {
     const std::uint64_t left = out.limit - out.posted;
     std::uint64_t room = script_.depth - (out.posted - out.retired);
     if constexpr (Guarded) {
-      room = std::min(room, ledger_.credit(link));
+      room = std::min({room, ledger_.credit(link), state_.accounts[link].released - out.posted});
     }
     // The very last message is held back for the closing burst, which signals it.
     const bool closes = left <= room && left != 0;
@@ -219,7 +265,7 @@ class Stream {
 
   /// Posts one burst, and returns whether the lane took all of it.
   bool post(std::uint32_t link, Outbound& out, std::uint32_t count, bool closes) {
-    if (Guarded && script_.work.verified) {
+    if (Guarded && script_.aims()) {
       ledger_.load(link, out.posted, count);
     }
     const std::uint32_t every = script_.work.signal_every;
@@ -241,6 +287,10 @@ class Stream {
   std::uint32_t unfinished_ = 0;
   std::uint64_t polls_ = 0;
   std::uint64_t empty_polls_ = 0;
+  std::uint64_t waits_ = 0;
+  std::uint64_t released_ = 0;
+  std::uint32_t next_paced_ = 0;
+  Pacer pacer_;
   Verifier verifier_;
   Ledger<L> ledger_;
   Responder<L, Guarded> responder_;

@@ -1,7 +1,7 @@
 #pragma once
 
-#include "bench/loops/round_trip.h"
 #include "bench/loops/stream.h"
+#include "bench/loops/windowed.h"
 
 namespace fabperf {
 
@@ -13,13 +13,13 @@ void with_loop(L& lane, const Script& script, LaneState& state, Lifeline lifelin
     use(loop);
   };
   const auto round_trip = [&]<Arrival Seen>() {
-    if (script.work.verified) {
-      build.template operator()<RoundTrip<L, Seen, true>>();
+    if (script.is_guarded()) {
+      build.template operator()<Windowed<L, Seen>>();
     } else {
       build.template operator()<RoundTrip<L, Seen, false>>();
     }
   };
-  if (script.streams && (script.work.verified || script.rules.credits)) {
+  if (script.streams && script.is_guarded()) {
     build.template operator()<Stream<L, true>>();
   } else if (script.streams) {
     build.template operator()<Stream<L, false>>();

@@ -39,6 +39,7 @@ class Handshake : public Conversation {
   [[nodiscard]] const Assignment& assignment() const { return assignment_; }
   [[nodiscard]] const Plan& plan() const { return assignment_.plan; }
   [[nodiscard]] bool is_client() const { return assignment_.side == Side::client; }
+  [[nodiscard]] bool initiates() const { return assignment_.role() == Side::client; }
   [[nodiscard]] const Board& board() const { return board_; }
   [[nodiscard]] int socket() const { return socket_.get(); }
   [[nodiscard]] bool is_talking() const { return wait_ != nullptr; }

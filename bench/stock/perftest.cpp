@@ -124,7 +124,7 @@ class PerftestHandshake final : public Handshake {
     const bool is_last = case_ + 1 == plan().sizes.size();
     board().begin_step("waiting for the peer to finish");
     // These waits may span traffic of which this end sees nothing.
-    if (plan().bidirectional || (!is_client() && !plan().rallies())) {
+    if (plan().bidirectional || (!initiates() && !plan().rallies())) {
       board().excuse_until(Deadline::max());
     }
     if (plan().streams() && sends()) {
@@ -176,7 +176,7 @@ class PerftestHandshake final : public Handshake {
     for (std::size_t offset = 0; offset < report_bytes; offset += 8) {
       heard += trade(std::string_view(own).substr(offset, 8));
     }
-    if (is_client() && !plan().bidirectional) {
+    if (initiates() && !plan().bidirectional) {
       return;
     }
     const Report peer = read_report(heard);

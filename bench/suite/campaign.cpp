@@ -94,7 +94,7 @@ void Campaign::run_step(std::size_t index, unsigned round, CampaignAudience& aud
   Plan once = plan;
   once.repeat = 1;
   Recorder recorder(once, Side::client, round, document_, audience, index);
-  const std::optional<Problem> problem = run_repetition(once, destination, control.channel(), recorder);
+  const std::optional<Problem> problem = run_repetition(once, destination, control.channel(), recorder, audience);
   document_.hand_ends_to(index);
   if (!problem) {
     return control.channel().send({{"type", "bye"}});

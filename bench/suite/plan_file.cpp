@@ -32,16 +32,16 @@ std::string rival_of(const std::string& name) {
 
 /// Whether an option means anything to this test and operation.
 bool suits(const std::string& name, const Plan& kind) {
-  if (name == "min-bandwidth" || name == "depth" || name == "batch") {
+  if (name == "min-bandwidth" || name == "depth" || name == "batch" || name == "mix") {
     return kind.streams();
   }
-  if (name == "max-latency" || name == "samples") {
+  if (name == "max-latency" || name == "samples" || name.starts_with("load")) {
     return !kind.streams();
   }
   if (name == "signal-every") {
     return kind.streams() || kind.echoes();
   }
-  if (name == "receive-depth") {
+  if (name == "receive-depth" || name == "srq") {
     return notifies(kind.op);
   }
   return name == "size" ? !is_atomic(kind.op) : name != "inline" || !fetches(kind.op);
@@ -162,6 +162,10 @@ class PlanReader {
         singles.resize(trial.sizes.size());
         std::ranges::transform(trial.sizes, singles.begin(), format_size);
       }
+      if (name == "load") {
+        const auto rates = split(text, ',');
+        singles.assign(rates.begin(), rates.end());
+      }
       std::ranges::copy_if(singles, std::back_inserter(values),
                            [&](const std::string& value) { return seen.insert(value).second; });
       if (values.size() > most_plan_cases) {
@@ -252,6 +256,9 @@ class PlanReader {
         rest /= values.size();
       }
       const Plan plan = plan_from(typed);
+      if (plan.endless) {
+        throw usage_error("a plan's cases must end", "give --endless to `fabperf bw` or `lat`");
+      }
       cases_.push_back({identify_case(plan, plan.sizes.front()).name, std::move(typed)});
       origins_.push_back(entry_);
     }

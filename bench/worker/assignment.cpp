@@ -19,7 +19,7 @@ Request Assignment::request() const {
     own.port = plan.client.port;
     own.gid_index = own.gid_index ? own.gid_index : plan.client.gid_index;
   }
-  return {.side = side,
+  return {.side = role(),
           .run_id = run_id,
           .control_address = control_address,
           .provider = plan.provider,
@@ -45,7 +45,14 @@ Request Assignment::request() const {
           .forbids_relaxed_ordering = plan.no_relaxed_ordering,
           .sleeps = plan.events,
           .takes_less = plan.drop_in,
-          .verbs_only_flag = verbs_only_flag(plan)};
+          .verbs_only_flag = verbs_only_flag(plan),
+          .place = side,
+          .mixed_ops = plan.mix ? plan.mix->ops() : std::vector<Op>(),
+          .qp_type = plan.qp_type,
+          .shares_receives = plan.shares_receives,
+          .pieces = plan.pieces,
+          .memory = own.memory,
+          .involves_gpu = plan.client.memory.is_gpu() || plan.server.memory.is_gpu()};
 }
 
 std::string new_run_id() { return random_hex(run_id_bytes); }
@@ -73,7 +80,7 @@ Json assignment_to_json(const Assignment& assignment) {
 
 Assignment assignment_from_json(const Json& json) {
   Plan plan = plan_from_json(json.at("plan"));
-  json.at("dialect").get_to(plan.dialect);
+  plan.speak(json.at("dialect").get<Dialect>());
   return {plan,
           json.at("side") == "client" ? Side::client : Side::server,
           checked_run_id(json.at("run_id")),

@@ -27,6 +27,7 @@ struct Assignment {
   std::uint64_t most_memory = std::numeric_limits<std::uint64_t>::max();
   std::vector<std::string> environment;  ///< NAME=VALUE for the worker. It never comes from a peer.
 
+  [[nodiscard]] Side role() const { return plan.role_of(side); }
   [[nodiscard]] Request request() const;
 };
 

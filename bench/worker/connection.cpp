@@ -31,7 +31,7 @@ void require_within_server_limit(std::uint64_t bytes, std::uint64_t most) {
 }
 
 const char* arrival_word(const Script& script) {
-  if (script.listens) {
+  if (script.listens || script.counts_loss) {
     return "receive";
   }
   if (script.streams) {
@@ -92,9 +92,9 @@ void Connection::warn(Problem warning) const {
 
 void Connection::establish(const std::vector<Backend>& available) {
   // The least that the run could need, checked before anything is opened.
-  const std::uint64_t regions = regions_of(plan_, assignment_.side) * (assignment_.control_address ? 1 : 2);
+  const std::uint64_t regions = regions_of(plan_, assignment_.role()) * (assignment_.control_address ? 1 : 2);
   require_within_server_limit(plan_.largest_size() * plan_.threads, assignment_.most_memory);
-  require_memory(plan_.largest_size() * plan_.threads * regions);
+  require_memory(plan_.end(assignment_.side).memory.is_gpu() ? 0 : plan_.largest_size() * plan_.threads * regions);
   open(available);
   describe();
   await_turn();
@@ -115,10 +115,11 @@ void Connection::open(const std::vector<Backend>& available) {
     step("looking for RDMA hardware");
     route_ = choose_route(plan_, request, needs_survey(plan_) ? survey_hardware(available) : Hardware{});
     backend_ = &find_backend(available, route_.transport);
-    exchange("route", {{"transport", route_.transport}, {"provider", route_.provider}});
+    exchange("route", {{"transport", route_.transport}, {"provider", route_.provider}, {"fallback", route_.fell_back}});
   } else {
     const Json chosen = exchange("route", Json::object());
-    route_ = {chosen.at("transport").get<std::string>(), chosen.at("provider").get<std::string>()};
+    route_ = {chosen.at("transport").get<std::string>(), chosen.at("provider").get<std::string>(),
+              chosen.value("fallback", false)};
     backend_ = &find_backend(available, route_.transport);
   }
   step("reading the CPU topology");
@@ -126,9 +127,19 @@ void Connection::open(const std::vector<Backend>& available) {
   request.provider = route_.provider;
   board_.set_subject(
       fmt::format("{} {}", route_.transport, route_.provider.empty() ? request.device : route_.provider));
-  endpoint_ = backend_->open(request, *this);
+  {
+    const Lap timed(*this, "open");
+    endpoint_ = backend_->open(request, *this);
+  }
   location_ = endpoint_->location();
   verbs_folder_ = verbs_folder_of(location_);
+  if (request.memory.is_gpu()) {
+    step("opening " + request.memory.text());
+    // A GPU runtime can take many seconds to start, and shows nothing meanwhile.
+    board_.excuse_until(Steady::now() + std::chrono::minutes(1));
+    gpu_ = Gpu::open(request.memory, location_.device_folder / "device");
+    board_.excuse_until({});
+  }
 }
 
 void Connection::await_turn() {
@@ -164,7 +175,7 @@ void Connection::agree() {
   const Limits limits = tighter_of(endpoint_->limits(), nlohmann::json(peer.at("limits")).get<Limits>());
   tuning_ = tune(plan_, limits, traits_);
   shape_.lane_links = links_by_lane(plan_);
-  const Script script(plan_, tuning_, traits_, assignment_.side, shape_.lane_links.front(),
+  const Script script(plan_, tuning_, traits_, assignment_.role(), shape_.lane_links.front(),
                       work_for(plan_, tuning_, traits_, 0, 0), 1);
   placement_->settle_near(location_.numa_node, script.polls() ? plan_.threads : 0);
 
@@ -176,12 +187,13 @@ void Connection::agree() {
 }
 
 void Connection::allocate() {
-  const Side side = assignment_.side;
+  const Side side = assignment_.role();
   const Rules rules(plan_, traits_);
   shape_.responds = plan_.posts(other(side));
   shape_.send_slots = (plan_.posts(side) ? tuning_.send_slots : 0) + 1;
   shape_.receive_slots = shape_.responds ? tuning_.receive_slots : 0;
-  shape_.inline_bytes = plan_.posts(side) ? tuning_.inline_bytes : 0;
+  shape_.inline_bytes =
+      plan_.posts(side) && plan_.end(assignment_.side).memory.is_readable() ? tuning_.inline_bytes : 0;
   shape_.probes = rules.probes() || traits_.needs_greeting;
   shape_.announces = rules.announces;
   // Relaxed ordering lets writes land in any order, which would break both polling and checking.
@@ -193,18 +205,43 @@ void Connection::allocate() {
   locked_bytes_ = bytes * regions_of(plan_, side) +
                   std::uint64_t{shape_.links()} * (shape_.send_slots + shape_.receive_slots) * 2 * cache_line_bytes;
   require_within_server_limit(locked_bytes_, assignment_.most_memory);
-  require_memory(bytes * regions_of(plan_, side) * (same_host_ ? 2 : 1));
+  require_memory(gpu_ ? 0 : bytes * regions_of(plan_, side) * (same_host_ ? 2 : 1));
   // Neither end starts to take memory until both have seen that there is enough.
   exchange("memory", Json::object());
   if (plan_.posts(side)) {
     // Not zeroes, which some layers treat specially.
-    memory_.local = placement_->allocate(bytes, std::byte{0x5a}, *this);
+    memory_.local = allocate_payload(bytes, std::byte{0x5a});
   }
   if (shape_.responds) {
-    memory_.exposed = placement_->allocate(bytes, std::byte{0}, *this);
+    memory_.exposed = allocate_payload(bytes, std::byte{0});
   }
   memory_.mailboxes = placement_->allocate(shape_.links() * sizeof(Mailbox), std::byte{0}, *this);
   mark_pages();
+}
+
+std::shared_ptr<Buffer> Connection::allocate_payload(std::uint64_t bytes, std::byte filling) {
+  if (gpu_) {
+    step(fmt::format("preparing {} on {}", format_bytes(bytes), gpu_->kind().text()));
+    return std::make_shared<Buffer>(gpu_, bytes, filling);
+  }
+  return placement_->allocate(bytes, filling, *this, plan_.end(assignment_.side).memory.type == MemoryKind::huge);
+}
+
+void Connection::lap(std::string_view part, Duration took) {
+  if (timekeeper) {
+    timekeeper(part, took);
+  }
+}
+
+void Connection::rehearse_registration(std::uint64_t bytes) {
+  require_memory(gpu_ ? 0 : bytes);
+  const std::shared_ptr<Buffer> buffer = allocate_payload(bytes, std::byte{0});
+  const std::uint64_t locked_before = std::exchange(locked_bytes_, locked_bytes_ + bytes);
+  excuse_pinning();
+  std::shared_ptr<void> region = endpoint_->register_spare(buffer);
+  locked_bytes_ = locked_before;
+  const Lap timed(*this, "deregister");
+  region.reset();
 }
 
 void Connection::mark_pages() {
@@ -249,7 +286,10 @@ void Connection::connect() {
     endpoint_->agree(peer_address.at("path"));
     loopback_ = peer_address.at("loopback").get<bool>();
   }
-  endpoint_->connect(peer_address);
+  {
+    const Lap timed(*this, "connect");
+    endpoint_->connect(peer_address);
+  }
   if (plan_.inline_bytes && !plan_.drop_in && endpoint_->inline_bytes() < shape_.inline_bytes) {
     throw machine_error("device_limit",
                         fmt::format("{} cannot send {} bytes inline", location_.name, shape_.inline_bytes),
@@ -264,6 +304,18 @@ void Connection::connect() {
     peer_label_ += remote.contains("gid") ? " at GID " + remote.at("gid").get<std::string>()
                                           : " at LID " + to_text(remote.at("lid"));
   }
+}
+
+bool Connection::reporting_failure(const std::function<void()>& work) const {
+  try {
+    work();
+    return true;
+  } catch (const Abandoned&) {
+    // The supervisor told us to leave, and knows why.
+  } catch (...) {
+    conversation_.report({{"failed", explain(current_problem())}});
+  }
+  return false;
 }
 
 Problem Connection::explain(Problem problem) const {
@@ -293,7 +345,7 @@ Problem Connection::explain(Problem problem) const {
 }
 
 void Connection::report_odometer(std::size_t case_index) const {
-  const Side poster = fetches(plan_.op) ? assignment_.side : other(assignment_.side);
+  const Side poster = fetches(plan_.op) ? assignment_.role() : other(assignment_.role());
   if (const auto odometer = find_odometer(location_); odometer && plan_.posts(poster)) {
     const std::uint64_t in_flight = plan_.sizes.at(case_index) * tuning_.paces.at(case_index).depth * shape_.links();
     conversation_.report(
@@ -315,6 +367,9 @@ void Connection::describe() {
   board_.set_subject(subject);
   if (!facts.contains("nics")) {
     facts["nics"] = describe_nics(kernel_ports());
+  }
+  if (gpu_) {
+    facts["gpu"] = {{"name", gpu_->kind().text()}, {"address", gpu_->pci_address()}};
   }
   facts.update(placement_->describe());
   facts["clock"] = {{"source", Clock::get().name()}, {"tick_ns", Clock::get().tick_ns()}};
@@ -350,13 +405,15 @@ void Connection::explain_path() const {
 }
 
 Script Connection::script_for(std::size_t case_index, std::size_t lane) const {
-  return {plan_,
-          tuning_,
-          traits_,
-          assignment_.side,
-          shape_.lane_links.at(lane),
-          work_for(plan_, tuning_, traits_, case_index, endpoint_->inline_bytes()),
-          tuning_.paces.at(case_index).depth};
+  Script script{plan_,
+                tuning_,
+                traits_,
+                assignment_.role(),
+                shape_.lane_links.at(lane),
+                work_for(plan_, tuning_, traits_, case_index, endpoint_->inline_bytes()),
+                tuning_.paces.at(case_index).depth};
+  script.seed = (2 * lane + static_cast<std::size_t>(assignment_.side)) << 32U;
+  return script;
 }
 
 LaneMemory Connection::memory_of(std::size_t lane) const {
@@ -365,7 +422,7 @@ LaneMemory Connection::memory_of(std::size_t lane) const {
   };
   const std::uint32_t first = shape_.first_link(lane);
   return {part(memory_.local), part(memory_.exposed), reinterpret_cast<Mailbox*>(memory_.mailboxes->data()) + first,
-          first};
+          first, gpu_.get()};
 }
 
 Json Connection::settings_for(std::size_t case_index) const {
@@ -378,6 +435,7 @@ Json Connection::settings_for(std::size_t case_index) const {
   settings.update({{"fallback", route_.fell_back},
                    {"loopback", loopback_},
                    {"bidir", plan_.bidirectional},
+                   {"reverse", plan_.reverse},
                    {"verified", plan_.verify},
                    {"events", plan_.events},
                    {"pinned", !plan_.no_pin},
@@ -386,16 +444,28 @@ Json Connection::settings_for(std::size_t case_index) const {
                    {"depth", script.depth},
                    {"batch", script.work.batch},
                    {"signal_every", script.work.signal_every},
-                   {"receive_depth", tuning_.receive_slots},
+                   {"receive_depth", tuning_.receive_slots * (plan_.shares_receives ? script.links : 1)},
                    {"inline_bytes", endpoint_->inline_bytes()},
                    {"inlined", script.work.inlined},
                    {"arrival", arrival_word(script)},
-                   {"memory", "host"},
-                   {"remote_memory", "host"},
+                   {"memory", plan_.client.memory.text()},
+                   {"remote_memory", plan_.server.memory.text()},
                    {"duration_s", seconds(plan_.duration)},
                    {"iters", or_null(plan_.iterations)},
                    {"warmup_s", seconds(plan_.warmup)},
                    {"cooldown_s", seconds(plan_.cooldown)}});
+  if (plan_.rate) {
+    const double size = plan_.mean_size(script.work.size);
+    settings.update({{"rate_messages_per_s", plan_.rate.messages_per_s(size)},
+                     {"rate_gbps", plan_.rate.messages_per_s(size) * size * 8 / 1e9},
+                     {"arrivals", plan_.poisson ? "poisson" : "even"}});
+  }
+  if (script.roams) {
+    const std::uint64_t walked = plan_.verify ? script.layout.slot_bytes * script.layout.slots * script.links
+                                              : script.walk.places * script.walk.stride;
+    settings.update(
+        {{"working_set_bytes", walked * plan_.threads}, {"walk", plan_.walks_at_random ? "random" : "sequential"}});
+  }
   return settings;
 }
 
@@ -414,10 +484,12 @@ void Connection::close() {
     endpoint_->settle();
   }
   if (endpoint_) {
+    const Lap timed(*this, "teardown");
     endpoint_->disconnect();
+    endpoint_.reset();
   }
-  endpoint_.reset();
   memory_ = {};
+  gpu_.reset();
   placement_.reset();
   check_releases();
 }

@@ -10,6 +10,7 @@
 #include "bench/worker/assignment.h"
 #include "bench/worker/conversation.h"
 #include "bench/worker/placement.h"
+#include "common/gpu.h"
 
 namespace fabperf {
 
@@ -27,14 +28,19 @@ class Connection final : public Pulse {
 
   void step(std::string_view doing) override;
   void check() override;
+  void lap(std::string_view part, Duration took) override;
+  /// Hears of each lap.
+  std::function<void(std::string_view, Duration)> timekeeper;
+  /// Registers and deregisters a buffer of this size, for the laps.
+  void rehearse_registration(std::uint64_t bytes);
 
   /// Sleeps until one of `fds` is readable, and throws if the device reports a fault or the run is abandoned.
   void wait(std::vector<int> fds);
   /// Swaps with the peer while no thread is running.
   Json exchange(std::string_view topic, const Json& own);
   void warn(Problem warning) const;
-  /// Adds what this end knows of the cause: a fault of the host, a limit, or the two endpoints.
-  [[nodiscard]] Problem explain(Problem problem) const;
+  /// Runs `work`, and reports whatever it throws. Returns whether it ran to its end.
+  bool reporting_failure(const std::function<void()>& work) const;
   /// Tells the supervisor how to see that the payload of a case is still arriving.
   void report_odometer(std::size_t case_index) const;
   /// Throws if the plan marks pages and the last message to reach the server lacks a mark.
@@ -55,10 +61,13 @@ class Connection final : public Pulse {
   void await_turn();
   void agree();
   void allocate();
+  [[nodiscard]] std::shared_ptr<Buffer> allocate_payload(std::uint64_t bytes, std::byte filling);
   void mark_pages();
   void connect();
   void describe();
 
+  /// Adds what this end knows of the cause: a fault of the host, a limit, or the two endpoints.
+  [[nodiscard]] Problem explain(Problem problem) const;
   void excuse_pinning() const;
   void explain_path() const;
 
@@ -83,6 +92,7 @@ class Connection final : public Pulse {
   bool parted_ = false;
 
   std::unique_ptr<Placement> placement_;
+  std::shared_ptr<const Gpu> gpu_;
   Memory memory_;
   std::unique_ptr<Endpoint> endpoint_;
 };

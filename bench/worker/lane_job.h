@@ -56,9 +56,19 @@ struct LaneJob {
       expected;               ///< In, with the finishing stage: what the peer's lane has posted, if it tells.
   Interference interference;  ///< Out, at the end: what it suffered while measuring.
 
+  struct LinkShare {
+    std::uint64_t messages = 0;
+    std::uint64_t elapsed_ns = 0;
+  };
+  std::vector<LinkShare> shares;   ///< Room for each link of a stream. Out, with the report of the measuring.
+  Measurement::Arrivals arrivals;  ///< Out, at the end, where `counts_arrivals`.
+
+  /// It is the target of a stream whose initiator cannot know what arrived.
+  [[nodiscard]] bool counts_arrivals() const { return script.counts_loss && script.streams && script.responds; }
+
   [[nodiscard]] bool has_part_in(Stage stage) const {
-    return stage == Stage::finish || (stage == Stage::measure && script.listens) ||
-           (stage != Stage::pause && script.leads.count != 0);
+    return stage == Stage::finish || (stage == Stage::pause && counts_arrivals()) ||
+           (stage == Stage::measure && script.listens) || (stage != Stage::pause && script.leads.count != 0);
   }
 
   void report() const {

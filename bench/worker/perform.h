@@ -23,6 +23,11 @@ class Performance {
       play(Stage::greet, [&] { greet(); });
       play(Stage::warm_up, [&] { warm_up(); });
     }
+    if (job_.counts_arrivals()) {
+      play(Stage::pause, [&] { await_stragglers(); });
+      arrived_before_ = job_.state->arrived;
+      first_arrival_at_ = 0;
+    }
     serve_until(Stage::measure);
     const Interference before = Interference::so_far();
     if (leads) {
@@ -37,7 +42,11 @@ class Performance {
       play(Stage::cool_down, [&] { cool_down(); });
     }
     serve_until(Stage::finish);
-    if (job_.expected && job_.script.streams && notifies(job_.script.work.op)) {
+    if (job_.counts_arrivals()) {
+      await_stragglers();
+      job_.arrivals = {job_.state->arrived - arrived_before_,
+                       first_arrival_at_ == 0 ? 0 : Clock::get().to_ns(last_arrival_at_ - first_arrival_at_)};
+    } else if (job_.expected && job_.script.streams && notifies(job_.script.work.op)) {
       serve_while([&] { return job_.state->arrived < *job_.expected; });
       check_arrivals(job_.state->arrived, *job_.expected);
     }
@@ -48,8 +57,46 @@ class Performance {
   void serve_while(Condition condition) {
     while (condition()) {
       loop_.serve();
+      if (job_.script.lossy && std::exchange(arrived_seen_, job_.state->arrived) != job_.state->arrived) [[unlikely]] {
+        last_arrival_at_ = Clock::get().ticks();
+        first_arrival_at_ = first_arrival_at_ == 0 ? last_arrival_at_ : first_arrival_at_;
+      }
       if (job_.script.crowded) [[unlikely]] {
         sched_yield();
+      }
+    }
+  }
+
+  /// Whether an unreliable flow has been silent for so long, since `since` at the earliest, that no more will come.
+  [[nodiscard]] bool has_dried_up(std::uint64_t since, Duration silence) const {
+    return job_.script.lossy &&
+           Clock::get().ticks() - std::max(since, last_arrival_at_) > Clock::get().to_ticks(silence);
+  }
+
+  /// Until all that the peer has posted is here, or the rest is lost.
+  void await_stragglers() {
+    const std::uint64_t since = Clock::get().ticks();
+    const auto missing = [&] { return job_.state->arrived + job_.state->written_off < job_.expected.value_or(0); };
+    serve_while([&] { return missing() && !has_dried_up(since, std::chrono::milliseconds(250)); });
+    job_.state->written_off = missing() ? job_.expected.value_or(0) - job_.state->arrived : job_.state->written_off;
+  }
+
+  [[nodiscard]] std::uint64_t count_posted() const {
+    std::uint64_t total = 0;
+    for (const Outbound& link : job_.state->outbound) {
+      total += job_.script.counted_in(link.posted);
+    }
+    return total;
+  }
+
+  /// `shares` comes with what each link had retired before.
+  void note_shares(const Meter& meter) {
+    for (std::size_t link = 0; link < job_.shares.size(); ++link) {
+      const std::uint64_t before = job_.shares[link].messages;
+      const std::uint64_t after = job_.state->outbound[link].retired;
+      job_.shares[link] = {after - before, meter.clock().to_ns(job_.state->finished_at[link] - meter.start())};
+      for (std::size_t part = 0; job_.script.mix && part < job_.script.mix->parts().size(); ++part) {
+        own_flow().parts.at(part) += job_.script.mix->count_of(part, after) - job_.script.mix->count_of(part, before);
       }
     }
   }
@@ -135,6 +182,7 @@ class Performance {
       run_unmeasured(job_.warmup, own_flow());
     }
     freshen(own_flow());
+    job_.posted = count_posted();
   }
 
   void cool_down() {
@@ -142,12 +190,15 @@ class Performance {
     if (left > Duration(0) && !stopping()) {
       run_unmeasured(left, *std::make_unique<Flow>());
     }
-    job_.posted = job_.state->posted();
+    job_.posted = count_posted();
   }
 
   void measure() {
     const Clock& clock = Clock::get();
     const std::uint64_t cued_at = clock.ticks();
+    for (std::size_t link = 0; link < job_.shares.size(); ++link) {
+      job_.shares[link].messages = job_.state->outbound[link].retired;
+    }
     begin();
     Duration late{};
     // The last thread to reach the line starts the clock for all.
@@ -174,6 +225,7 @@ class Performance {
     } else {
       run_loop(extent, meter);
     }
+    note_shares(meter);
     job_.arrived_meanwhile = job_.state->arrived - arrived;
     if (curtain_has_fallen_) {
       accept_shortened(own_flow(), extent);
@@ -211,8 +263,10 @@ class Performance {
       if (arrived - first != flow.messages) {
         meter.count(now, arrived - first);
       }
-      return arrived < last && !meter.time_is_up(now) && !stopping();
+      return arrived < last && !meter.time_is_up(now) && !stopping() &&
+             !has_dried_up(meter.start(), std::chrono::seconds(2));
     });
+    flow.lost = job_.extent.messages && arrived < last && !stopping() ? last - arrived : 0;
     if (!stopping()) {
       accept_shortened(flow, job_.extent);
     }
@@ -222,6 +276,9 @@ class Performance {
   LaneJob& job_;
   std::uint64_t opened_at_ = 0;
   std::uint64_t arrived_before_ = 0;
+  std::uint64_t arrived_seen_ = 0;
+  std::uint64_t first_arrival_at_ = 0;
+  std::uint64_t last_arrival_at_ = 0;
   std::optional<Deadline> began_at_;
   bool curtain_has_fallen_ = false;
 };
@@ -229,7 +286,11 @@ class Performance {
 /// Runs a job on the calling thread.
 template <Lane L>
 void perform(L& lane, LaneJob& job) {
-  with_loop(lane, job.script, *job.state, Lifeline(job.board.stop(), job.board.lane(job.index).progress),
+  // An unreliable request completes even when the cable is out, so only the target can show progress.
+  std::atomic<std::uint64_t> unheeded{0};
+  const bool is_blind = job.script.counts_loss && !job.script.responds;
+  with_loop(lane, job.script, *job.state,
+            Lifeline(job.board.stop(), is_blind ? unheeded : job.board.lane(job.index).progress),
             [&](auto& loop) { Performance(loop, job).run(); });
 }
 

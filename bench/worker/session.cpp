@@ -5,6 +5,7 @@
 
 #include "bench/worker/connection.h"
 #include "bench/worker/crew.h"
+#include "bench/worker/setup_session.h"
 #include "common/json.h"
 
 namespace fabperf {
@@ -45,8 +46,11 @@ class CaseRun {
       exchange("greeted", Json::object());
     }
     play(Stage::warm_up, "warming up");
-    exchange("warm", Json::object());
-    crew_.cue(Stage::pause);
+    const Json warm = exchange("warm", own_counts(assignment_.plan.measures(assignment_.role()), false));
+    if (assignment_.plan.counts_loss()) {
+      expect_counts(warm);
+    }
+    play(Stage::pause, "warming up");
     const PortCounters counters = read_counters(connection_.location());
     if (agree_to_stop("start")) {
       return false;
@@ -55,6 +59,13 @@ class CaseRun {
     measurement.counters = changes(counters, read_counters(connection_.location()));
     conversation_.report({{"case", index_}, {"measured", measurement}});
     board_.set_open_case(std::nullopt);
+    const bool heard_nothing = measurement.arrivals
+                                   ? measurement.arrivals->messages == 0
+                                   : measurement.flow && measurement.flow->messages == 0 && measurement.flow->lost != 0;
+    if (heard_nothing && board_.stop() == Stop::no) {
+      throw peer_error("unreachable", "every message was lost",
+                       "check that the two chosen ports and GIDs reach each other, and try --mtu 1024");
+    }
     return true;
   }
 
@@ -68,8 +79,8 @@ class CaseRun {
                   "there are fewer free cores than polling threads, so threads take turns and the figures are low",
                   "use fewer --threads, widen --cpus or the CPU mask, or wait for other runs on this host"));
     }
-    const bool greets = index_ == 0 && connection_.needs_greeting() && assignment_.side == Side::client;
-    const bool has_curtain = plan.has_stock_peer() && plan.duration && (plan.rallies() || notifies(plan.op));
+    const bool greets = index_ == 0 && connection_.needs_greeting() && assignment_.role() == Side::client;
+    const bool has_curtain = plan.has_stock_peer() && !plan.iterations && (plan.rallies() || notifies(plan.op));
     for (std::size_t lane = 0; lane < plan.threads; ++lane) {
       Script script = connection_.script_for(index_, lane);
       script.crowded = crowded;
@@ -77,14 +88,15 @@ class CaseRun {
         crew_.jobs().push_back({lane,
                                 plan.threads,
                                 script,
-                                {plan.iterations, plan.duration.value_or(Duration(0))},
+                                {plan.iterations, plan.length()},
                                 plan.warmup,
-                                plan.cooldown,
+                                plan.counts_loss() ? Duration(0) : plan.cooldown,
                                 plan.series_width(),
                                 greets,
                                 has_curtain,
                                 crew_.cues(),
                                 board_});
+        crew_.jobs().back().shares.resize(plan.streams() ? script.leads.count : 0);
         if (plan.keeps_samples) {
           crew_.jobs().back().samples_ns.resize(plan.iterations.value_or(0) * script.leads.count);
         }
@@ -103,8 +115,8 @@ class CaseRun {
 
   Measurement measure() {
     const Plan& plan = assignment_.plan;
-    const bool leads = plan.measures(assignment_.side);
-    const bool measures = leads || plan.listens(assignment_.side);
+    const bool leads = plan.measures(assignment_.role());
+    const bool measures = leads || plan.listens(assignment_.role());
     const Measurement::Usage before = process_usage();
     board_.set_open_case(measures ? std::optional(index_) : std::nullopt);
     play(Stage::measure, "measuring");
@@ -117,10 +129,8 @@ class CaseRun {
     usage = measures ? usage : process_usage();
     usage.user_s -= before.user_s;
     usage.system_s -= before.system_s;
-    for (LaneJob& job : crew_.jobs()) {
-      if (!plan.has_stock_peer()) {
-        job.expected = peer.at("posted").at(job.index).get<std::uint64_t>();
-      }
+    if (!plan.has_stock_peer()) {
+      expect_counts(peer);
     }
     connection_.check_page_marks();
     play(Stage::finish, "counting the last arrivals");
@@ -134,7 +144,34 @@ class CaseRun {
       job.samples_ns.resize(std::min<std::size_t>(job.samples_ns.size(), board_.lane(job.index).flow.messages));
       std::ranges::copy(job.samples_ns, std::back_inserter(measurement.samples_ns));
     }
+    add_shares(measurement);
     return measurement;
+  }
+
+  void expect_counts(const Json& peer) {
+    for (LaneJob& job : crew_.jobs()) {
+      job.expected = peer.at("posted").at(job.index).get<std::uint64_t>();
+    }
+  }
+
+  void add_shares(Measurement& measurement) {
+    const auto rate = [](std::uint64_t messages, std::uint64_t nanoseconds) {
+      return static_cast<double>(messages) * 1e9 / static_cast<double>(std::max<std::uint64_t>(nanoseconds, 1));
+    };
+    measurement.counts_loss = assignment_.plan.counts_loss() || (measurement.flow && measurement.flow->lost != 0);
+    for (const LaneJob& job : crew_.jobs()) {
+      if (job.counts_arrivals()) {
+        const auto so_far = measurement.arrivals.value_or(Measurement::Arrivals{});
+        measurement.arrivals = {so_far.messages + job.arrivals.messages,
+                                std::max(so_far.span_ns, job.arrivals.span_ns)};
+      }
+      for (const LaneJob::LinkShare& share : job.shares) {
+        measurement.link_rates.push_back(rate(share.messages, share.elapsed_ns));
+      }
+      if (const Flow& flow = board_.lane(job.index).flow; !job.shares.empty()) {
+        measurement.thread_rates.push_back(rate(flow.messages, flow.elapsed_ns));
+      }
+    }
   }
 
   [[nodiscard]] Json own_counts(bool leads, bool measures) {
@@ -184,27 +221,18 @@ class CaseRun {
   Crew crew_;
 };
 
-/// Runs `work`, and reports whatever it throws.
-template <class Work>
-void reporting_failure(Conversation& conversation, const Connection& connection, Work work) {
-  try {
-    work();
-  } catch (const Abandoned&) {
-    // The supervisor told us to leave, and knows why.
-  } catch (...) {
-    conversation.report({{"failed", connection.explain(current_problem())}});
-  }
-}
-
 }  // namespace
 
 void run_session(const Assignment& assignment, const std::vector<Backend>& available, Conversation& conversation,
                  const Board& board) {
+  if (assignment.plan.test == Test::setup) {
+    return time_set_up(assignment, available, conversation, board);
+  }
   Connection connection(assignment, conversation, board);
   std::vector<std::unique_ptr<LaneState>> states(assignment.plan.threads);
   // Outside the guarded part, so that a failure is reported before we wait for threads that may be stuck.
   std::unique_ptr<CaseRun> current;
-  reporting_failure(conversation, connection, [&] {
+  connection.reporting_failure([&] {
     connection.establish(available);
     for (std::size_t index = 0; index < assignment.plan.sizes.size(); ++index) {
       current = std::make_unique<CaseRun>(assignment, conversation, board, connection, index);
@@ -215,7 +243,7 @@ void run_session(const Assignment& assignment, const std::vector<Backend>& avail
     connection.say_goodbye();
   });
   current.reset();
-  reporting_failure(conversation, connection, [&] { connection.close(); });
+  connection.reporting_failure([&] { connection.close(); });
 }
 
 }  // namespace fabperf

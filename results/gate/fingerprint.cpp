@@ -33,9 +33,9 @@ constexpr std::array facets{Facet{"nic", "fabric", "pci_id"},
                             Facet{"fabperf", "fabperf", "", false}};
 
 /// How long a case ran, where, and what follows from the others.
-constexpr std::array harmless_settings{"duration_s", "iters",   "warmup_s",  "cooldown_s",
-                                       "device",     "port",    "gid_index", "fabric_name",
-                                       "fallback",   "arrival", "inlined",   "provider_stack"};
+constexpr std::array harmless_settings{"duration_s", "iters",          "warmup_s",    "cooldown_s", "device",
+                                       "port",       "gid_index",      "fabric_name", "fallback",   "arrival",
+                                       "inlined",    "provider_stack", "gpu"};
 
 /// Those whose key in a result is not their flag's name.
 std::string flag_of_setting(const std::string& key) {
@@ -75,10 +75,10 @@ void Expectations::add(std::string_view names) {
   const std::string listed = join(known);
   known.insert(
       known.end(),
-      {"transport",     "provider",   "endpoint",         "depth",    "batch",  "signal-every", "inline",
-       "receive-depth", "read-depth", "post-api",         "sl",       "tclass", "flow-label",   "pkey-index",
-       "qp-timeout",    "retries",    "relaxed-ordering", "loopback", "pinned", "memory",       "remote-memory",
-       "qp-type"});
+      {"transport",     "provider",    "endpoint",         "depth",    "batch",  "signal-every", "inline",
+       "receive-depth", "read-depth",  "post-api",         "sl",       "tclass", "flow-label",   "pkey-index",
+       "qp-timeout",    "retries",     "relaxed-ordering", "loopback", "pinned", "memory",       "remote-memory",
+       "qp-type",       "registration"});
   for (const std::string_view typed : split(names, ',')) {
     const std::string name = plain_word(typed) == "library" ? "libraries" : plain_word(typed);
     if (std::ranges::count(known, name) == 0) {

@@ -224,6 +224,7 @@ void write_report(std::span<const Stored> runs, const std::optional<Comparison>&
   if (run != nullptr) {
     charts("Bandwidth and message rate", plot_rates(*run, old));
     charts("Latency", plot_latencies(*run, old));
+    charts("Latency under load", plot_loads(*run));
     charts("Steadiness", plot_series(*run));
     charts("Trends", runs.size() > 2 ? plot_trends(in_order) : "");
     section("Cases",

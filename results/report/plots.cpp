@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <map>
 #include <unordered_map>
 
 #include "results/figures.h"
@@ -191,6 +192,28 @@ std::string plot_trends(std::span<const Stored* const> runs) {
       figures += draw(chart);
     }
     figures += note_left_out(cases.size());
+  }
+  return figures;
+}
+
+std::string plot_loads(const Stored& result) {
+  std::map<std::string, std::vector<const StoredCase*>> curves;
+  for (const StoredCase* entry : measured_cases(result, true)) {
+    if (const std::size_t part = entry->name.find("/load="); entry->load_gbps && part != std::string::npos) {
+      curves[std::string(entry->name).erase(part, entry->name.find('/', part + 1) - part)].push_back(entry);
+    }
+  }
+  std::string figures;
+  for (auto curve = curves.begin();
+       curve != curves.end() && static_cast<std::size_t>(std::distance(curves.begin(), curve)) < most_groups; ++curve) {
+    Chart chart{"Latency against throughput: " + curve->first, {"the load's Gb/s"}, {"µs", Axis::Scale::logarithmic}};
+    for (const char* key : {"p50", "p90", "p99", "max"}) {
+      chart.curves.push_back({key, {}, chart.curves.size()});
+      for (const StoredCase* entry : curve->second) {
+        chart.curves.back().points.push_back({entry->load_gbps.value_or(0), entry->summary->latency(key) / 1e3});
+      }
+    }
+    figures += draw(chart);
   }
   return figures;
 }

@@ -14,4 +14,7 @@ namespace fabperf {
 /// `runs` are in order of time.
 [[nodiscard]] std::string plot_trends(std::span<const Stored* const> runs);
 
+/// Latency against the throughput of the load beside it.
+[[nodiscard]] std::string plot_loads(const Stored& result);
+
 }  // namespace fabperf

@@ -26,14 +26,19 @@ std::vector<Subject> subjects(bool supported) {
   const std::string named = environment("FABPERF_CONTRACT");
   const std::string paths =
       named.empty() ? "libfabric/shm/rdm libfabric/tcp/msg:fetch-add,cmp-swap libfabric/tcp/rdm" : named;
+  // An emulated guest has time for only some. The first path gets every operation, and each later one every third.
+  const bool samples = !environment("FABPERF_LAB").empty() && environment("FABPERF_THOROUGH").empty();
   std::vector<Subject> all;
+  std::size_t path = 0;
   for (const std::string_view entry : split(paths, ' ')) {
     const auto parts = split(entry, ':');
     for (const Op op : all_ops) {
-      if (supported == (parts.size() == 1 || std::ranges::count(split(parts[1], ','), name_of(op)) == 0)) {
+      if ((!samples || path == 0 || (static_cast<std::size_t>(op) + path) % 3 == 0) &&
+          supported == (parts.size() == 1 || std::ranges::count(split(parts[1], ','), name_of(op)) == 0)) {
         all.push_back({std::string(parts[0]), op});
       }
     }
+    ++path;
   }
   return all;
 }
@@ -80,7 +85,7 @@ class Contract : public ::testing::TestWithParam<Subject> {
       const Pair::End& end = ends.at(static_cast<std::size_t>(side));
       EXPECT_EQ(end.measurements.size(), counted.sizes.size());
       for (const Measurement& measurement : end.measurements) {
-        EXPECT_EQ(measurement.flow.has_value(), counted.measures(side));
+        EXPECT_EQ(measurement.flow.has_value(), counted.measures(counted.role_of(side)));
         if (const auto& flow = measurement.flow) {
           EXPECT_EQ(flow->messages, *counted.iterations * *counted.queue_pairs);
           EXPECT_EQ(flow->round_trips.count(), counted.streams() ? 0 : flow->messages);
@@ -198,6 +203,37 @@ TEST_P(Contract, ReleasesEverythingWhenEitherEndLeavesMidStream) {
     EXPECT_THAT(failures_of(ends),
                 ::testing::Not(::testing::AnyOf(HasSubstr("[release_failed]"), HasSubstr("[timeout]"))));
   }
+}
+
+TEST_P(Contract, VerifiesAPacedRandomWalkFromTheServer) {
+  const bool lacks_immediates = environment("FABPERF_CONTRACT").find(":write-imm") != std::string::npos;
+  for (const char* test : {"bw", "lat"}) {
+    const Plan paced = plan(test, {{"size", 900},
+                                   {"iters", 40},
+                                   {"qps", 2},
+                                   {"verify", true},
+                                   {"reverse", true},
+                                   {"rate", "1M/s"},
+                                   {"working-set", "256K"},
+                                   {"walk", "random"}});
+    if (paced.adds_immediates && lacks_immediates) {
+      EXPECT_THAT(failures_of(Pair{paced}.run()), HasSubstr("cannot do write-imm"));
+    } else {
+      expect_exact(paced);
+    }
+  }
+}
+
+TEST_P(Contract, CountsEachPartOfAMix) {
+  const Op op = GetParam().op;
+  Json options = plan_to_json(
+      plan("bw", {{"iters", 100}, {"depth", 8}, {"qps", 2}, {"verify", op == Op::write || op == Op::send}}));
+  options.erase("op");
+  options.erase("size");
+  options["mix"] = op == Op::write || op == Op::read ? "write:3000:3,read:70:1" : "write:3000:2,read:70:1,send:9:1";
+  const auto ends = expect_exact(plan_from_json(options));
+  ASSERT_FALSE(ends[0].measurements.empty());
+  EXPECT_EQ(ends[0].measurements[0].flow->parts[1], 50U);
 }
 
 class Refusal : public Contract {};

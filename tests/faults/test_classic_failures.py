@@ -4,6 +4,7 @@ import os
 import re
 import signal
 import subprocess
+from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -138,7 +139,10 @@ def test_every_set_up_call_can_fail(fabperf, rig, backend, side):
             assert re.search("Input/output error|[Nn]o (such )?device", run.err), f"{name}: {run.err}"
         assert backend in QUEUE_PAIRS or name == "fabric" or made[-1] == ["closed", "0"], name
     # Creating a queue pair is tried again with less inline room, and stopping one is only a courtesy.
-    assert set(survived) <= {"ibv_create_qp", "rdma_create_qp_ex", "ibv_modify_qp"} and len(survived) <= 4
+    spared = ["ibv_create_qp", "rdma_create_qp_ex", "ibv_modify_qp", "ibv_modify_qp"]
+    # librdmacm makes these three itself, to see whether the kernel has AF_IB.
+    spared += ["rdma_create_event_channel", "rdma_create_id", "rdma_bind_addr"] if IN_LAB else []
+    assert Counter(survived) <= Counter(spared)
 
 
 @pytest.mark.parametrize("backend", QUEUE_PAIRS if IN_LAB else QUEUE_PAIRS[:1])

@@ -17,14 +17,20 @@ DIAGONAL = [(BACKENDS[(fault + fault // 4 + phase) % 4], list(PHASES)[phase], FA
             for fault in range(8) for phase in range(4)]
 
 
-@pytest.mark.parametrize("backend, phase, fault", sampled(CELLS, DIAGONAL[::5] if IN_LAB else DIAGONAL), ids=str)
+MODES = ["--rate=2k/s", "--mix=write:4K,read:64,send:8", "--working-set=1M --walk=random", "--reverse"]
+MODES += ["--qp-type=ud", "--qp-type=uc --size=4K", "--op=send --srq --sge=2", "--op=send --events"] if IN_LAB else []
+IN_MODES = [(f"{BACKENDS[0]} {mode}", phase, fault) for mode in MODES for phase in PHASES for fault in FAULTS]
+FEW = DIAGONAL[::7] + IN_MODES[146::36] if IN_LAB else DIAGONAL + IN_MODES[::11]
+
+
+@pytest.mark.parametrize("backend, phase, fault", sampled(CELLS + IN_MODES, FEW), ids=str)
 def test_a_fault(fabperf, rig, record_property, backend, phase, fault):
     number, side = signal.Signals[fault[0]], fault[1]
     env = rig.env(backend)
     server = rig.serve(env)
     # With an hour's timeout, only noticing the fault itself can end the run.
     timeout = ("5s" if IN_LAB else "1500ms") if number == signal.SIGSTOP else "1h"
-    client, relay = run_until(fabperf, phase, f"{backend} --timeout {timeout}", (HOST, server.port), IN_LAB, HOST, env=env)
+    client, relay = run_until(fabperf, phase, f"{backend} --timeout {timeout}", (HOST, server.port), IN_LAB and backend in BACKENDS, HOST, env=env)
     victim = client if side == "client" else server
     struck_at = time.monotonic()
     os.killpg(victim.pid, number)
@@ -42,11 +48,11 @@ def test_a_fault(fabperf, rig, record_property, backend, phase, fault):
             number, ("interrupted", "interrupted"))
         error = client.result["error"]
         assert (client.result["status"], error["code"], error["side"]) == (status, code, side)
-        if phase == "measuring":
+        if phase == "measuring" and not ("reverse" in backend and side == "server" and status == "failed"):
             assert client.case["repetitions"][0]["messages"] > 0
 
     if side == "server" and number != signal.SIGSTOP:
         server.finish(-number if number == signal.SIGKILL else 128 + number)
     else:
         os.killpg(server.pid, signal.SIGCONT)
-        server.takes_the_next_client(backend)
+        server.takes_the_next_client(backend.split()[0] if backend not in BACKENDS else backend)

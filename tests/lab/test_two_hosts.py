@@ -70,6 +70,15 @@ def test_lost_packets_are_recovered_verified_and_reported(fabperf, backend):
     assert "error_counters" in warning_codes(run) and run.case["repetitions"][0]["messages"] == 100
 
 
+@pytest.mark.parametrize("line", ["bw --qp-type ud --iters 600", "lat --qp-type uc --op write --rate 200/s --iters 200"])
+def test_lost_datagrams_are_counted_and_total_loss_is_a_failure(fabperf, line):
+    with changed(*netem("loss 5%")):
+        run = fabperf.run(f"{line} --verify --warmup 0 {SERVER}", env=TOKEN)
+    assert 1 < run.case["summary"]["loss"]["percent"] < 60 and "loss" in warning_codes(run)
+    with changed(*netem("loss 100%")):
+        fabperf.run(f"{line} --warmup 0 --timeout 4s {SERVER}", env=TOKEN, expect=4)
+
+
 CUTS = {"link down": ("ip link set eth1 down", "ip link set eth1 up"), "all lost": netem("loss 100%")}
 CELLS = list(itertools.product(RDMA + [TCP], PHASES, CUTS))
 

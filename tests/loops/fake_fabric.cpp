@@ -46,7 +46,7 @@ void FakeFabric::hand_over(Side from) {
 void FakeFabric::tick(Side side) {
   idle_polls_ = deliveries == deliveries_seen_ ? idle_polls_ + 1 : 0;
   deliveries_seen_ = deliveries;
-  demand(idle_polls_ < 200'000, "the loops have stopped getting anywhere");
+  demand(idle_polls_ < 200'000 || misbehaviour.loss_percent != 0, "the loops have stopped getting anywhere");
   if (chance(15)) {
     hand_over(side);
   }
@@ -71,11 +71,14 @@ std::uint32_t FakeLane::post(std::uint32_t link_index, const Burst& burst) {
   for (; taken < burst.count && !fabric_.chance(fabric_.misbehaviour.refusal_percent); ++taken) {
     Request& request = link.requests.emplace_back(Request{});
     request.aim = aims_.at(taken).value_or(Aim{});
-    request.size = work.size;
+    std::tie(request.op, request.size) = kinds_.at(taken);
+    request.notice = link.notices_posted;
+    link.notices_posted += notifies(request.op) ? 1U : 0U;
+    places_.insert(request.aim.local);
     request.retires = retires[taken];
     request.number = link.posted++;
     demand(aims_.at(taken) || !work.verified, "a verified request was not aimed");
-    demand(request.aim.local + work.size <= script_->layout.lane_bytes, "a request points outside the buffer");
+    demand(request.aim.local + request.size <= script_->layout.lane_bytes, "a request points outside the buffer");
     if (work.signal_every == 0) {
       demand(request.retires == 0, "an injected request asks for a completion");
       request.copy.assign(memory_.local + request.aim.local, memory_.local + request.aim.local + work.size);
@@ -128,7 +131,7 @@ bool FakeLane::post_control(std::uint32_t link_index, Kind kind) {
 
 void FakeLane::move_data(const Request& request, std::uint64_t target_offset) {
   const Misbehaviour& faults = fabric_.misbehaviour;
-  const Op op = script_->work.op;
+  const Op op = request.op;
   std::byte* local = memory_.local + request.aim.local;
   std::byte* remote = peer().memory_.exposed + target_offset;
   fabric_.on_delivery();
@@ -163,21 +166,28 @@ bool FakeLane::deliver(std::uint32_t link_index, Request& request) {
     theirs.announced.write(own.outgoing.read().value());
   } else if (request.kind == Kind::probe) {
     const auto overtakes = [&](const Request& earlier) {
-      return earlier.kind == Kind::data && !earlier.delivered && earlier.number < request.follows;
+      return earlier.kind == Kind::data && earlier.op == Op::write && !earlier.delivered &&
+             earlier.number < request.follows;
     };
-    if (script_->work.op == Op::write && std::ranges::any_of(link.requests, overtakes)) {
+    if (std::ranges::any_of(link.requests, overtakes)) {
       return false;
     }
     own.fetched.write(theirs.published.read().value());
   } else {
     const Link& target = peer().links_[link_index];
     // Messages are matched to receives in order, even when their data lands out of order.
-    const std::uint64_t place = request.number - link.noticed;
-    if (notifies(script_->work.op) && place >= target.receives.size()) {
+    const std::uint64_t place = request.notice - link.notices_given;
+    if (script_->lossy && (place >= target.receives.size() || fabric_.chance(fabric_.misbehaviour.loss_percent))) {
+      ++fabric_.deliveries;
+      ++link.notices_given;
+      request.lost = true;
+      return true;
+    }
+    if (notifies(request.op) && place >= target.receives.size()) {
       demand(!fabric_.traits.needs_credits, "a message found no receive");
       return false;
     }
-    move_data(request, script_->work.op == Op::send ? target.receives[place] : request.aim.remote);
+    move_data(request, request.op == Op::send ? target.receives[place] : request.aim.remote);
     ++link.delivered;
   }
   return true;
@@ -188,16 +198,22 @@ void FakeLane::deliver_some(std::uint32_t link_index) {
   for (Request& request : link.requests) {
     request.delivered =
         request.delivered || (!fabric_.chance(fabric_.misbehaviour.delay_percent) && deliver(link_index, request));
-    if (!request.delivered && !fabric_.misbehaviour.reorders) {
+    if ((!request.delivered && !fabric_.misbehaviour.reorders) || (script_->lossy && request.number >= link.noticed)) {
       break;
     }
   }
   for (Request& request : link.requests) {
     if (request.delivered && request.kind == Kind::data && request.number == link.noticed) {
       ++link.noticed;
-      if (notifies(script_->work.op)) {
-        peer().links_[link_index].receives.pop_front();
-        peer().events_.push_back({Kind::data, link_index, 0, request.size});
+      if (std::deque<std::uint64_t>& receives = peer().links_[link_index].receives;
+          notifies(request.op) && !request.lost) {
+        peer().events_.push_back({Kind::data,
+                                  link_index,
+                                  0,
+                                  request.size,
+                                  {receives.front(), static_cast<std::uint32_t>(request.aim.operand)}});
+        receives.pop_front();
+        ++link.notices_given;
       }
     }
   }
@@ -209,8 +225,7 @@ void FakeLane::complete_some(std::uint32_t link_index) {
     if (request.completed) {
       continue;
     }
-    const bool may_be_early =
-        request.kind == Kind::data && !fabric_.traits.proves_arrival && !fetches(script_->work.op);
+    const bool may_be_early = request.kind == Kind::data && !fabric_.traits.proves_arrival && !fetches(request.op);
     if ((!request.delivered && !may_be_early) || fabric_.chance(fabric_.misbehaviour.delay_percent)) {
       break;
     }

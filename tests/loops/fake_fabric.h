@@ -6,6 +6,7 @@
 #include <functional>
 #include <mutex>
 #include <random>
+#include <set>
 #include <vector>
 
 #include "bench/loops/script.h"
@@ -22,6 +23,7 @@ struct Misbehaviour {
   std::uint64_t corrupt_at = 0;      ///< The delivery that gets one wrong bit, ...
   std::uint64_t corrupt_offset = 0;  ///< ... here.
   std::uint64_t drop_at = 0;         ///< The delivery that completes but moves no data.
+  unsigned loss_percent = 0;         ///< Only on an unreliable path, where a message without a receive is lost too.
 };
 
 class FakeFabric;
@@ -34,8 +36,13 @@ class FakeLane {
 
   void expect(const Script& script) { script_ = &script; }
 
-  void prepare(const Work& work) { aims_.assign(work.batch, std::nullopt); }
+  void prepare(const Work& work) {
+    aims_.assign(work.batch, std::nullopt);
+    kinds_.assign(work.batch, {work.op, work.size});
+  }
   void aim(std::uint32_t /*count*/, std::uint32_t index, const Aim& aim) { aims_.at(index) = aim; }
+  void recast(std::uint32_t index, Op op, std::uint64_t size) { kinds_.at(index) = {op, size}; }
+  [[nodiscard]] Landing landing() const { return landing_; }
   std::uint32_t post(std::uint32_t link, const Burst& burst);
   std::uint32_t refill(std::uint32_t link, std::uint32_t count);
   bool refill_at(std::uint32_t link, std::uint64_t offset);
@@ -52,6 +59,7 @@ class FakeLane {
       } else if (event.retires != 0) {
         sink.on_retired(event.link, event.retires);
       } else {
+        landing_ = event.landing;
         sink.on_arrived(event.link, event.bytes);
       }
     }
@@ -61,6 +69,10 @@ class FakeLane {
   [[nodiscard]] std::uint64_t posted(std::uint32_t link) const { return links_.at(link).posted; }
   /// Of this end's messages, those that have really reached the peer.
   [[nodiscard]] std::uint64_t delivered(std::uint32_t link) const { return links_.at(link).delivered; }
+  [[nodiscard]] bool is_idle() const {
+    return events_.empty() && std::ranges::all_of(links_, [](const Link& link) { return link.requests.empty(); });
+  }
+  [[nodiscard]] std::size_t places_used() const { return places_.size(); }
   [[nodiscard]] std::uint64_t controls() const { return controls_; }
   [[nodiscard]] std::uint64_t bursts() const { return bursts_; }
 
@@ -69,7 +81,10 @@ class FakeLane {
 
   struct Request {
     Kind kind = Kind::data;
+    Op op = Op::send;
     Aim aim;
+    std::uint64_t notice = 0;  ///< Its place among the messages that take a receive.
+    bool lost = false;
     std::uint64_t size = 0;
     std::uint32_t retires = 0;
     std::uint64_t follows = 0;  ///< For a probe: the messages that had been retired before it.
@@ -86,6 +101,8 @@ class FakeLane {
     std::uint64_t retired = 0;
     std::uint64_t delivered = 0;
     std::uint64_t noticed = 0;
+    std::uint64_t notices_posted = 0;
+    std::uint64_t notices_given = 0;
     std::uint32_t unsignalled = 0;
     bool control_in_flight = false;
   };
@@ -95,6 +112,7 @@ class FakeLane {
     std::uint32_t link = 0;
     std::uint32_t retires = 0;
     std::uint64_t bytes = 0;
+    Landing landing;
   };
 
   FakeLane& peer();
@@ -111,6 +129,9 @@ class FakeLane {
   LaneMemory memory_;
   const Script* script_ = nullptr;
   std::vector<std::optional<Aim>> aims_;
+  std::vector<std::pair<Op, std::uint64_t>> kinds_;
+  Landing landing_;
+  std::set<std::uint64_t> places_;
   std::vector<Link> links_;
   std::deque<Event> events_;
   std::uint64_t controls_ = 0;

@@ -34,6 +34,19 @@ Trial draw(std::uint64_t seed, const char* test, const Json& forced = Json::obje
   } else if (!streams && !fetches(op) && between(0, 1) == 0) {
     options["signal-every"] = depth;
   }
+  // A third of the trials each take one of the workloads.
+  const unsigned workload = between(0, 8);
+  if (workload == 0) {
+    options.update({{"rate", "300k/s"}, {"arrivals", seed % 2 == 0 ? "even" : "poisson"}});
+  } else if (workload == 1) {
+    options.update({{"working-set", "256K"}, {"walk", seed % 2 == 0 ? "sequential" : "random"}});
+  } else if (workload == 2 && streams && !forced.contains("size")) {
+    options.erase("op");
+    options.erase("size");
+    options["mix"] =
+        std::array{"write:9:3,read:700,send:33:2", "read:8,write:5000:4", "send:1:5,send:90", "read:1,read:64"}.at(
+            between(0, 3));
+  }
   options.update(forced);
   if (options.contains("duration")) {
     options.erase("iters");
@@ -149,6 +162,47 @@ TEST(Stream, PostsOnlyTheMeasuredOperationInWholeBatchesOnInfiniBand) {
     EXPECT_EQ(ends[0].bursts, 100U);
     EXPECT_EQ(ends[1].bursts, 0U);
   }
+}
+
+TEST_P(Loops, NeverRunAheadOfASetRate) {
+  for (std::uint64_t seed = 6000; seed < 6030; ++seed) {
+    const Trial trial = draw(seed, GetParam(), {{"rate", "50k/s"}, {"arrivals", "even"}, {"size", 8}});
+    const Trial::Outcome outcome = trial.run()[0].cases.at(0);
+    EXPECT_GE(outcome.elapsed_ns + 1000, outcome.messages * 20'000) << story(trial);
+  }
+}
+
+TEST_P(Loops, WalkTheWholeWorkingSetAndNoFurther) {
+  for (std::uint64_t seed = 7000; seed < 7024; ++seed) {
+    const Trial trial =
+        draw(seed, GetParam(), {{"working-set", "4K"}, {"size", 8}, {"iters", 1200}, {"qps", 1}, {"bidir", false}});
+    EXPECT_EQ(trial.run()[0].places, std::max<std::uint64_t>(64, tune(trial.plan, {}, trial.traits).message_slots))
+        << story(trial);
+  }
+}
+
+TEST_P(Loops, OutliveAndCountLostMessages) {
+  std::uint64_t lost = 0;
+  for (std::uint64_t seed = 8000; seed < 8040 && !HasFailure(); ++seed) {
+    // A closed loop waits a long time for each lost answer, so it gets few chances.
+    const bool is_closed = std::string_view(GetParam()) == "lat" && seed % 8 == 0;
+    Json forced = {{"qp-type", "uc"}, {"op", seed % 2 == 0 ? "send" : "write"},
+                   {"size", 40},      {"iters", is_closed ? 4 : 40},
+                   {"qps", 1},        {"bidir", false}};
+    forced.update(is_closed ? Json::object() : Json{{"rate", "1M/s"}});
+    Trial trial = draw(seed, GetParam(), forced);
+    trial.traits = like_infiniband;
+    trial.misbehaviour.loss_percent = 5;
+    SCOPED_TRACE(story(trial));
+    const auto ends = trial.run();
+    ASSERT_EQ(failure_of(ends), "");
+    const Trial::Outcome& outcome = ends[0].cases.at(0);
+    EXPECT_EQ(outcome.messages + outcome.lost, trial.plan.iterations);
+    EXPECT_EQ(ends[1].arrived, outcome.delivered.at(0));
+    EXPECT_EQ(outcome.samples, ends[0].arrived);
+    lost += outcome.posted.at(0) - outcome.delivered.at(0);
+  }
+  EXPECT_GT(lost, 20U);
 }
 
 TEST(Allocations, AreCounted) {

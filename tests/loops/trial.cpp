@@ -34,6 +34,8 @@ class TrialRun {
         stop_ = Stop::abandon;
       }
       bench.end.controls = bench.lane.controls();
+      bench.end.places = bench.lane.places_used();
+      bench.end.arrived = bench.state.arrived;
       bench.end.bursts = bench.lane.bursts();
     });
     return {client.end, server.end};
@@ -97,17 +99,16 @@ class TrialRun {
       }
       barrier(loop, bench);
       // As a worker does, once it has the peer's count.
-      const auto& peer = *fabric_.lanes.at(static_cast<std::size_t>(other(side)));
-      for (std::uint32_t link = 0; script.streams && notifies(script.work.op) && link < links_; ++link) {
-        while (bench.state.inbound[link].arrived < peer.posted(link)) {
-          loop.serve();
-        }
+      while (!fabric_.lanes[0]->is_idle() || !fabric_.lanes[1]->is_idle()) {
+        loop.serve();
       }
       barrier(loop, bench);
       bench.end.allocations += allocations() - before;
     });
     outcome.messages = flow.messages;
     outcome.samples = flow.round_trips.count();
+    outcome.lost = flow.lost;
+    outcome.elapsed_ns = flow.elapsed_ns;
     outcome.complete = flow.complete;
     for (const Interval& interval : flow.series.intervals()) {
       outcome.in_series += interval.count;

@@ -20,6 +20,8 @@ struct Trial {
   struct Outcome {
     std::uint64_t messages = 0;
     std::uint64_t samples = 0;
+    std::uint64_t lost = 0;
+    std::uint64_t elapsed_ns = 0;
     std::uint64_t in_series = 0;
     bool complete = false;
     /// For each link that the end leads, taken at the moment that its loop returned.
@@ -33,6 +35,8 @@ struct Trial {
     std::uint64_t allocations = 0;  ///< While running or serving.
     std::uint64_t controls = 0;
     std::uint64_t bursts = 0;
+    std::uint64_t places = 0;
+    std::uint64_t arrived = 0;
   };
 
   [[nodiscard]] std::array<End, 2> run() const;

@@ -4,6 +4,7 @@
 #include <rdma/fi_errno.h>
 
 #include <algorithm>
+#include <atomic>
 #include <cstdlib>
 #include <cstring>
 #include <iostream>
@@ -76,6 +77,14 @@ void patch_region(Region& region) {
   };
 }
 
+bool is_on_gpu(const void* buffer) {
+  void* runtime = dlopen("libcuda.so.1", RTLD_NOW | RTLD_NOLOAD);
+  return runtime != nullptr &&
+         reinterpret_cast<void* (*)(const void*)>(dlsym(runtime, "mock_gpu_backing"))(buffer) != nullptr;
+}
+
+std::atomic<bool> has_hmem{false};
+
 int register_region(fid* domain, const void* buffer, size_t length, std::uint64_t access, std::uint64_t offset,
                     std::uint64_t /*requested_key*/, std::uint64_t flags, fid_mr** mr, void* context) {
   const std::lock_guard guard(state().lock);
@@ -135,7 +144,17 @@ int open_domain(fid_fabric* fabric, fi_info* info, fid_domain** domain, void* co
   }
   real_domain_ops = patch((*domain)->ops, domain_ops);
   real_mr_ops = patch((*domain)->mr, mr_ops);
-  mr_ops.reg = register_region;
+  mr_ops.reg = [](fid* self, const void* buffer, size_t length, std::uint64_t access, std::uint64_t offset,
+                  std::uint64_t key, std::uint64_t flags, fid_mr** mr, void* own) {
+    demand(!is_on_gpu(buffer), "GPU memory was registered as the host's");
+    return register_region(self, buffer, length, access, offset, key, flags, mr, own);
+  };
+  mr_ops.regattr = [](fid* self, const fi_mr_attr* attributes, std::uint64_t flags, fid_mr** mr) {
+    const iovec& range = *attributes->mr_iov;
+    demand(has_hmem && attributes->iface == FI_HMEM_CUDA && is_on_gpu(range.iov_base),
+           "FI_HMEM was not asked for, or the memory is not CUDA's");
+    return register_region(self, range.iov_base, range.iov_len, attributes->access, 0, 0, flags, mr, nullptr);
+  };
   domain_ops.endpoint = open_endpoint;
   domain_ops.cq_open = [](fid_domain* self, fi_cq_attr* attributes, fid_cq** cq, void* cq_context) {
     demand(attributes->format == FI_CQ_FORMAT_DATA, "only FI_CQ_FORMAT_DATA is mocked");
@@ -184,8 +203,10 @@ int fi_getinfo(std::uint32_t version, const char* node, const char* service, std
       (hints->tx_attr->msg_order & ~FI_ORDER_SAS) != 0) {
     return -FI_ENODATA;
   }
-  const int status =
-      real<decltype(&fi_getinfo)>("fi_getinfo")(version, node, service, flags, RealInfo(hints).info, info);
+  const RealInfo asked(hints);
+  has_hmem = has_hmem || ((hints->caps & FI_HMEM) != 0 && (hints->domain_attr->mr_mode & FI_MR_HMEM) != 0);
+  asked.info->caps &= ~FI_HMEM;
+  const int status = real<decltype(&fi_getinfo)>("fi_getinfo")(version, node, service, flags, asked.info, info);
   for (fi_info* entry = status == 0 ? *info : nullptr; entry != nullptr; entry = entry->next) {
     rename_provider(*entry->fabric_attr, "mock");
     entry->mode = FI_CONTEXT2;

@@ -102,6 +102,7 @@ ibv_context* ibv_open_device(ibv_device* device) {
   verbs_context& verbs = (new Context)->verbs;
   verbs.sz = sizeof verbs;
   verbs.query_port = query_port;
+  install_memory_kinds(verbs);
   verbs.create_qp_ex = settings().pose == Pose::iwarp ? nullptr : create_queue_pair;
   verbs.context.abi_compat = __VERBS_ABI_IS_EXTENDED;
   verbs.context.device = device;

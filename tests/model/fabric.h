@@ -15,7 +15,8 @@ struct Region {
   std::uint64_t address = 0;
   std::uint64_t length = 0;
   unsigned access = 0;
-  std::uint32_t key = 0;  ///< The local key. The remote key is one more.
+  std::uint32_t key = 0;      ///< The local key. The remote key is one more.
+  std::uint64_t backing = 0;  ///< Where its bytes really are, in the owner. 0 for a null region.
 };
 
 struct Receive {
@@ -57,6 +58,9 @@ class Locked {
   Locked& operator=(const Locked&) = delete;
   ~Locked();
 };
+
+/// `backing` is as in Region.
+ibv_mr* add_region(ibv_pd* pd, std::uint64_t address, std::size_t length, unsigned access, void* backing);
 
 /// A free place, or that of a process that has died. Null when the table is full.
 Station* take_station();

@@ -9,6 +9,7 @@
 #include <atomic>
 #include <cstdint>
 #include <deque>
+#include <set>
 #include <string>
 #include <vector>
 
@@ -22,6 +23,7 @@ struct Settings {
   Mode mode = Mode::strict;
   Pose pose = Pose::infiniband;
   std::uint32_t vendor = 0xfab;
+  std::set<std::string> extras;  ///< Of odp, null, dmabuf, peermem and direct, those that it has.
   double gbps = 400;
   double delay_ns = 2000;
   double jitter_ns = 0;
@@ -71,7 +73,7 @@ struct Cq {
   std::uint32_t worst_case = 0;  ///< What a flush of every attached queue would bring.
   std::vector<Completion> ring;
   std::vector<double> due_ns;
-  std::vector<Qp*> queue_pairs;
+  std::set<Qp*> queue_pairs;
 };
 
 /// A request, copied as a NIC's driver would copy it.
@@ -113,6 +115,7 @@ inline Pd& model_of(ibv_pd* pd) { return *reinterpret_cast<Pd*>(pd); }
 /// Counts the protection domains and completion queues of a context.
 void count_child(ibv_context* context, int change);
 
+void install_memory_kinds(verbs_context& verbs);
 void install_timed_path(ibv_context_ops& ops);
 void install_strict_path(ibv_context_ops& ops);
 void install_extended_posting(Qp& qp);

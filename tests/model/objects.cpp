@@ -118,13 +118,33 @@ ibv_qp* create_queue_pair(ibv_context* context, ibv_qp_init_attr_ex* attributes)
   ++model_of(base.pd).children;
   ++census.objects;
   for (const auto& [cq, slots] : {std::pair(base.send_cq, cap.max_send_wr), {base.recv_cq, cap.max_recv_wr}}) {
-    model_of(cq).queue_pairs.push_back(qp.get());
+    model_of(cq).queue_pairs.insert(qp.get());
     model_of(cq).worst_case += slots;
     if (is_strict() && model_of(cq).worst_case > static_cast<std::uint32_t>(cq->cqe)) {
       violation(0, "a flush would overrun a completion queue");
     }
   }
   return &qp.release()->ex.qp_base;
+}
+
+ibv_mr* add_region(ibv_pd* pd, std::uint64_t address, std::size_t length, unsigned access, void* backing) {
+  if ((access & (IBV_ACCESS_REMOTE_WRITE | IBV_ACCESS_REMOTE_ATOMIC)) != 0 && (access & IBV_ACCESS_LOCAL_WRITE) == 0) {
+    return refused<ibv_mr>(EINVAL, "remote write and atomic access need local write");
+  }
+  std::uint32_t key = 2;
+  if (is_strict()) {
+    const Locked locked;
+    Region* region = take_region();
+    if (region == nullptr) {
+      errno = ENOMEM;
+      return nullptr;
+    }
+    key = region->key;
+    *region = {getpid(), pd, address, length, access, key, reinterpret_cast<std::uintptr_t>(backing)};
+  }
+  ++model_of(pd).children;
+  ++census.objects;
+  return new ibv_mr{pd->context, pd, reinterpret_cast<void*>(address), length, 0, key, key + 1};
 }
 
 int connect_queue_pair(ibv_qp* qp, std::uint32_t peer, std::uint8_t outgoing, std::uint8_t incoming, bool passive) {
@@ -173,26 +193,6 @@ int ibv_dealloc_pd(ibv_pd* pd) {
   --census.objects;
   delete &model_of(pd);
   return 0;
-}
-
-ibv_mr* ibv_reg_mr_iova2(ibv_pd* pd, void* addr, size_t length, std::uint64_t /*iova*/, unsigned access) {
-  if ((access & (IBV_ACCESS_REMOTE_WRITE | IBV_ACCESS_REMOTE_ATOMIC)) != 0 && (access & IBV_ACCESS_LOCAL_WRITE) == 0) {
-    return refused<ibv_mr>(EINVAL, "remote write and atomic access need local write");
-  }
-  std::uint32_t key = 2;
-  if (is_strict()) {
-    const Locked locked;
-    Region* region = take_region();
-    if (region == nullptr) {
-      errno = ENOMEM;
-      return nullptr;
-    }
-    key = region->key;
-    *region = {getpid(), pd, reinterpret_cast<std::uintptr_t>(addr), length, access, key};
-  }
-  ++model_of(pd).children;
-  ++census.objects;
-  return new ibv_mr{pd->context, pd, addr, length, 0, key, key + 1};
 }
 
 ibv_mr*(ibv_reg_mr)(ibv_pd* pd, void* addr, size_t length, int access) {
@@ -293,7 +293,7 @@ int ibv_destroy_qp(ibv_qp* qp) {
   for (const auto& [cq, slots] : {std::pair(qp->send_cq, own->cap.max_send_wr), {qp->recv_cq, own->cap.max_recv_wr}}) {
     Cq& queue = model_of(cq);
     queue.worst_case -= slots;
-    std::erase(queue.queue_pairs, own);
+    queue.queue_pairs.erase(own);
     // As a driver does, drop the completions that it leaves behind.
     std::uint32_t kept = queue.head;
     for (std::uint32_t position = queue.head; position != queue.tail; ++position) {

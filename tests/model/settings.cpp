@@ -35,6 +35,8 @@ Settings read_settings() {
       read.mode = modes.at(word);
     } else if (poses.contains(word)) {
       read.pose = poses.at(word);
+    } else if (word == "odp" || word == "null" || word == "dmabuf" || word == "peermem" || word == "direct") {
+      read.extras.insert(word);
     } else if (numbers.contains(key)) {
       *numbers.at(key) = std::stod(value);
     } else if (key == "stall_at") {

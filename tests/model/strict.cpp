@@ -1,5 +1,6 @@
 // The strict mode's data path. It moves real data between processes, and rejects what hardware rejects.
 
+#include <sys/mman.h>
 #include <sys/uio.h>
 #include <unistd.h>
 
@@ -32,11 +33,24 @@ bool permits(const Station& station, std::uint32_t local_key, std::uint64_t addr
          (region.access & access) == access;
 }
 
+/// Where an address in a region really is, in that region's process. 0 for a null region.
+std::uint64_t reach(std::uint32_t local_key, std::uint64_t address) {
+  const Region& region = table().region(local_key);
+  return region.backing == 0 ? 0 : region.backing + (address - region.address);
+}
+
+void* own_data(const ibv_sge& piece) {
+  static void* const nowhere =
+      mmap(nullptr, 1U << 30U, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+  const std::uint64_t place = reach(piece.lkey, piece.addr);
+  return place == 0 ? nowhere : reinterpret_cast<void*>(place);
+}
+
 bool copy(decltype(&process_vm_readv) direction, const Station& peer, void* own, std::uint64_t theirs,
           std::size_t length) {
   const iovec local{own, length};
   const iovec remote{reinterpret_cast<void*>(theirs), length};
-  return direction(peer.owner, &local, 1, &remote, 1, 0) == static_cast<ssize_t>(length);
+  return theirs == 0 || direction(peer.owner, &local, 1, &remote, 1, 0) == static_cast<ssize_t>(length);
 }
 
 /// Whether packets from `own` would be taken by `peer`.
@@ -62,15 +76,15 @@ ibv_wc_status apply_atomic(const Request& request, const Station& peer) {
   if (request.piece.length != sizeof(std::uint64_t) || atomic.remote_addr % sizeof(std::uint64_t) != 0) {
     return broken(IBV_WC_REM_INV_REQ_ERR, "an atomic is not 8 aligned bytes");
   }
+  const std::uint64_t target = reach(atomic.rkey - 1, atomic.remote_addr);
   std::uint64_t before = 0;
-  const bool found = copy(process_vm_readv, peer, &before, atomic.remote_addr, sizeof before);
+  const bool found = copy(process_vm_readv, peer, &before, target, sizeof before);
   const std::uint64_t swapped = before == atomic.compare_add ? atomic.swap : before;
   std::uint64_t after = request.work.opcode == IBV_WR_ATOMIC_FETCH_AND_ADD ? before + atomic.compare_add : swapped;
   // As some InfiniBand NICs do.
   before = settings().pose == Pose::infiniband ? __builtin_bswap64(before) : before;
-  std::memcpy(reinterpret_cast<void*>(request.piece.addr), &before, sizeof before);
-  return found && copy(process_vm_writev, peer, &after, atomic.remote_addr, sizeof after) ? IBV_WC_SUCCESS
-                                                                                          : IBV_WC_RETRY_EXC_ERR;
+  std::memcpy(own_data(request.piece), &before, sizeof before);
+  return found && copy(process_vm_writev, peer, &after, target, sizeof after) ? IBV_WC_SUCCESS : IBV_WC_RETRY_EXC_ERR;
 }
 
 ibv_wc_status access_remotely(const Request& request, void* data, const Station& peer) {
@@ -87,14 +101,14 @@ ibv_wc_status access_remotely(const Request& request, void* data, const Station&
   if (atomic) {
     return apply_atomic(request, peer);
   }
-  return copy(reads ? process_vm_readv : process_vm_writev, peer, data, address, request.piece.length)
+  return copy(reads ? process_vm_readv : process_vm_writev, peer, data, reach(key - 1, address), request.piece.length)
              ? IBV_WC_SUCCESS
              : IBV_WC_RETRY_EXC_ERR;
 }
 
 ibv_wc_status deliver(Request& request, Station& peer) {
   const ibv_wr_opcode opcode = request.work.opcode;
-  void* data = request.inline_data.empty() ? reinterpret_cast<void*>(request.piece.addr) : request.inline_data.data();
+  void* data = request.inline_data.empty() ? own_data(request.piece) : request.inline_data.data();
   Receive& receive = peer.receives.at(peer.receives_used % strict_slots);
   ibv_wc_status status = IBV_WC_SUCCESS;
   if (opcode != IBV_WR_SEND) {
@@ -102,7 +116,8 @@ ibv_wc_status deliver(Request& request, Station& peer) {
   } else if (receive.piece.length < request.piece.length ||
              !permits(peer, receive.piece.lkey, receive.piece.addr, receive.piece.length, IBV_ACCESS_LOCAL_WRITE)) {
     status = broken(IBV_WC_REM_OP_ERR, "a receive is too short, or its memory cannot be written");
-  } else if (!copy(process_vm_writev, peer, data, receive.piece.addr, request.piece.length)) {
+  } else if (!copy(process_vm_writev, peer, data, reach(receive.piece.lkey, receive.piece.addr),
+                   request.piece.length)) {
     status = IBV_WC_RETRY_EXC_ERR;
   }
   if (status == IBV_WC_SUCCESS && (opcode == IBV_WR_SEND || opcode == IBV_WR_RDMA_WRITE_WITH_IMM)) {

@@ -50,6 +50,8 @@ class Perftest final : public Program {
     declare_path();
     declare_work();
     declare_queues();
+    declare_memory();
+    declare_pace();
     declare_output();
     refuse(other_flags);
   }
@@ -61,6 +63,8 @@ class Perftest final : public Program {
       throw usage_error("-T needs -R", "add -R, or use --tclass");
     }
     settle_length();
+    settle_pace();
+    settle_memory();
     settle_queues();
     plan().keeps_samples = how_.sorted_samples || how_.unsorted_samples;
     job().manners.gigabits = how_.gigabits;
@@ -79,6 +83,10 @@ class Perftest final : public Program {
       print_preface();
     }
     console::print_verbatim(perftest_heading(view, how_));
+  }
+
+  void on_interval(const View& view, const Json& figures) const override {
+    console::print_verbatim(perftest_interval(view, figures, how_));
   }
 
   void on_success(const View& view) const override {
@@ -112,12 +120,6 @@ class Perftest final : public Program {
   }
 
   void declare_path() {
-    const auto only_rc = [](const std::string& type) {
-      if (lower(type) != "rc") {
-        throw usage_error(fmt::format("{} is not supported by fabperf's version of this program", type),
-                          "use RC, or the stock program");
-      }
-    };
     const auto bind = [this](const std::string& text) {
       if (!Address::parse(text)) {
         throw usage_error(fmt::format("'{}' is not an IP address", text), "give one of this machine's");
@@ -128,7 +130,8 @@ class Perftest final : public Program {
       plan().traffic_class = stock_number(text, 0, 255);
       has_tos_ = true;
     };
-    add('c', "connection", "<RC>", "Queue pair type (default RC)", only_rc, "--qp-type");
+    const char* types = plan().op == Op::send ? "<RC/UC/UD>" : "<RC/UC>";
+    pass('c', "connection", fetches(plan().op) ? "<RC>" : types, "Queue pair type (default RC)", "qp-type");
     add_rdma_cm('R', "rdma_cm");
     pass('x', "gid-index", "<index>", "GID of the local port (default: none on InfiniBand, chosen on RoCE)",
          "gid-index");
@@ -200,9 +203,70 @@ class Perftest final : public Program {
     pass('I', "inline_size", "<size>", fetches(plan().op) ? "" : "Send messages up to this size inline", "inline");
     if (plan().op == Op::send) {
       pass('r', "rx-depth", "<dep>", "Receives kept posted (default 512)", "receive-depth");
+      pass(0, "use-srq", "", "Share one receive queue", "srq");
     }
     add(0, "use_old_post_send", "", "Post through ibv_post_send, not ibv_wr_*",
         [this](const std::string& /*on*/) { plan().post_api = "list"; });
+  }
+
+  void declare_memory() {
+    const auto kind = [this](const std::string& name) {
+      return [this, name](const std::string& gpu) {
+        plan().client.memory = MemoryKind::parse(name.ends_with(':') ? name + gpu : name);
+      };
+    };
+    const auto tried_first = [](const std::string& /*on*/) {};
+    add(0, "use_hugepages", "", "Put this end's buffers on huge pages", kind("huge"));
+    add(0, "odp", "", "Register them with on-demand paging", kind("odp"));
+    add(0, "use-null-mr", "", "Use a null memory region, which moves nothing over PCIe", kind("null"));
+    add(0, "use_cuda", "<cuda device id>", "Put them on this NVIDIA GPU", kind("cuda:"));
+    add(0, "use_rocm", "<rocm device id>", "Put them on this AMD GPU", kind("rocm:"));
+    add(0, "use_cuda_dmabuf", "", "No effect: dma-buf is always tried before peer memory", tried_first);
+    add(0, "use_rocm_dmabuf", "", "No effect, likewise", tried_first);
+    add(0, "use_data_direct", "", "No effect: the data-direct path is taken wherever the NIC has it", tried_first);
+  }
+
+  void declare_pace() {
+    pass(0, "reversed", "", "The server initiates; give it at both ends", "reverse");
+    if (!plan().streams()) {
+      return;
+    }
+    const auto choice = [](const std::string& text, const std::vector<std::string>& choices) {
+      if (std::ranges::count(choices, text) == 0) {
+        throw usage_error(fmt::format("'{}' is not supported", text), "choose from " + join(choices));
+      }
+      return text;
+    };
+    pass(0, "run_infinitely", "", "Run until interrupted, with a row every -D seconds (default 5)", "endless");
+    add(
+        0, "rate_limit", "<rate>", "Hold this rate, in --rate_units",
+        [this](const std::string& text) { rate_ = threshold(text); }, "--rate");
+    add(0, "rate_units", "<M/g/p>", "MiB/s, Gb/s (default) or messages a second", [=, this](const std::string& text) {
+      rate_unit_ = choice(text, {"M", "g", "p"});
+    });
+    add(0, "rate_limit_type", "<SW>", "The rate is always held in software",
+        [=](const std::string& text) { choice(text, {"SW"}); });
+  }
+
+  void settle_pace() {
+    const double factor = rate_unit_ == "M" ? 8.0 * 0x100000 : 1e9;
+    const auto whole = [](double value) { return static_cast<std::uint64_t>(std::clamp(value, 1.0, 1e15)); };
+    if (rate_ != 0) {
+      plan().rate = rate_unit_ == "p" ? Rate{0, whole(rate_)} : Rate{whole(rate_ * factor), 0};
+    }
+  }
+
+  void settle_memory() {
+    MemoryKind& memory = plan().client.memory;
+    if (!memory.is_readable() && !plan().streams() && plan().op == Op::write) {
+      throw usage_error(
+          fmt::format("this test watches its buffer, and the CPU cannot do that in {} memory", memory.text()),
+          "use ib_send_lat or ib_read_lat, or `fabperf lat --op write`");
+    }
+    // In perftest it is only ever a local key, so it means nothing to the target of one-sided operations.
+    if (memory.type == MemoryKind::null && plan().op != Op::send && !plan().measures(plan().role_of(job().side()))) {
+      memory = {};
+    }
   }
 
   void declare_output() {
@@ -242,6 +306,11 @@ class Perftest final : public Program {
     if (sweeps_) {
       plan().sizes = parse_sizes("all");
     }
+    if (plan().endless) {
+      plan().iterations.reset();
+      plan().interval = std::chrono::seconds(seconds_.value_or(5));
+      return;
+    }
     if (!seconds_) {
       // So short that it ends once the queue has been filled.
       plan().warmup = std::chrono::microseconds(warms_up_ && plan().streams() && plan().op != Op::send ? 1 : 0);
@@ -264,12 +333,14 @@ class Perftest final : public Program {
     };
     const bool has_queue_pairs = !job().uses_libfabric();
     if (wanted.op == Op::send && has_queue_pairs) {
-      wanted.receive_depth = within_count(wanted.receive_depth.value_or(512));
+      wanted.receive_depth = within_count(wanted.receive_depth.value_or(wanted.qp_type == QpType::rc ? 512 : 8192));
     }
     if (!wanted.streams()) {
       wanted.signal_every = 1;
       job().guesses_inline = !wanted.inline_bytes;
-      wanted.inline_bytes = wanted.inline_bytes.value_or(fetches(wanted.op) ? 0 : (wanted.op == Op::send ? 236 : 220));
+      const unsigned for_sends = wanted.qp_type == QpType::ud ? 188 : 236;
+      wanted.inline_bytes =
+          wanted.inline_bytes.value_or(fetches(wanted.op) ? 0 : (wanted.op == Op::send ? for_sends : 220));
       return;
     }
     const unsigned depth = within_count(wanted.depth.value_or(128));
@@ -301,6 +372,8 @@ class Perftest final : public Program {
   std::optional<unsigned> margin_;
   double least_bandwidth_ = 0;
   double least_message_rate_ = 0;
+  double rate_ = 0;
+  std::string rate_unit_ = "g";
   bool has_tos_ = false;
   bool sweeps_ = false;
   bool warms_up_ = false;

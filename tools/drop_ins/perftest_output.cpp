@@ -42,8 +42,10 @@ std::vector<Fact> facts_of(const View& view) {
       {"Device         : ", "Device", settings.at("device")},
       {" Number of qps   : ", "Number_of_qps", settings.at("qps"), "\t\t"},
       {"Transport type : ", "Transport_type", is_libfabric ? "libfabric" : transport},
-      {" Connection type : ", "Connection_type", is_libfabric ? settings.at("endpoint") : "RC", "\t\t"},
-      {"Using SRQ      : ", "Using_SRQ", "OFF"},
+      {" Connection type : ", "Connection_type",
+       is_libfabric ? settings.at("endpoint") : std::array{"RC", "UC", "UD"}.at(static_cast<std::size_t>(plan.qp_type)),
+       "\t\t"},
+      {"Using SRQ      : ", "Using_SRQ", on_off(plan.shares_receives)},
       {" PCIe relax order: ", "PCIe_relax_order", on_off(settings.at("relaxed_ordering") == true)},
       {" ibv_wr* API     : ", "ibv_wr_API", on_off(settings.value("post_api", "") == "extended")}};
   const auto add_if = [&](bool shown, const Fact& fact) {
@@ -191,7 +193,11 @@ std::string json_of(const View& view, const Line& line) {
   for (const Fact& fact : facts_of(view)) {
     info.push_back(fmt::format("\"{}\": {}", fact.key, to_text(fact.value)));
   }
-  info.insert(info.end(), {R"("Use_ROCm_memory": "OFF")", R"("Use_MUSA_memory": "OFF")"});
+  info.insert(
+      info.end(),
+      {fmt::format(R"("Use_ROCm_memory": "{}")",
+                   on_off(view.machine.contains("gpu") && text_at(view.machine.at("gpu"), "name").starts_with("rocm"))),
+       R"("Use_MUSA_memory": "OFF")"});
   return fmt::format("{{\n\"test_info\": {{\n{}\n}},\n\"results\": {{\n{}\n}}\n}}\n", join(info, ",\n"),
                      join(line.members, ",\n"));
 }
@@ -244,6 +250,15 @@ PerftestResults perftest_results(const View& view, const Presentation& how) {
   }
   results.text += how.only.empty() ? rule() : "";
   return results;
+}
+
+std::string perftest_interval(View view, const Json& figures, const Presentation& how) {
+  View::Row row{view.plan.largest_size(), figures};
+  row.figures["intervals"] = Json::array();
+  const bool sees_traffic = view.plan.measures(view.side) || view.plan.op == Op::send;
+  // Two directions come already added.
+  view.plan.bidirectional = false;
+  return sees_traffic ? bandwidth_line(view, row, how, {Side::client}).text : "";
 }
 
 }  // namespace fabperf::drop_ins

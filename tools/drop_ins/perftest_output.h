@@ -30,4 +30,7 @@ struct PerftestResults {
 /// Where perftest prints 0.00 for the peak, so do we.
 [[nodiscard]] bool shows_peak(const Plan& plan, const Presentation& how);
 
+/// A row of --run_infinitely.
+[[nodiscard]] std::string perftest_interval(View view, const Json& figures, const Presentation& how);
+
 }  // namespace fabperf::drop_ins

@@ -33,8 +33,8 @@ struct View {
     double stock_peak_share = 0;  ///< A stock peer's peak over its average.
   };
 
-  Plan plan;  ///< Between two fabperfs, the client's.
-  Side side = Side::client;
+  Plan plan;                 ///< Between two fabperfs, the client's.
+  Side side = Side::client;  ///< Whose part this end plays.
   Json settings;
   Json machine;
   Json wiring;
@@ -65,6 +65,8 @@ class Program {
   virtual void settle() = 0;
   virtual void on_listening() const {}
   virtual void on_connected(const View& view) const = 0;
+  /// Only in an endless run.
+  virtual void on_interval(const View& /*view*/, const Json& /*figures*/) const {}
   /// Only once the whole run has succeeded.
   virtual void on_success(const View& view) const = 0;
 

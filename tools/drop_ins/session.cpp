@@ -4,6 +4,7 @@
 
 #include "bench/control/client.h"
 #include "bench/control/protocol.h"
+#include "bench/doctor/probe.h"
 #include "bench/options.h"
 #include "bench/route.h"
 #include "bench/stock/meeting.h"
@@ -50,6 +51,21 @@ void choose_device(Job& job) {
   use_port(job, choose_port(ports, request).port);
 }
 
+/// perftest lowers a datagram's size to the MTU.
+void fit_datagrams(Plan& plan) {
+  if (plan.qp_type != QpType::ud) {
+    return;
+  }
+  const Json inventory = take_inventory();
+  for (const Json& port : inventory.at("ports")) {
+    if (port.at("device") == plan.client.device && port.at("port") == plan.client.port) {
+      const std::uint64_t mtu = std::min(port.value("mtu", 4096U), plan.mtu.value_or(4096));
+      std::erase_if(plan.sizes, [&](std::uint64_t size) { return size > mtu; });
+      plan.sizes = plan.sizes.empty() ? std::vector{mtu} : plan.sizes;
+    }
+  }
+}
+
 /// With rdma_cm the route to the host is the data path, whatever -d says.
 void follow_route(Job& job, const Address& own) {
   const auto interfaces = interface_addresses();
@@ -91,7 +107,7 @@ Fd meet(Program& program) {
 Plan adopt(const Job& job, const Json& offered) {
   const Plan& own = job.plan;
   Plan plan = plan_from_json(offered);
-  if (plan.test != own.test || (plan.op != own.op && !(is_atomic(plan.op) && is_atomic(own.op))) ||
+  if (plan.test != own.test || (plan.asked_op() != own.asked_op() && !(is_atomic(plan.op) && is_atomic(own.op))) ||
       plan.transport != own.transport) {
     throw peer_error("flag_mismatch",
                      fmt::format("the client runs {} {} over {}, and the server {} {} over {}", name_of(plan.op),
@@ -100,7 +116,8 @@ Plan adopt(const Job& job, const Json& offered) {
   }
   // There is no token, so a client gets no more than -a would have taken.
   const std::uint64_t largest = std::max<std::uint64_t>(own.largest_size(), 8U << 20U);
-  if (plan.largest_size() > largest || plan.threads != 1 || plan.verify || !plan.drop_in || !plan.no_pin) {
+  if (plan.largest_size() > largest || plan.threads != 1 || plan.verify || plan.mix || plan.working_set != 0 ||
+      !plan.drop_in || !plan.no_pin) {
     throw peer_error(
         "flag_mismatch",
         fmt::format("this server takes only a drop-in's run, with messages of up to {}", format_size(largest)),
@@ -126,6 +143,7 @@ class Session final : public Audience {
     std::optional<Problem> problem;
     try {
       choose_device(job_);
+      fit_datagrams(job_.plan);
       problem = talk(meet(program_));
     } catch (...) {
       problem = current_problem();
@@ -156,6 +174,8 @@ class Session final : public Audience {
     }
   }
 
+  void on_interval(const Json& figures) override { program_.on_interval(view_, figures); }
+
   void on_repetition(std::size_t index, const Json& figures) override {
     view_.rows.push_back({document_->identity(index).size_bytes, figures, peak_shares_[index]});
   }
@@ -165,6 +185,8 @@ class Session final : public Audience {
 
   void begin(const Plan& plan) {
     view_.plan = plan;
+    view_.plan.op = plan.asked_op();
+    view_.side = plan.role_of(job_.side());
     document_ = std::make_unique<Document>(start_document(plan, command_, job_.side()));
   }
 
@@ -190,13 +212,13 @@ class Session final : public Audience {
 
   std::optional<Problem> with_stock_peer(Fd socket, Json peer) {
     Plan plan = job_.plan;
-    plan.dialect = job_.dialect;
+    plan.speak(job_.dialect);
     if (job_.side() == Side::server) {
       plan.server = std::exchange(plan.client, {});
-      // A passive server cannot tell one size from the next, and is told only of the last.
-      if (!plan.measures(Side::server) && !plan.listens(Side::server)) {
-        plan.sizes = {plan.largest_size()};
-      }
+    }
+    // A passive end cannot tell one size from the next, and is told only of the last.
+    if (const Side role = plan.role_of(job_.side()); !plan.measures(role) && !plan.listens(role)) {
+      plan.sizes = {plan.largest_size()};
     }
     begin(plan);
     peer["hostname"] = peer_name(socket.get()).host;

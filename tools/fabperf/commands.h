@@ -15,6 +15,7 @@ using Runner = std::function<Exit(const std::vector<std::string>&)>;
 // Each adds its flags to the command.
 [[nodiscard]] Runner declare_bandwidth(CLI::App& command);
 [[nodiscard]] Runner declare_latency(CLI::App& command);
+[[nodiscard]] Runner declare_setup(CLI::App& command);
 [[nodiscard]] Runner declare_serve(CLI::App& command);
 [[nodiscard]] Runner declare_devices(CLI::App& command);
 [[nodiscard]] Runner declare_doctor(CLI::App& command);

@@ -30,6 +30,7 @@ struct Command {
 constexpr std::array commands{
     Command{"bw", "Measure bandwidth and message rate", declare_bandwidth},
     Command{"lat", "Measure latency", declare_latency},
+    Command{"setup", "Time opening, registering, connecting and tearing down", declare_setup},
     Command{"serve", "Wait for clients, which bring their own settings", declare_serve},
     Command{"devices", "List RDMA ports, their GIDs, and libfabric's providers", declare_devices},
     Command{"doctor", "Check this machine, or two and the path between them", declare_doctor},
@@ -85,8 +86,18 @@ bool parse(CLI::App& app, const std::vector<std::string>& command) {
           "give it a value, or leave it out");
     }
   }
+  std::vector<std::string> words(command.rbegin(), command.rend() - 1);
+  // The rates of --load come after an equals sign, or else start like one, so that HOST may follow the bare flag.
+  for (std::size_t index = 1; index < words.size(); ++index) {
+    const std::string next = lower(words[index - 1]);
+    const bool is_rates =
+        next.starts_with("max,") || next == "max" ||
+        (std::isdigit(static_cast<unsigned char>(next.front())) != 0 &&
+         std::ranges::count(next, '.') <= std::ranges::count(next, ',') + 1 && next.find(':') == std::string::npos);
+    words[index] += words[index] == "--load" && !is_rates ? "=max" : "";
+  }
   try {
-    app.parse(std::vector<std::string>(command.rbegin(), command.rend() - 1));
+    app.parse(words);
   } catch (const CLI::Success& request) {
     app.exit(request);
     return false;

@@ -1,3 +1,5 @@
+#include <fcntl.h>
+
 #include "bench/control/token.h"
 #include "common/signals.h"
 #include "results/reader.h"
@@ -12,15 +14,36 @@ namespace fabperf {
 
 namespace {
 
-Exit measure(const Plan& plan, const Destination& destination, const OutputFlags& flags,
+Fd open_lines(const std::string& path, const Plan& plan, const Store& store) {
+  if (path.empty()) {
+    return {};
+  }
+  if (!plan.interval || (path == "-" && store.takes_standard_output())) {
+    throw usage_error("--json-lines needs intervals, and an output of its own",
+                      "give --interval or --endless, and send --json to a file");
+  }
+  // Appended to, like a log.
+  Fd file(path == "-" ? fcntl(STDOUT_FILENO, F_DUPFD_CLOEXEC, 0)
+                      : open(path.c_str(), O_WRONLY | O_CREAT | O_APPEND | O_NONBLOCK | O_CLOEXEC, 0666));
+  if (!file) {
+    throw usage_error("--json-lines: cannot write " + path + ": " + errno_text(errno),
+                      "choose a path in a folder that you can write to");
+  }
+  return file;
+}
+
+Exit measure(const Plan& plan, const Destination& destination, OutputFlags flags, const std::string& lines_path,
              const std::vector<std::string>& command) {
   Store store(flags.json_path, !flags.no_save);
-  const auto talkative = store.takes_standard_output() ? Table::Verbosity::warnings : Table::Verbosity::everything;
+  Fd lines = open_lines(lines_path, plan, store);
+  const auto talkative =
+      store.takes_standard_output() || lines_path == "-" ? Table::Verbosity::warnings : Table::Verbosity::everything;
   const auto verbosity = flags.quiet ? Table::Verbosity::silent : talkative;
 
+  flags.quiet = verbosity != Table::Verbosity::everything;
   signals::catch_stop_requests();
   Document document = start_document(plan, command);
-  Table table(plan, document, destination.server.has_value(), verbosity);
+  Table table(plan, document, destination.server.has_value(), verbosity, std::move(lines));
   const std::optional<Problem> problem = run_plan(plan, destination, document, store, table);
 
   Ending ending(flags, store, problem);
@@ -41,16 +64,22 @@ Runner declare_test(CLI::App& command, Test test) {
     HostFlags host;
     PlanFlags plan;
     OutputFlags output;
+    std::string lines_path;
   };
   const auto flags = std::make_shared<Flags>();
   flags->plan.declare(command);
   flags->host.declare(command);
   flags->output.declare(command);
+  command
+      .add_option("--json-lines", flags->lines_path,
+                  "Append a line of JSON for each interval here; - for standard output")
+      ->type_name("FILE")
+      ->group("Output");
   return [flags, test](const std::vector<std::string>& words) {
     Plan plan(test);
     flags->plan.apply_to(plan);
     settle(plan);
-    return measure(plan, flags->host.destination(), flags->output, words);
+    return measure(plan, flags->host.destination(), flags->output, flags->lines_path, words);
   };
 }
 

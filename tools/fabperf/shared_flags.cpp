@@ -79,12 +79,15 @@ void PlanFlags::declare(CLI::App& command, const std::vector<std::string>& only)
       continue;
     }
     const std::string flag = "--" + option.name;
-    const auto keep = [this, &option](const std::string& text) { given_[option.name] = text; };
+    const auto keep = [this, &option](const std::string& text) { given_[option.name] = text.empty() ? "true" : text; };
     CLI::Option* added = option.value_name.empty() ? command
                                                          .add_flag_callback(
                                                              flag, [keep] { keep("true"); }, option.help)
                                                          ->disable_flag_override()
                                                    : add_value(command, flag, option.value_name, option.help, keep);
+    if (option.value_name.starts_with('[')) {
+      added->expected(0, 1);
+    }
     added->group(option.group);
   }
 }

@@ -4,6 +4,7 @@
 
 #include "common/text.h"
 #include "tools/fabperf/console.h"
+#include "tools/fabperf/remarks.h"
 
 namespace fabperf {
 namespace {
@@ -43,7 +44,7 @@ std::string describe_end(const Json& machine) {
 }
 
 std::string describe_run(const Plan& plan, const Json& settings) {
-  std::vector<std::string> parts{fmt::format("{} {} over {}", name_of(plan.op),
+  std::vector<std::string> parts{fmt::format("{} {} over {}", plan.mix ? "mixed" : name_of(plan.asked_op()),
                                              plan.streams() ? "bandwidth" : "latency", text_at(settings, "transport"))};
   if (settings.contains("provider")) {
     parts.front() += fmt::format(" {} ({})", text_at(settings, "provider"), text_at(settings, "endpoint"));
@@ -54,10 +55,19 @@ std::string describe_run(const Plan& plan, const Json& settings) {
   if (settings.contains("mtu")) {
     parts.push_back("MTU " + text_at(settings, "mtu"));
   }
-  parts.push_back(counted(plan.queue_pairs.value_or(1), "queue pair"));
+  if (plan.reverse) {
+    parts.emplace_back("from the server");
+  }
+  if (plan.client.memory.type != MemoryKind::host || plan.server.memory.type != MemoryKind::host) {
+    parts.push_back(fmt::format("memory {} and {}", plan.client.memory.text(), plan.server.memory.text()));
+  }
+  parts.push_back(counted(plan.queue_pairs.value_or(1), plan.qp_type == QpType::rc
+                                                            ? "queue pair"
+                                                            : fmt::format("{} queue pair", name_of(plan.qp_type))));
   parts.push_back(counted(plan.threads, "thread"));
   parts.push_back(plan.iterations ? counted(*plan.iterations, "message") + " each"
                                   : format_duration(plan.duration.value_or(Duration(0))));
+  parts.back() = plan.endless ? "until interrupted" : parts.back();
   return join(parts);
 }
 
@@ -107,7 +117,7 @@ void Table::on_case(std::size_t index, unsigned repetition) {
 }
 
 void Table::on_progress(double share) {
-  if (verbosity_ != Verbosity::silent) {
+  if (verbosity_ != Verbosity::silent && !plan_.endless) {
     const std::size_t cases = document_.case_count();
     console::show_progress(
         (static_cast<double>(repetition_ * cases + case_) + share) / static_cast<double>(cases * plan_.repeat),
@@ -128,7 +138,8 @@ void Table::print_heading() {
     print("  verified: every byte is checked, so the speed is not comparable with other runs");
   }
   if (!plan_.streams()) {
-    print(plan_.echoes() ? "  times are half a round trip" : "  times are a whole round trip");
+    const char* closed = plan_.echoes() ? "  times are half a round trip" : "  times are a whole round trip";
+    print(plan_.rate ? "  an open loop: times are a whole round trip, from when each message was due" : closed);
   }
   print("");
   if (plan_.streams()) {
@@ -183,6 +194,11 @@ void Table::print_with_directions(std::size_t index, const std::string& part, co
 }
 
 void Table::on_interval(const Json& figures) {
+  if (lines_) {
+    Json line = {{"name", document_.identity(case_).name}};
+    line.update(figures);
+    write_all(lines_.get(), to_text(line) + "\n", "the JSON lines");
+  }
   const auto start_s = figures.at("start_s").get<double>();
   const int decimals = plan_.series_width() % std::chrono::milliseconds(10) == Duration(0) ? 2 : 4;
   print_figures(case_,
@@ -192,6 +208,9 @@ void Table::on_interval(const Json& figures) {
 
 void Table::on_repetition(std::size_t index, const Json& figures) {
   print_with_directions(index, plan_.repeat > 1 ? fmt::format("#{}", repetition_ + 1) : "", figures);
+  for (const std::string& remark : remarks_on(plan_, document_.settings(index), figures)) {
+    print(fmt::format("{:9}  {}", "", remark));
+  }
 }
 
 void Table::finish() {

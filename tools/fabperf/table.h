@@ -9,8 +9,8 @@ class Table final : public Audience {
  public:
   enum class Verbosity : std::uint8_t { silent, warnings, everything };
 
-  Table(const Plan& plan, const Document& document, bool remote, Verbosity verbosity)
-      : plan_(plan), document_(document), remote_(remote), verbosity_(verbosity) {}
+  Table(const Plan& plan, const Document& document, bool remote, Verbosity verbosity, Fd lines)
+      : lines_(std::move(lines)), plan_(plan), document_(document), remote_(remote), verbosity_(verbosity) {}
 
   void on_waiting(const std::string& reason) override;
   void on_warning(const Problem& warning) override;
@@ -34,6 +34,7 @@ class Table final : public Audience {
   void print_figures(std::size_t index, const std::string& part, const Json& figures) const;
   void print_with_directions(std::size_t index, const std::string& part, const Json& figures) const;
 
+  Fd lines_;  ///< Gets each interval as a line of JSON.
   const Plan& plan_;
   const Document& document_;
   bool remote_;

@@ -22,6 +22,7 @@ struct Query {
   bool threaded = false;
   std::size_t slots = 0;  ///< 0: the provider's default.
   std::string source;
+  bool gpu = false;
 };
 
 const char* type_name(fi_ep_type type) { return type == FI_EP_MSG ? "msg" : "rdm"; }
@@ -37,6 +38,10 @@ Info hints_for(const Query& query) {
   hints->mode = FI_CONTEXT | FI_CONTEXT2 | FI_RX_CQ_DATA;
   hints->ep_attr->type = query.type;
   hints->domain_attr->mr_mode = FI_MR_LOCAL | FI_MR_VIRT_ADDR | FI_MR_ALLOCATED | FI_MR_PROV_KEY | FI_MR_ENDPOINT;
+  if (query.gpu) {
+    hints->caps |= FI_HMEM;
+    hints->domain_attr->mr_mode |= FI_MR_HMEM;
+  }
   hints->domain_attr->resource_mgmt = FI_RM_ENABLED;
   hints->domain_attr->threading = query.threaded ? FI_THREAD_SAFE : FI_THREAD_DOMAIN;
   // We poll all the time, and a provider's own progress thread would only compete with us.
@@ -125,6 +130,11 @@ std::vector<std::string> provider_names() {
                         names.empty() ? "it has none at all; check FI_PROVIDER, and see why with FI_LOG_LEVEL=info"
                                       : "it has " + join(names));
   }
+  if (query.gpu && !ask({.provider = query.provider, .type = query.type, .op = query.op, .source = ""}).empty()) {
+    refuse_option(
+        fmt::format("libfabric's {} provider has no FI_HMEM here, so it cannot use GPU memory", query.provider),
+        "use a libfabric that was built with CUDA or ROCm, or --transport verbs");
+  }
   const bool threads_are_the_obstacle =
       !ask({.provider = query.provider, .type = query.type, .op = query.op, .source = ""}).empty();
   refuse_option(fmt::format("libfabric's {} provider cannot do {} on {} endpoints{}", query.provider, name_of(query.op),
@@ -149,7 +159,8 @@ Matches discover(const Request& request) {
   if (follows_route(request.provider) && request.device.empty()) {
     query.source = request.control_address ? request.control_address->text() : "127.0.0.1";
   }
-  query.ordered = !fetches(request.op) && !notifies(request.op);
+  query.ordered = request.uses(Op::write);
+  query.gpu = request.involves_gpu;
   std::vector<Info> entries = best_stack(ask(query));
   if (entries.empty() && query.ordered) {
     query.ordered = false;

@@ -5,6 +5,7 @@
 
 #include <thread>
 
+#include "common/gpu.h"
 #include "common/json.h"
 
 namespace fabperf::libfabric {
@@ -57,7 +58,19 @@ Handle<fid_mr> Domain::register_buffer(const std::shared_ptr<Buffer>& buffer, st
     return nullptr;
   }
   pulse_.step(fmt::format("registering {} with libfabric", format_bytes(buffer->size())));
+  const Lap lap(pulse_, "register");
   auto region = open_object<fid_mr>("memory region", {buffer, domain_, endpoint}, [&](auto** out) {
+    if (const Gpu* gpu = buffer->gpu()) {
+      const iovec range{buffer->data(), buffer->size()};
+      fi_mr_attr attributes{};
+      attributes.mr_iov = &range;
+      attributes.iov_count = 1;
+      attributes.access = access;
+      attributes.requested_key = next_key_++;
+      attributes.iface = gpu->kind().type == MemoryKind::cuda ? FI_HMEM_CUDA : FI_HMEM_ROCR;
+      attributes.device.cuda = static_cast<int>(gpu->kind().gpu.value_or(0));
+      return fi_mr_regattr(domain_.get(), &attributes, 0, out);
+    }
     return fi_mr_reg(domain_.get(), buffer->data(), buffer->size(), access, 0, next_key_++, 0, out, nullptr);
   });
   if (endpoint) {
@@ -79,7 +92,11 @@ Domain::Regions Domain::register_all(const Handle<fid_ep>& endpoint) {
                              Access{FI_READ, FI_REMOTE_READ},
                              atomic,
                              atomic};
-  const Access access = by_op.at(static_cast<std::size_t>(request_.op));
+  Access access{0, 0};
+  for (const Op op : request_.ops()) {
+    access.local |= by_op.at(static_cast<std::size_t>(op)).local;
+    access.exposed |= by_op.at(static_cast<std::size_t>(op)).exposed;
+  }
   // With atomics, rxm in 2.x refuses a second region that has no remote key.
   const bool needs_key = is_atomic(request_.op) && std::string_view(info_->fabric_attr->prov_name).ends_with("ofi_rxm");
   const std::uint64_t mail = (shape_.probes && (shape_.responds || needs_key) ? FI_REMOTE_READ : 0) |
@@ -87,6 +104,10 @@ Domain::Regions Domain::register_all(const Handle<fid_ep>& endpoint) {
   return {register_buffer(memory_.local, access.local, endpoint),
           register_buffer(memory_.exposed, access.exposed, endpoint),
           register_buffer(memory_.mailboxes, FI_READ | FI_WRITE | mail, endpoint)};
+}
+
+Handle<fid_mr> Domain::register_spare(const std::shared_ptr<Buffer>& buffer) {
+  return register_buffer(buffer, FI_REMOTE_WRITE, has_mr_mode(FI_MR_ENDPOINT) ? links_.front().endpoint : nullptr);
 }
 
 Handle<fid_cntr> Domain::open_counter() const {
@@ -107,6 +128,7 @@ Handle<fid_cntr> Domain::open_counter() const {
 fid_ep* Domain::open_link(std::uint32_t index, fi_info* info, const std::string& name) {
   pulse_.step(
       fmt::format("opening endpoint {} of {} with libfabric's {}", index + 1, links(), info_->fabric_attr->prov_name));
+  const Lap lap(pulse_, "create-qp");
   Link& link = links_.at(index);
   const Handle<fid_cq>& completions = completion_queues_[link.lane];
   if (request_.skips_signals) {

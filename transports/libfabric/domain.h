@@ -31,8 +31,9 @@ class Domain {
   /// Reads and discards completions until the deadline.
   void discard_completions(Deadline deadline) const;
 
+  [[nodiscard]] Handle<fid_mr> register_spare(const std::shared_ptr<Buffer>& buffer);
   [[nodiscard]] Json keys() const;
-  /// Builds the lanes, whose requests complete at `completion_level`.
+  /// Builds the lanes, whose writes complete at `completion_level`.
   void attach(const Json& peer_keys, std::uint64_t completion_level);
   [[nodiscard]] Lane& lane(std::size_t index) { return lanes_->at(index); }
 

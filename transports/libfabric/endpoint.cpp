@@ -17,6 +17,13 @@ Matches load_and_discover(const Request& request, Pulse& pulse) {
     refuse_option(request.verbs_only_flag + " cannot be applied through libfabric",
                   "leave it out, or use --transport verbs");
   }
+  if (request.memory.type == MemoryKind::odp || request.memory.type == MemoryKind::null) {
+    refuse_option(request.memory.text() + " memory cannot be had through libfabric", "use --transport verbs");
+  }
+  if (request.memory.is_gpu() && is_atomic(request.op)) {
+    refuse_option("libfabric takes an atomic's operands from the buffer, and the CPU cannot write them into a GPU's",
+                  "use --transport verbs");
+  }
   pulse.step("loading libfabric");
   static_cast<void>(Library::get());
   pulse.step(fmt::format("looking for libfabric's {} provider", request.provider));
@@ -69,8 +76,8 @@ void Endpoint::agree(const Json& peer_offer) {
   if (const Json own = offer().at("stack"); own != peer_offer.at("stack")) {
     throw machine_error(
         "fabric_mismatch",
-        fmt::format("libfabric gave the {} {} and the {} {}", name_of(request_.side), own.get<std::string>(),
-                    name_of(other(request_.side)), peer_offer.at("stack").get<std::string>()),
+        fmt::format("libfabric gave the {} {} and the {} {}", name_of(request_.place), own.get<std::string>(),
+                    name_of(other(request_.place)), peer_offer.at("stack").get<std::string>()),
         "install the same libfabric on both, or name the whole stack: --provider 'tcp;ofi_rxm'");
   }
   if (const auto own = candidates(); !own.empty()) {
@@ -91,7 +98,7 @@ Traits Endpoint::traits() const {
   const bool iwarp = info_->ep_attr->protocol == FI_PROTO_IWARP;
   // Some providers that claim automatic progress still need polling.
   return {.needs_progress = true,
-          .proves_arrival = awaits_delivery(),
+          .proves_arrival = awaits_delivery() && request_.op == Op::write,
           .needs_credits = iwarp,
           .needs_greeting = iwarp || !is_connected_type(),
           .silent_inline = !request_.streams,

@@ -30,6 +30,9 @@ class Endpoint final : public fabperf::Endpoint {
   [[nodiscard]] Location location() const override { return device_.location(); }
   [[nodiscard]] Json describe() const override;
   [[nodiscard]] std::uint32_t inline_bytes() const override { return inline_bytes_; }
+  [[nodiscard]] std::shared_ptr<void> register_spare(const std::shared_ptr<Buffer>& buffer) override {
+    return domain_->register_spare(buffer);
+  }
   [[nodiscard]] bool writes_in_order() const override;
   [[nodiscard]] Json settings() const override;
 
@@ -40,7 +43,7 @@ class Endpoint final : public fabperf::Endpoint {
 
  private:
   [[nodiscard]] bool is_connected_type() const { return info_->ep_attr->type == FI_EP_MSG; }
-  [[nodiscard]] bool awaits_delivery() const { return request_.op == Op::write && !matches_.ordered; }
+  [[nodiscard]] bool awaits_delivery() const { return request_.uses(Op::write) && !matches_.ordered; }
   [[nodiscard]] bool owns_memory_ordering() const;
   [[nodiscard]] std::vector<Candidate> candidates() const;
   [[nodiscard]] Name peer_name(const Json& name) const;

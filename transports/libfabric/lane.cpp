@@ -14,7 +14,7 @@ namespace fabperf::libfabric {
 
 Lane::Lane(const Parts& parts)
     : completions_(parts.completions),
-      completion_level_(parts.completion_level),
+      write_level_(parts.completion_level),
       announcement_level_(parts.announcement_level),
       immediates_take_receives_(parts.immediates_take_receives),
       provider_uses_contexts_(parts.provider_uses_contexts) {
@@ -36,13 +36,11 @@ Lane::Lane(const Parts& parts)
 
 void Lane::prepare(const Work& work) {
   work_ = work;
-  flags_ = (fetches(work.op) ? 0 : completion_level_) | (work.inlined ? FI_INJECT : 0) |
-           (work.op == Op::write_imm ? FI_REMOTE_CQ_DATA : 0);
   aim_count_ = std::max(work.steps, work.batch);
   aims_.resize(aim_count_);
   for (std::uint32_t index = 0; index < aim_count_; ++index) {
     const std::uint64_t offset = index % work.steps * work.stride;
-    aims_[index] = {offset, offset, work.op == Op::fetch_add ? 1U : 0U, 0};
+    aims_[index] = {{offset, offset, work.op == Op::fetch_add ? 1U : 0U, 0}, work.size, flags_for(work.op), work.op};
   }
   next_aim_ = 0;
   next_receive_step_ = 0;

@@ -58,14 +58,18 @@ class alignas(cache_line_bytes) Lane {
   void prepare(const Work& work);
 
   void aim(std::uint32_t /*count*/, std::uint32_t index, const Aim& aim) {
-    aims_[index] = aim;
+    aims_[index].aim = aim;
     next_aim_ = 0;
+  }
+
+  void recast(std::uint32_t index, Op op, std::uint64_t size) {
+    aims_[index] = {aims_[index].aim, size, flags_for(op), op};
   }
 
   std::uint32_t post(std::uint32_t link_index, const Burst& burst) {
     Link& link = links_[link_index];
     if (work_.signal_every == 0) {
-      return accepted(inject(link, link_index, next_aim())) ? 1 : 0;
+      return accepted(inject(link, link_index, next_aim().aim)) ? 1 : 0;
     }
     if (work_.signal_every != 1) {
       return post_selectively(link_index, burst);
@@ -127,6 +131,13 @@ class alignas(cache_line_bytes) Lane {
     bool done;
   };
 
+  struct Order {
+    Aim aim;
+    std::uint64_t size = 0;
+    std::uint64_t flags = 0;
+    Op op = Op::send;
+  };
+
   struct Ring {
     Context* contexts = nullptr;
     std::uint32_t mask = 0;
@@ -159,8 +170,13 @@ class alignas(cache_line_bytes) Lane {
     return status == 0;
   }
 
-  const Aim& next_aim() {
-    const Aim& aim = aims_[next_aim_];
+  [[nodiscard]] std::uint64_t flags_for(Op op) const {
+    return (op == Op::write ? write_level_ : 0) | (notifies(op) ? FI_INJECT_COMPLETE : 0) |
+           (work_.inlined ? FI_INJECT : 0) | (op == Op::write_imm ? FI_REMOTE_CQ_DATA : 0);
+  }
+
+  const Order& next_aim() {
+    const Order& aim = aims_[next_aim_];
     next_aim_ = next_aim_ + 1 == aim_count_ ? 0 : next_aim_ + 1;
     return aim;
   }
@@ -189,20 +205,21 @@ class alignas(cache_line_bytes) Lane {
   bool submit(Link& link, std::uint32_t link_index, std::uint32_t retires, bool more_follow) {
     Context& context = link.sends.at(link.sends.tail);
     context.amount = retires;
-    const std::uint64_t flags = flags_ | (retires != 0 ? FI_COMPLETION : 0) | (more_follow ? FI_MORE : 0);
-    const Aim& aim = next_aim();
-    const iovec piece{link.local.data + aim.local, work_.size};
+    const Order& order = next_aim();
+    const Aim& aim = order.aim;
+    const std::uint64_t flags = order.flags | (retires != 0 ? FI_COMPLETION : 0) | (more_follow ? FI_MORE : 0);
+    const iovec piece{link.local.data + aim.local, order.size};
     ssize_t status = 0;
-    if (work_.op == Op::send) {
+    if (order.op == Op::send) {
       const fi_msg message{&piece, &link.local.descriptor, 1, link.peer, &context, 0};
       status = fi_sendmsg(link.endpoint, &message, flags);
-    } else if (is_atomic(work_.op)) {
+    } else if (is_atomic(order.op)) {
       status = submit_atomic(link, aim, context, flags);
     } else {
-      const fi_rma_iov target{link.peer_exposed.address + aim.remote, work_.size, link.peer_exposed.key};
+      const fi_rma_iov target{link.peer_exposed.address + aim.remote, order.size, link.peer_exposed.key};
       const fi_msg_rma message{&piece,   &link.local.descriptor,     1, link.peer, &target, 1,
                                &context, immediate(link, link_index)};
-      status = work_.op == Op::read ? fi_readmsg(link.endpoint, &message, flags)
+      status = order.op == Op::read ? fi_readmsg(link.endpoint, &message, flags)
                                     : fi_writemsg(link.endpoint, &message, flags);
     }
     if (!accepted(status)) {
@@ -285,22 +302,21 @@ class alignas(cache_line_bytes) Lane {
   [[noreturn]] void fail_completion(ssize_t status) const;
 
   fid_cq* completions_;
-  std::uint64_t completion_level_;
+  std::uint64_t write_level_;
   std::uint64_t announcement_level_;
   bool immediates_take_receives_;
   bool provider_uses_contexts_;
   Work work_;
-  std::uint64_t flags_ = 0;
   std::uint32_t next_aim_ = 0;
   std::uint32_t aim_count_ = 0;
   std::uint32_t next_receive_step_ = 0;
   std::vector<Link> links_;
-  std::vector<Aim> aims_;
+  std::vector<Order> aims_;
   std::vector<Context> contexts_;
   std::vector<std::uint32_t> uncounted_;
   std::array<fi_cq_data_entry, 64> polled_{};
 };
 
-static_assert(fabperf::Lane<Lane>);
+static_assert(fabperf::Lane<Lane> && Mixer<Lane>);
 
 }  // namespace fabperf::libfabric

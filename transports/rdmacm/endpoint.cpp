@@ -18,6 +18,10 @@ constexpr int resolve_timeout_ms = 3000;
 }  // namespace
 
 Endpoint::Endpoint(const Request& request, Pulse& pulse) : DataPath(request, pulse), manager_(pulse) {
+  if (request.qp_type != QpType::rc) {
+    refuse_option(fmt::format("--qp-type {} cannot be connected through rdma_cm", name_of(request.qp_type)),
+                  "use --transport verbs, on InfiniBand or RoCE");
+  }
   for (const Address& address : addresses_of(port(), interface_addresses())) {
     addresses_.push_back({address, 0, 0, address == request.control_address});
   }

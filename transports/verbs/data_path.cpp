@@ -18,12 +18,12 @@ std::uint8_t as_read_depth(int depth) {
   return static_cast<std::uint8_t>(std::clamp(depth, 0, 254));
 }
 
-Region local_region(const Handle<ibv_mr>& region, std::uint64_t offset) {
-  return region ? Region{reinterpret_cast<std::uintptr_t>(region->addr) + offset, region->lkey} : Region{};
+Region local_region(const Registration& memory, std::uint64_t offset) {
+  return memory.region ? Region{memory.address + offset, memory.region->lkey} : Region{};
 }
 
-Json region_keys(const Handle<ibv_mr>& region) {
-  return {{"address", local_region(region, 0).address}, {"key", region ? region->rkey : 0}};
+Json region_keys(const Registration& memory) {
+  return {{"address", memory.address}, {"key", memory.region ? memory.region->rkey : 0}};
 }
 
 Region peer_region(const Json& keys, std::uint64_t offset) {
@@ -36,6 +36,10 @@ DataPath::DataPath(const Request& request, Pulse& pulse)
     : request_(request), pulse_(pulse), choice_(choose_usable_port(request)) {
   // Without this, everything that belonged to a removed device refuses to be destroyed.
   setenv("RDMAV_ALLOW_DISASSOC_DESTROY", "1", 0);
+  if (!request.memory.is_readable()) {
+    // mlx5 would otherwise have the CPU copy small messages out of their completions.
+    setenv("MLX5_SCATTER_TO_CQE", "0", 1);
+  }
   if (port().fabric == Fabric::efa) {
     refuse_option(port().device + " is an EFA device, which has no RC queue pairs", "use --transport libfabric");
   }
@@ -49,8 +53,18 @@ void DataPath::adopt(Handle<ibv_context> context) {
   port_attributes_ = query_port(context_.get(), port().number);
   // mlx5 writes the NIC's own format straight from ibv_wr_*, and perftest prefers it there too. Other drivers lack it,
   // or may only add its several calls for each request to the same work.
-  constexpr std::uint32_t mellanox = 0x02c9;
-  extended_ = request_.post_api == "extended" || (request_.post_api.empty() && device_.vendor_id == mellanox);
+  extended_ =
+      request_.post_api == "extended" || (request_.post_api.empty() && device_.vendor_id == mellanox && !is_varied());
+  check_abilities();
+  check_memory_kind(context_.get(), request_);
+}
+
+bool DataPath::is_varied() const {
+  return request_.qp_type != QpType::rc || request_.shares_receives || request_.pieces > 1 ||
+         !request_.mixed_ops.empty();
+}
+
+void DataPath::check_abilities() const {
   if (!supports(request_.op)) {
     std::vector<std::string> working;
     for (const Op op : all_ops) {
@@ -59,6 +73,18 @@ void DataPath::adopt(Handle<ibv_context> context) {
       }
     }
     refuse_option(fmt::format("{} cannot do {}", port().summary(), name_of(request_.op)), "it can do " + join(working));
+  }
+  if (request_.shares_receives && device_.max_srq == 0) {
+    refuse_option(port().device + " has no shared receive queues", "leave --srq out");
+  }
+  int most = request_.op == Op::read && device_.max_sge_rd > 0 ? device_.max_sge_rd : device_.max_sge;
+  most = (request_.shares_receives ? std::min(most, device_.max_srq_sge) : most) -
+         (request_.qp_type == QpType::ud ? 1 : 0);
+  if (static_cast<int>(request_.pieces) > most) {
+    throw machine_error(
+        "device_limit",
+        fmt::format("{} allows {} pieces in such a request, not {}", port().device, most, request_.pieces),
+        "lower --sge");
   }
 }
 
@@ -81,8 +107,8 @@ void DataPath::agree_device(const Json& peer_offer) {
   if (peer_offer.at("fabric") != name_of(port().fabric)) {
     throw machine_error(
         "fabric_mismatch",
-        fmt::format("the {} chose {} and the {} chose {}, which cannot talk to each other", name_of(request_.side),
-                    port().summary(), name_of(other(request_.side)), peer_offer.at("port").get<std::string>()),
+        fmt::format("the {} chose {} and the {} chose {}, which cannot talk to each other", name_of(request_.place),
+                    port().summary(), name_of(other(request_.place)), peer_offer.at("port").get<std::string>()),
         "name two ports on one fabric with --device and --remote-device");
   }
   read_depths_ = {as_read_depth(std::min(device_.max_qp_init_rd_atom, peer_offer.at("reads_in").get<int>())),
@@ -113,13 +139,15 @@ Traits DataPath::traits() const {
 }
 
 unsigned DataPath::exposed_access() const {
-  if (request_.op == Op::read) {
-    return IBV_ACCESS_REMOTE_READ;
+  constexpr unsigned writes = IBV_ACCESS_LOCAL_WRITE | IBV_ACCESS_REMOTE_WRITE;
+  constexpr unsigned atomics = IBV_ACCESS_LOCAL_WRITE | IBV_ACCESS_REMOTE_ATOMIC;
+  constexpr std::array<unsigned, all_ops.size()> by_op{IBV_ACCESS_LOCAL_WRITE, writes,  writes,
+                                                       IBV_ACCESS_REMOTE_READ, atomics, atomics};
+  unsigned access = 0;
+  for (const Op op : request_.ops()) {
+    access |= by_op.at(static_cast<std::size_t>(op));
   }
-  if (request_.op == Op::send) {
-    return IBV_ACCESS_LOCAL_WRITE;
-  }
-  return IBV_ACCESS_LOCAL_WRITE | (is_atomic(request_.op) ? IBV_ACCESS_REMOTE_ATOMIC : IBV_ACCESS_REMOTE_WRITE);
+  return access;
 }
 
 unsigned DataPath::mailbox_access() const {
@@ -131,16 +159,41 @@ unsigned DataPath::remote_access() const {
   return shape_.responds ? (exposed_access() | mailbox_access()) & ~unsigned{IBV_ACCESS_LOCAL_WRITE} : 0U;
 }
 
-Handle<ibv_mr> DataPath::register_buffer(const std::shared_ptr<Buffer>& buffer, unsigned access) const {
+Registration DataPath::register_buffer(const std::shared_ptr<Buffer>& buffer, MemoryKind::Type type,
+                                       unsigned access) const {
   if (!buffer) {
-    return nullptr;
+    return {};
   }
   const std::string action = fmt::format("registering {} with {}", format_bytes(buffer->size()), port().device);
   pulse_.step(action);
-  // This entry point is the one that knows the optional flags, relaxed ordering among them.
-  ibv_mr* region = ibv_reg_mr_iova2(domain_.get(), buffer->data(), buffer->size(),
-                                    reinterpret_cast<std::uintptr_t>(buffer->data()), access);
-  return own(created(region, action), "memory region", ibv_dereg_mr, {domain_, buffer});
+  const Lap lap(pulse_, "register");
+  return register_memory(domain_, buffer, type, access, action);
+}
+
+std::shared_ptr<void> DataPath::register_spare(const std::shared_ptr<Buffer>& buffer) {
+  return register_buffer(buffer, request_.memory.type, IBV_ACCESS_LOCAL_WRITE | IBV_ACCESS_REMOTE_WRITE).region;
+}
+
+Handle<ibv_srq> DataPath::create_shared_queue(std::uint32_t entries) const {
+  if (entries > static_cast<std::uint32_t>(device_.max_srq_wr)) {
+    throw machine_error("device_limit",
+                        fmt::format("this run needs {} slots in a shared receive queue, and {} allows {}", entries,
+                                    port().device, device_.max_srq_wr),
+                        "lower --receive-depth or --qps");
+  }
+  const std::string action = "creating a shared receive queue on " + port().device;
+  pulse_.step(action);
+  ibv_srq_init_attr attributes{nullptr, {entries, receive_pieces(), 0}};
+  return own(created(ibv_create_srq(domain_.get(), &attributes), action), "shared receive queue", ibv_destroy_srq,
+             {domain_, exposed_.region, mailboxes_.region});
+}
+
+void DataPath::address_datagrams(const ibv_ah_attr& route, ibv_mtu mtu, std::vector<std::uint32_t> peer_numbers) {
+  datagram_path_.ah_attr = route;
+  datagram_path_.path_mtu = mtu;
+  peer_numbers_ = std::move(peer_numbers);
+  datagram_route_ = own(created(ibv_create_ah(domain_.get(), &datagram_path_.ah_attr), "finding the way to the peer"),
+                        "address handle", ibv_destroy_ah, {domain_});
 }
 
 Handle<ibv_cq> DataPath::create_completion_queue(std::uint32_t entries) const {
@@ -169,13 +222,18 @@ void DataPath::create_queues(const Shape& shape, const Memory& memory) {
   const unsigned read_sink =
       IBV_ACCESS_LOCAL_WRITE | (port().fabric == Fabric::iwarp ? unsigned{IBV_ACCESS_REMOTE_WRITE} : 0U);
   const unsigned ordering = shape.relaxed_ordering ? unsigned{IBV_ACCESS_RELAXED_ORDERING} : 0U;
-  local_ = register_buffer(memory.local, (fetches(request_.op) ? read_sink : 0U) | ordering);
-  exposed_ = register_buffer(memory.exposed, exposed_access() | ordering);
-  mailboxes_ = register_buffer(memory.mailboxes, read_sink | (shape.responds ? mailbox_access() : 0U));
+  const MemoryKind::Type type = request_.memory.type;
+  local_ =
+      register_buffer(memory.local, type, (std::ranges::any_of(request_.ops(), fetches) ? read_sink : 0U) | ordering);
+  exposed_ = register_buffer(memory.exposed, type, exposed_access() | ordering);
+  mailboxes_ =
+      register_buffer(memory.mailboxes, MemoryKind::host, read_sink | (shape.responds ? mailbox_access() : 0U));
 
   for (const std::uint32_t links : shape.lane_links) {
     // A flush completes every request, signalled or not, and an overrun is fatal.
     completion_queues_.push_back(create_completion_queue(links * (shape_.send_slots + shape_.receive_slots)));
+    shared_queues_.push_back(
+        request_.shares_receives && shape.responds ? create_shared_queue(links * shape_.receive_slots) : nullptr);
     lane_of_link_.insert(lane_of_link_.end(), links, completion_queues_.size() - 1);
   }
   queue_pairs_.resize(shape.links());
@@ -189,8 +247,11 @@ Handle<ibv_qp> DataPath::try_queue_pair(std::uint32_t link, const MakeQueuePair&
   ibv_qp_init_attr_ex attributes{};
   attributes.send_cq = completions.get();
   attributes.recv_cq = completions.get();
-  attributes.qp_type = IBV_QPT_RC;
-  attributes.cap = {shape_.send_slots, shape_.receive_slots, 1, 1, shape_.inline_bytes};
+  const Handle<ibv_srq>& shared = shared_queues_.at(lane_of_link_.at(link));
+  attributes.srq = shared.get();
+  attributes.qp_type = std::array{IBV_QPT_RC, IBV_QPT_UC, IBV_QPT_UD}.at(static_cast<std::size_t>(request_.qp_type));
+  attributes.cap = {shape_.send_slots, shared ? 0 : shape_.receive_slots, request_.pieces,
+                    shared ? 0 : receive_pieces(), shape_.inline_bytes};
   attributes.comp_mask = IBV_QP_INIT_ATTR_PD;
   attributes.pd = domain_.get();
   if (extended_) {
@@ -200,7 +261,8 @@ Handle<ibv_qp> DataPath::try_queue_pair(std::uint32_t link, const MakeQueuePair&
                                 (shape_.probes ? std::uint64_t{IBV_QP_EX_WITH_RDMA_READ} : 0) |
                                 (shape_.announces ? std::uint64_t{IBV_QP_EX_WITH_RDMA_WRITE} : 0);
   }
-  Handle<ibv_qp> made = make(attributes, {domain_, local_, exposed_, mailboxes_, completions});
+  Handle<ibv_qp> made =
+      make(attributes, {domain_, local_.region, exposed_.region, mailboxes_.region, completions, shared});
   if (!made || (extended_ && ibv_qp_to_qp_ex(made.get()) == nullptr)) {
     return nullptr;
   }
@@ -228,6 +290,7 @@ void DataPath::create_queue_pair(std::uint32_t link, const MakeQueuePair& make) 
   const std::string action =
       fmt::format("creating queue pair {} of {} on {}", link + 1, queue_pairs_.size(), port().device);
   pulse_.step(action);
+  const Lap lap(pulse_, "create-qp");
   // Once one queue pair has shown what the device can do, a failure has another cause.
   const bool is_first = !std::exchange(has_queue_pair_, true);
   Handle<ibv_qp> made = is_first ? find_first_queue_pair(link, make) : try_queue_pair(link, make);
@@ -236,6 +299,10 @@ void DataPath::create_queue_pair(std::uint32_t link, const MakeQueuePair& make) 
     if (made && request_.post_api == "extended") {
       refuse_option(port().device + " has no extended posting interface", "leave --post-api out");
     }
+  }
+  if (!made && is_first && errno == EOPNOTSUPP && request_.qp_type != QpType::rc) {
+    refuse_option(fmt::format("{} has no {} queue pairs of this shape", port().device, name_of(request_.qp_type)),
+                  "use --qp-type rc");
   }
   if (!made) {
     throw call_error(action, errno);
@@ -258,9 +325,19 @@ void DataPath::attach(const Json& peer_keys) {
                       local_region(exposed_, data),
                       local_region(mailboxes_, mail),
                       peer_region(peer_keys.at("exposed"), data),
-                      peer_region(peer_keys.at("mailboxes"), mail)};
+                      peer_region(peer_keys.at("mailboxes"), mail),
+                      request_.pieces,
+                      shared_queues_[lane].get(),
+                      shape_.lane_links[lane] * shape_.receive_slots,
+                      datagram_route_.get(),
+                      {}};
     for (std::uint32_t link = first; link < first + shape_.lane_links[lane]; ++link) {
       parts.queue_pairs.push_back(queue_pairs_[link].get());
+      parts.peer_numbers.push_back(datagram_route_ ? peer_numbers_.at(link) : 0);
+    }
+    if (is_varied()) {
+      varied_lanes_.emplace_back(std::move(parts));
+      continue;
     }
     lanes_.emplace_back(std::move(parts));
     if (extended_) {
@@ -293,7 +370,7 @@ void DataPath::check_events() {
     const bool port_lost = type == IBV_EVENT_PORT_ERR && event.element.port_num == static_cast<int>(port().number);
     ibv_ack_async_event(&event);
     if (port_lost || type == IBV_EVENT_DEVICE_FATAL || type == IBV_EVENT_CQ_ERR || type == IBV_EVENT_QP_FATAL ||
-        type == IBV_EVENT_QP_REQ_ERR || type == IBV_EVENT_QP_ACCESS_ERR) {
+        type == IBV_EVENT_SRQ_ERR || type == IBV_EVENT_QP_REQ_ERR || type == IBV_EVENT_QP_ACCESS_ERR) {
       const char* words =
           type == IBV_EVENT_DEVICE_FATAL ? "the device has failed or been removed" : ibv_event_type_str(type);
       throw peer_error(
@@ -310,6 +387,11 @@ ibv_qp_attr DataPath::read_back(std::size_t link) const {
                        IBV_QP_DEST_QPN | IBV_QP_SQ_PSN | IBV_QP_RQ_PSN;
   const int mask = IBV_QP_MAX_QP_RD_ATOMIC | (port().fabric == Fabric::iwarp ? 0 : path);
   check(ibv_query_qp(queue_pairs_.at(link).get(), &attributes, mask, &initial), "querying a queue pair");
+  if (datagram_route_) {
+    attributes.ah_attr = datagram_path_.ah_attr;
+    attributes.path_mtu = datagram_path_.path_mtu;
+    attributes.dest_qp_num = peer_numbers_.at(link);
+  }
   return attributes;
 }
 
@@ -321,7 +403,10 @@ Json DataPath::settings() const {
   const ibv_qp_attr actual = read_back();
   Json settings = {{"device", port().device},
                    {"port", port().number},
-                   {"qp_type", "rc"},
+                   {"qp_type", name_of(request_.qp_type)},
+                   {"srq", request_.shares_receives},
+                   {"sge", request_.pieces},
+                   {"registration", (local_.region ? local_ : exposed_).method},
                    {"post_api", extended_ ? "extended" : "list"},
                    {"read_depth", actual.max_rd_atomic},
                    {"relaxed_ordering", shape_.relaxed_ordering}};
@@ -333,6 +418,8 @@ Json DataPath::settings() const {
     settings["tclass"] = global ? Json(actual.ah_attr.grh.traffic_class) : Json(nullptr);
     settings["flow_label"] = global ? Json(actual.ah_attr.grh.flow_label) : Json(nullptr);
     settings["pkey_index"] = actual.pkey_index;
+  }
+  if (port().fabric != Fabric::iwarp && request_.qp_type == QpType::rc) {
     settings["qp_timeout"] = actual.timeout;
     settings["retries"] = actual.retry_cnt;
   }
@@ -372,7 +459,7 @@ Json DataPath::describe() const {
   if (port().fabric == Fabric::infiniband) {
     description["lid"] = port_attributes_.lid;
   }
-  if (!lanes_.empty() && port().fabric != Fabric::iwarp) {
+  if (lanes_.size() + varied_lanes_.size() != 0 && port().fabric != Fabric::iwarp) {
     const ibv_ah_attr route = read_back().ah_attr;
     const Candidate gid =
         gid_at(gid_table(context(), port().number), route.is_global != 0 ? route.grh.sgid_index : 0, port());

@@ -7,10 +7,12 @@
 #include "transports/endpoint.h"
 #include "transports/verbs/device.h"
 #include "transports/verbs/extended_lane.h"
+#include "transports/verbs/registration.h"
+#include "transports/verbs/varied_lane.h"
 
 namespace fabperf::verbs {
 
-/// Everything about RC queue pairs except how they are connected: the base of the verbs and rdmacm endpoints.
+/// Everything about queue pairs except how they are connected: the base of the verbs and rdmacm endpoints.
 class DataPath : public fabperf::Endpoint {
  public:
   [[nodiscard]] Json keys() const override;
@@ -21,6 +23,7 @@ class DataPath : public fabperf::Endpoint {
   [[nodiscard]] Location location() const override { return location_of(port()); }
   [[nodiscard]] Json describe() const override;
   [[nodiscard]] std::uint32_t inline_bytes() const override { return shape_.inline_bytes; }
+  [[nodiscard]] std::shared_ptr<void> register_spare(const std::shared_ptr<Buffer>& buffer) override;
   [[nodiscard]] bool writes_in_order() const override;
   [[nodiscard]] Json settings() const override;
   [[nodiscard]] Json wiring(std::size_t links) const override;
@@ -29,7 +32,9 @@ class DataPath : public fabperf::Endpoint {
 
   template <class Visit>
   void with_lane(std::size_t index, Visit visit) {
-    if (extended_) {
+    if (is_varied()) {
+      visit(varied_lanes_.at(index));
+    } else if (extended_) {
       visit(lanes_.at(index));
     } else {
       visit(static_cast<Lane&>(lanes_.at(index)));
@@ -61,6 +66,8 @@ class DataPath : public fabperf::Endpoint {
   /// Builds the protection domain, the memory regions and the completion queues.
   void create_queues(const Shape& shape, const Memory& memory);
   void create_queue_pair(std::uint32_t link, const MakeQueuePair& make);
+  /// Datagram queue pairs are not connected, so each request names its way.
+  void address_datagrams(const ibv_ah_attr& route, ibv_mtu mtu, std::vector<std::uint32_t> peer_numbers);
   /// Moves each queue pair to the error state, and reads the flushed completions.
   void stop_queues() noexcept;
 
@@ -77,7 +84,14 @@ class DataPath : public fabperf::Endpoint {
   [[nodiscard]] bool supports(Op op) const;
   [[nodiscard]] unsigned exposed_access() const;
   [[nodiscard]] unsigned mailbox_access() const;
-  [[nodiscard]] Handle<ibv_mr> register_buffer(const std::shared_ptr<Buffer>& buffer, unsigned access) const;
+  [[nodiscard]] bool is_varied() const;
+  void check_abilities() const;
+  [[nodiscard]] Registration register_buffer(const std::shared_ptr<Buffer>& buffer, MemoryKind::Type type,
+                                             unsigned access) const;
+  [[nodiscard]] Handle<ibv_srq> create_shared_queue(std::uint32_t entries) const;
+  [[nodiscard]] std::uint32_t receive_pieces() const {
+    return request_.pieces + (request_.qp_type == QpType::ud ? 1 : 0);
+  }
   [[nodiscard]] Handle<ibv_qp> try_queue_pair(std::uint32_t link, const MakeQueuePair& make);
   [[nodiscard]] Handle<ibv_qp> find_first_queue_pair(std::uint32_t link, const MakeQueuePair& make);
   [[nodiscard]] Handle<ibv_cq> create_completion_queue(std::uint32_t entries) const;
@@ -96,14 +110,19 @@ class DataPath : public fabperf::Endpoint {
 
   Handle<ibv_context> context_;
   Handle<ibv_pd> domain_;
-  Handle<ibv_mr> local_;
-  Handle<ibv_mr> exposed_;
-  Handle<ibv_mr> mailboxes_;
+  Registration local_;
+  Registration exposed_;
+  Registration mailboxes_;
+  ibv_qp_attr datagram_path_{};
+  Handle<ibv_ah> datagram_route_;
+  std::vector<std::uint32_t> peer_numbers_;
+  std::vector<Handle<ibv_srq>> shared_queues_;
   std::vector<Handle<ibv_cq>> completion_queues_;
   std::vector<std::size_t> lane_of_link_;
   bool has_queue_pair_ = false;
   std::vector<Handle<ibv_qp>> queue_pairs_;
   std::vector<ExtendedLane> lanes_;
+  std::vector<VariedLane> varied_lanes_;
 };
 
 }  // namespace fabperf::verbs

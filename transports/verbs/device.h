@@ -12,6 +12,8 @@
 
 namespace fabperf::verbs {
 
+inline constexpr std::uint32_t mellanox = 0x02c9;
+
 class DeviceList {
  public:
   // The list is null on a kernel with no RDMA support, which is the same to us as an empty one.

@@ -45,6 +45,18 @@ unsigned Endpoint::highest_mtu() const {
   return std::min(bytes_of(port_attributes_.active_mtu), request().mtu.value_or(bytes_of(IBV_MTU_4096)));
 }
 
+Limits Endpoint::limits() const {
+  Limits limits = DataPath::limits();
+  limits.message_bytes = request().qp_type == QpType::ud ? highest_mtu() : limits.message_bytes;
+  return limits;
+}
+
+/// A change of state must name exactly the attributes that its type of queue pair has.
+int Endpoint::mask_for(int connected, int reliable) const {
+  const QpType type = request().qp_type;
+  return IBV_QP_STATE | (type != QpType::ud ? connected : 0) | (type == QpType::rc ? reliable : 0);
+}
+
 Json Endpoint::offer() const {
   Json offer = offer_device();
   offer["mtu"] = highest_mtu();
@@ -101,6 +113,9 @@ void Endpoint::connect(const Json& peer_address) {
                      (sequence.is_array() ? sequence.at(link) : sequence).get<std::uint32_t>());
     ready_to_send(queue_pairs()[link].get());
   }
+  if (request().qp_type == QpType::ud) {
+    address_datagrams(route_, mtu_, peer_address.at("queue_pairs").get<std::vector<std::uint32_t>>());
+  }
 }
 
 void Endpoint::initialise(ibv_qp* queue_pair) const {
@@ -109,7 +124,9 @@ void Endpoint::initialise(ibv_qp* queue_pair) const {
   attributes.port_num = route_.port_num;
   attributes.pkey_index = static_cast<std::uint16_t>(request().pkey_index.value_or(0));
   attributes.qp_access_flags = remote_access();
-  check(ibv_modify_qp(queue_pair, &attributes, IBV_QP_STATE | IBV_QP_PKEY_INDEX | IBV_QP_PORT | IBV_QP_ACCESS_FLAGS),
+  attributes.qkey = datagram_key;
+  const int rights = request().qp_type == QpType::ud ? IBV_QP_QKEY : IBV_QP_ACCESS_FLAGS;
+  check(ibv_modify_qp(queue_pair, &attributes, IBV_QP_STATE | IBV_QP_PKEY_INDEX | IBV_QP_PORT | rights),
         "initialising a queue pair");
 }
 
@@ -123,8 +140,8 @@ void Endpoint::ready_to_receive(ibv_qp* queue_pair, std::uint32_t peer_number, s
   attributes.max_dest_rd_atomic = read_depths().incoming;
   attributes.min_rnr_timer = min_rnr_timer;
   const int status = ibv_modify_qp(queue_pair, &attributes,
-                                   IBV_QP_STATE | IBV_QP_AV | IBV_QP_PATH_MTU | IBV_QP_DEST_QPN | IBV_QP_RQ_PSN |
-                                       IBV_QP_MAX_DEST_RD_ATOMIC | IBV_QP_MIN_RNR_TIMER);
+                                   mask_for(IBV_QP_AV | IBV_QP_PATH_MTU | IBV_QP_DEST_QPN | IBV_QP_RQ_PSN,
+                                            IBV_QP_MAX_DEST_RD_ATOMIC | IBV_QP_MIN_RNR_TIMER));
   // On RoCE this is where the kernel looks up the peer's MAC address.
   if (const int error = errno_of(status); error == ETIMEDOUT || error == ENETUNREACH || error == EHOSTUNREACH) {
     Address peer;
@@ -146,8 +163,8 @@ void Endpoint::ready_to_send(ibv_qp* queue_pair) const {
   attributes.rnr_retry = rnr_retry_count;
   attributes.max_rd_atomic = read_depths().outgoing;
   check(ibv_modify_qp(queue_pair, &attributes,
-                      IBV_QP_STATE | IBV_QP_SQ_PSN | IBV_QP_TIMEOUT | IBV_QP_RETRY_CNT | IBV_QP_RNR_RETRY |
-                          IBV_QP_MAX_QP_RD_ATOMIC),
+                      IBV_QP_SQ_PSN |
+                          mask_for(0, IBV_QP_TIMEOUT | IBV_QP_RETRY_CNT | IBV_QP_RNR_RETRY | IBV_QP_MAX_QP_RD_ATOMIC)),
         "making a queue pair ready to send");
 }
 

@@ -5,7 +5,7 @@
 
 namespace fabperf::verbs {
 
-/// RC queue pairs connected by hand, on InfiniBand and RoCE.
+/// Queue pairs connected by hand, on InfiniBand and RoCE.
 class Endpoint final : public DataPath {
  public:
   Endpoint(const Request& request, Pulse& pulse);
@@ -18,11 +18,13 @@ class Endpoint final : public DataPath {
   void agree(const Json& peer_offer) override;
   [[nodiscard]] Json create(const Shape& shape, const Memory& memory) override;
   void connect(const Json& peer_address) override;
+  [[nodiscard]] Limits limits() const override;
   void disconnect() noexcept override { stop_queues(); }
 
  private:
   [[nodiscard]] bool wants_global_route() const;
   [[nodiscard]] unsigned highest_mtu() const;
+  [[nodiscard]] int mask_for(int connected, int reliable) const;
   void initialise(ibv_qp* queue_pair) const;
   void ready_to_receive(ibv_qp* queue_pair, std::uint32_t peer_number, std::uint32_t peer_sequence) const;
   void ready_to_send(ibv_qp* queue_pair) const;

@@ -9,12 +9,6 @@
 namespace fabperf::verbs {
 namespace {
 
-ibv_wr_opcode opcode_of(Op op) {
-  constexpr std::array opcodes{IBV_WR_SEND,      IBV_WR_RDMA_WRITE,           IBV_WR_RDMA_WRITE_WITH_IMM,
-                               IBV_WR_RDMA_READ, IBV_WR_ATOMIC_FETCH_AND_ADD, IBV_WR_ATOMIC_CMP_AND_SWP};
-  return opcodes.at(static_cast<std::size_t>(op));
-}
-
 const char* likely_cause(ibv_wc_status status) {
   switch (status) {
     case IBV_WC_RETRY_EXC_ERR:
@@ -41,6 +35,12 @@ const char* likely_cause(ibv_wc_status status) {
 }
 
 }  // namespace
+
+ibv_wr_opcode Lane::opcode_of(Op op) {
+  constexpr std::array opcodes{IBV_WR_SEND,      IBV_WR_RDMA_WRITE,           IBV_WR_RDMA_WRITE_WITH_IMM,
+                               IBV_WR_RDMA_READ, IBV_WR_ATOMIC_FETCH_AND_ADD, IBV_WR_ATOMIC_CMP_AND_SWP};
+  return opcodes.at(static_cast<std::size_t>(op));
+}
 
 void Lane::prepare(const Work& work) {
   sends_.build(work.batch, work.steps, [&](ibv_send_wr& request, ibv_sge& piece, std::uint64_t step) {

@@ -12,6 +12,9 @@
 
 namespace fabperf::verbs {
 
+/// What perftest uses, so that it can be the peer.
+inline constexpr std::uint32_t datagram_key = 0x11111111;
+
 /// Registered memory, ours or the peer's.
 struct Region {
   std::uint64_t address = 0;
@@ -30,6 +33,11 @@ class alignas(cache_line_bytes) Lane {
     Region mailboxes;
     Region peer_exposed;
     Region peer_mailboxes;
+    std::uint32_t pieces = 1;
+    ibv_srq* shared_receives = nullptr;
+    std::uint32_t shared_slots = 0;
+    ibv_ah* route = nullptr;  ///< Only for datagrams, like the next.
+    std::vector<std::uint32_t> peer_numbers;
   };
 
   explicit Lane(Parts parts) : parts_(std::move(parts)) {}
@@ -44,25 +52,7 @@ class alignas(cache_line_bytes) Lane {
 
   template <Sink S>
   std::uint32_t poll(S& sink) {
-    const int count = ibv_poll_cq(parts_.completions, static_cast<int>(polled_.size()), polled_.data());
-    if (count < 0) [[unlikely]] {
-      fail_to_poll(count);
-    }
-    for (const ibv_wc* done = polled_.data(); done != polled_.data() + count; ++done) {
-      if (done->status != IBV_WC_SUCCESS) [[unlikely]] {
-        fail_completion(*done);
-      }
-      const auto link = static_cast<std::uint32_t>(done->wr_id);
-      const auto tag = static_cast<std::uint32_t>(done->wr_id >> 32U);
-      if (tag < static_cast<std::uint32_t>(Kind::receive)) {
-        sink.on_retired(link, tag);
-      } else if (tag == static_cast<std::uint32_t>(Kind::receive)) {
-        sink.on_arrived(link, done->byte_len);
-      } else {
-        sink.on_control_done(link);
-      }
-    }
-    return static_cast<std::uint32_t>(count);
+    return poll_through(sink, [&](const ibv_wc& done, std::uint32_t link) { sink.on_arrived(link, done.byte_len); });
   }
 
   std::uint32_t refill(std::uint32_t link, std::uint32_t count) {
@@ -105,7 +95,9 @@ class alignas(cache_line_bytes) Lane {
   [[nodiscard]] const std::vector<ibv_qp*>& queue_pairs() const { return parts_.queue_pairs; }
   [[noreturn]] static void fail_to_post(const char* what, int status);
 
- private:
+  [[nodiscard]] const Parts& parts() const { return parts_; }
+  [[nodiscard]] static ibv_wr_opcode opcode_of(Op op);
+
   /// A request's id is its link, under either one of these or the number of data requests that it retires.
   enum class Kind : std::uint32_t { data = 0, receive = 1U << 30U, control = 1U << 31U };
 
@@ -131,6 +123,31 @@ class alignas(cache_line_bytes) Lane {
     }
   }
 
+  /// Calls `arrive(completion, the id's lower half)` for each receive.
+  template <Sink S, class Arrive>
+  std::uint32_t poll_through(S& sink, Arrive arrive) {
+    const int count = ibv_poll_cq(parts_.completions, static_cast<int>(polled_.size()), polled_.data());
+    if (count < 0) [[unlikely]] {
+      fail_to_poll(count);
+    }
+    for (const ibv_wc* done = polled_.data(); done != polled_.data() + count; ++done) {
+      if (done->status != IBV_WC_SUCCESS) [[unlikely]] {
+        fail_completion(*done);
+      }
+      const auto link = static_cast<std::uint32_t>(done->wr_id);
+      const auto tag = static_cast<std::uint32_t>(done->wr_id >> 32U);
+      if (tag < static_cast<std::uint32_t>(Kind::receive)) {
+        sink.on_retired(link, tag);
+      } else if (tag == static_cast<std::uint32_t>(Kind::receive)) {
+        arrive(*done, link);
+      } else {
+        sink.on_control_done(link);
+      }
+    }
+    return static_cast<std::uint32_t>(count);
+  }
+
+ private:
   void post_control(std::uint32_t link, ibv_wr_opcode opcode, std::size_t own_note, std::size_t peer_note);
 
   [[noreturn]] static void fail_to_poll(int status);

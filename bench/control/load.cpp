@@ -1,0 +1,91 @@
+#include "bench/control/load.h"
+
+#include "bench/options.h"
+#include "common/socket.h"
+
+namespace fabperf {
+namespace {
+
+Plan bulk_plan(const Plan& beside) {
+  const LoadPlan& load = beside.load;
+  Plan plan(Test::bandwidth);
+  for (const Option& option : options()) {
+    const bool is_shared = (option.group == "Path" && option.name != "qp-type") ||
+                           (option.group == "Other end" && option.name != "remote-cpus") || option.name == "memory" ||
+                           option.name == "timeout" || option.name == "no-pin";
+    if (const Json value = option.get(beside); is_shared && !value.is_null()) {
+      apply(option, plan, as_typed(value));
+    }
+  }
+  plan.op = load.op.value_or(Op::write);
+  plan.sizes = load.size ? std::vector{*load.size} : plan.sizes;
+  plan.queue_pairs = load.queue_pairs;
+  plan.traffic_class = load.traffic_class ? load.traffic_class : plan.traffic_class;
+  plan.service_level = load.service_level ? load.service_level : plan.service_level;
+  plan.rate = load.rates.front().value_or(Rate{});
+  plan.endless = true;
+  plan.warmup = Duration(0);
+  settle(plan);
+  return plan;
+}
+
+}  // namespace
+
+Load::Load(const Plan& plan, const Destination& destination, Audience& audience)
+    : audience_(audience),
+      control_(destination, plan.timeout, audience),
+      assignment_{bulk_plan(plan), Side::client, new_run_id(), local_address(control_.channel().fd())} {
+  assignment_.environment = destination.environment;
+  control_.channel().send(
+      {{"type", "run"}, {"run_id", assignment_.run_id}, {"plan", plan_for_server(assignment_.plan)}});
+  supervisor_ = std::thread([this] {
+    problem_ = supervise(assignment_, control_.channel(), *this);
+    if (problem_) {
+      problem_->message = "in the load: " + problem_->message;
+      stopping_ = true;
+    } else {
+      control_.channel().send({{"type", "bye"}});
+    }
+    started_ = true;
+    started_.notify_all();
+  });
+  started_.wait(false);
+  if (stopping_) {
+    stop();
+    throw Error(problem_.value_or(Problem{}));
+  }
+}
+
+void Load::stop() {
+  stopping_ = true;
+  if (supervisor_.joinable()) {
+    supervisor_.join();
+  }
+}
+
+void Load::on_news(Side from, const Json& news) {
+  if (news.contains("measured")) {
+    measured_.at(static_cast<std::size_t>(from)) = news.at("measured").get<Measurement>();
+  } else if (news.contains("waiting") && !started_) {
+    // Until then the other thread is asleep, and the audience is ours.
+    audience_.on_waiting(news.at("waiting").get<std::string>());
+  }
+}
+
+void Load::on_tick(const Board& board) {
+  if (board.open_case() && !started_.exchange(true)) {
+    started_.notify_all();
+  }
+  if (Stop running = Stop::no; stopping_) {
+    board.stop().compare_exchange_strong(running, Stop::finish);
+  }
+}
+
+Json Load::figures() const {
+  const Json all = repetition_figures(identify_case(assignment_.plan, assignment_.plan.sizes.front()), measured_, 1);
+  return {{"bandwidth_gbps", number_at(all, "bandwidth_gbps")},
+          {"messages_per_s", number_at(all, "messages_per_s")},
+          {"elapsed_s", number_at(all, "elapsed_s")}};
+}
+
+}  // namespace fabperf

@@ -1,0 +1,39 @@
+#pragma once
+
+#include <atomic>
+#include <thread>
+
+#include "bench/control/control.h"
+
+namespace fabperf {
+
+/// The bulk flow beside a latency test. It is an ordinary endless run, with workers and a connection of its own and a
+/// supervisor on a thread.
+class Load final : Listener {
+ public:
+  /// Returns once traffic is flowing, at the plan's one rate. Throws if it cannot be started.
+  Load(const Plan& plan, const Destination& destination, Audience& audience);
+  Load(const Load&) = delete;
+  Load& operator=(const Load&) = delete;
+  ~Load() override { stop(); }
+
+  void stop();
+  // Once it has stopped:
+  [[nodiscard]] Json figures() const;
+  [[nodiscard]] const std::optional<Problem>& problem() const { return problem_; }
+
+ private:
+  void on_news(Side from, const Json& news) override;
+  void on_tick(const Board& board) override;
+
+  Audience& audience_;
+  Control control_;
+  Assignment assignment_;
+  EndMeasurements measured_;
+  std::optional<Problem> problem_;
+  std::atomic<bool> started_{false};
+  std::atomic<bool> stopping_{false};
+  std::thread supervisor_;
+};
+
+}  // namespace fabperf

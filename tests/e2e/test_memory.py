@@ -1,0 +1,60 @@
+"""Kinds of memory, on the strict model device and a mock GPU runtime whose addresses fault if the CPU uses them."""
+
+import pytest
+from stock import OURS, Pair
+
+FEW = "--iters 12 --warmup 0"
+
+
+@pytest.fixture
+def with_gpu(fabperf, model):
+    def env(device, gpu=""):
+        return {**model.env("strict," + device), "MOCK_GPU": gpu, "LD_LIBRARY_PATH": f"{fabperf.program.parent}/mock_gpu"}
+    return env
+
+
+@pytest.mark.parametrize("kind, device, gpu, method", [
+    ("cuda:1", "dmabuf,peermem", "", "dmabuf"), ("rocm:1", "dmabuf", "", "dmabuf"),
+    ("cuda:0", "dmabuf,direct,vendor=0x2c9", "", "data_direct"), ("rocm:0", "dmabuf,direct,vendor=0x2c9", "", "dmabuf"),
+    ("cuda:auto", "peermem", "", "peer_memory"), ("rocm:0", "dmabuf,peermem", "closed", "peer_memory"),
+])
+def test_gpu_memory_takes_the_best_way_there_is(fabperf, with_gpu, kind, device, gpu, method):
+    run = fabperf.run(f"bw {FEW} --verify --memory {kind} --remote-memory {kind}", env=with_gpu(device, gpu))
+    assert run.case["settings"]["registration"] == method
+    assert run.result["server"]["gpu"]["name"] == kind.replace("auto", "0")
+
+
+@pytest.mark.parametrize("test", ["bw", "lat"])
+@pytest.mark.parametrize("op", ["send", "write", "write-imm", "read", "fetch-add", "cmp-swap"])
+def test_the_cpu_never_touches_gpu_memory(fabperf, with_gpu, test, op):
+    for flags in ("--memory cuda:0 --remote-memory cuda:1 --verify", "--remote-memory cuda:0 --transport rdmacm"):
+        fabperf.run(f"{test} {FEW} --size 8 --op {op} {flags}", env=with_gpu("dmabuf"))
+
+
+def test_what_is_missing_is_named(fabperf, model, with_gpu):
+    err = fabperf.run("bw --memory cuda:0", env=with_gpu("infiniband", "closed"), expect=3).err
+    assert "open kernel module" in err and "peer memory (Bad address)" in err and "nvidia_peermem" in err
+    assert "sees 2 GPUs" in fabperf.run("bw --remote-memory cuda:2", env=with_gpu("dmabuf"), expect=3).err
+    assert "no FI_HMEM" in fabperf.run("bw --memory cuda:0 --provider tcp", env=with_gpu("dmabuf"), expect=3).err
+    assert "no on-demand paging" in model("strict", "bw --memory odp", expect=3).err
+    assert "for a fetch-add" in model("strict,odp", "bw --memory odp --op fetch-add", expect=3).err
+    assert "no null memory" in model("strict", "bw --memory null", expect=3).err
+
+
+def test_libfabric_registers_gpu_memory_with_hmem(fabperf):
+    build = fabperf.program.parent
+    env = {"LD_LIBRARY_PATH": f"{build}/mock_gpu:{build}/mock_fabric", "MOCK_GPU": "visible"}
+    fabperf.run(f"bw {FEW} --provider mock --verify --memory cuda:0 --remote-memory cuda:1", env=env)
+
+
+def test_on_demand_and_null_regions(model):
+    run = model("strict,odp", f"bw {FEW} --verify --memory odp --remote-memory odp")
+    assert run.case["settings"]["registration"] == "on_demand"
+    for line in ("bw --op read", "lat --op send --remote-memory null"):
+        assert model("strict,null", f"{line} {FEW} --memory null").case["settings"]["registration"] == "null"
+
+
+def test_a_drop_in_keeps_each_end_s_own_memory(fabperf, with_gpu):
+    pair = Pair(fabperf, (OURS, OURS), "ib_send_lat -n 9 -I 64", server_flags="--use_cuda=1 --use_cuda_dmabuf",
+                env=with_gpu("dmabuf")).finish()
+    assert pair.client.saved()["server"]["gpu"]["name"] == "cuda:1" and "gpu" not in pair.client.saved()["client"]

@@ -1,0 +1,129 @@
+// Stands in for libcuda and libamdhip64, with two GPUs. An address that it gives out faults when the CPU uses it,
+// unless MOCK_GPU has "visible". With "closed", it exports no dma-buf. It aborts on a misuse or a leak.
+
+#include <stdint.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+enum { most_allocations = 16, gpus = 2, invalid_device = 101, not_supported = 801 };
+
+static struct Allocation {
+  char* address;
+  char* backing;
+  size_t bytes;
+  int file;
+} allocations[most_allocations];
+
+static _Thread_local int has_context;
+
+static void demand(int holds, const char* rule) {
+  if (!holds) {
+    (void)fprintf(stderr, "mock GPU: %s\n", rule);
+    abort();
+  }
+}
+
+static int is_set(const char* word) {
+  const char* settings = getenv("MOCK_GPU");
+  return settings != NULL && strstr(settings, word) != NULL;
+}
+
+static struct Allocation* find(const char* address, size_t bytes) {
+  for (struct Allocation* each = allocations; each != allocations + most_allocations; ++each) {
+    if (each->address != NULL && address >= each->address && address + bytes <= each->address + each->bytes) {
+      return each;
+    }
+  }
+  return NULL;
+}
+
+static char* behind(const char* address, size_t bytes) {
+  const struct Allocation* found = find(address, bytes);
+  demand(has_context, "a thread made a call before it chose its GPU");
+  demand(found != NULL, "a range is not within one allocation");
+  return found->backing + (address - found->address);
+}
+
+__attribute__((destructor)) static void check_for_leaks(void) {
+  for (int index = 0; index < most_allocations; ++index) {
+    demand(allocations[index].address == NULL, "memory was never freed");
+  }
+}
+
+void* mock_gpu_backing(char* address) {
+  const struct Allocation* found = find(address, 1);
+  return found == NULL ? NULL : found->backing + (address - found->address);
+}
+
+// NOLINTBEGIN(readability-identifier-naming): the vendors' names.
+
+int cuInit(unsigned flags) { return (int)flags; }
+int cuDeviceGetCount(int* count) { return (*count = gpus) - gpus; }
+int cuDeviceGet(int* device, int ordinal) { return (*device = ordinal) < gpus ? 0 : invalid_device; }
+int cuDeviceGetPCIBusId(char* text, int size, int device) {
+  return snprintf(text, (size_t)size, "00FE:0%d:00.0", device) < 0;
+}
+int cuDevicePrimaryCtxRetain(void** context, int device) { return (*context = &allocations[device]) == NULL; }
+int cuDevicePrimaryCtxRelease_v2(int device) { return device >= gpus; }
+int cuCtxSetCurrent(void* context) { return !(has_context = context != NULL); }
+int cuCtxSynchronize(void) { return !has_context; }
+int cuPointerSetAttribute(const void* value, int attribute, char* address) {
+  return value == NULL || attribute != 6 || behind(address, 1) == NULL;
+}
+int cuMemsetD8_v2(char* address, unsigned char value, size_t bytes) {
+  return memset(behind(address, bytes), value, bytes) == NULL;
+}
+int cuMemcpyHtoD_v2(char* address, const void* data, size_t bytes) {
+  return memcpy(behind(address, bytes), data, bytes) == NULL;
+}
+int cuMemcpyDtoH_v2(void* data, const char* address, size_t bytes) {
+  return memcpy(data, behind(address, bytes), bytes) == NULL;
+}
+const char* hipGetErrorName(int status) { return status == not_supported ? "MOCK_NOT_SUPPORTED" : "MOCK_ERROR"; }
+int cuGetErrorName(int status, const char** name) { return (*name = hipGetErrorName(status)) == NULL; }
+
+int cuMemAlloc_v2(char** address, size_t bytes) {
+  struct Allocation* spare = allocations;
+  while (spare->address != NULL) {
+    ++spare;
+  }
+  const int file = memfd_create("mock-gpu", MFD_CLOEXEC);
+  demand(has_context && ftruncate(file, (off_t)bytes) == 0, "an allocation has no GPU, or no room");
+  *address = mmap(NULL, bytes, is_set("visible") ? PROT_READ | PROT_WRITE : PROT_NONE, MAP_SHARED, file, 0);
+  *spare = (struct Allocation){*address, mmap(NULL, bytes, PROT_READ | PROT_WRITE, MAP_SHARED, file, 0), bytes, file};
+  return 0;
+}
+
+int cuMemFree_v2(char* address) {
+  struct Allocation* found = find(address, 1);
+  demand(found != NULL && found->address == address, "what was freed was not allocated");
+  found->address = NULL;
+  return munmap(address, found->bytes) + munmap(found->backing, found->bytes) + close(found->file);
+}
+
+int cuMemGetHandleForAddressRange(int* file, char* address, size_t bytes, int type, uint64_t flags) {
+  demand(type == 1 && flags <= 1 && bytes % 4096 == 0 && behind(address, bytes) != NULL,
+         "a range cannot be exported like that");
+  *file = is_set("closed") ? -1 : dup(find(address, bytes)->file);
+  return *file < 0 ? not_supported : 0;
+}
+
+int hipGetDeviceCount(int* count) { return cuDeviceGetCount(count); }
+int hipDeviceGetPCIBusId(char* text, int size, int device) { return cuDeviceGetPCIBusId(text, size, device); }
+int hipSetDevice(int device) { return !(has_context = device < gpus); }
+int hipMalloc(char** address, size_t bytes) { return cuMemAlloc_v2(address, bytes); }
+int hipFree(char* address) { return cuMemFree_v2(address); }
+int hipMemset(char* address, int value, size_t bytes) { return cuMemsetD8_v2(address, (unsigned char)value, bytes); }
+int hipMemcpyHtoD(char* address, const void* data, size_t bytes) { return cuMemcpyHtoD_v2(address, data, bytes); }
+int hipMemcpyDtoH(void* data, const char* address, size_t bytes) { return cuMemcpyDtoH_v2(data, address, bytes); }
+int hipDeviceSynchronize(void) { return cuCtxSynchronize(); }
+
+int hsa_amd_portable_export_dmabuf(char* address, size_t bytes, int* file, uint64_t* offset) {
+  *offset = 0;
+  return cuMemGetHandleForAddressRange(file, address, bytes, 1, 0);
+}
+
+// NOLINTEND(readability-identifier-naming)

@@ -1,0 +1,95 @@
+// The kinds of memory that the model can register. GPU memory is that of tests/mock_gpu/.
+
+#include <dlfcn.h>
+#include <sys/mman.h>
+
+#include <cerrno>
+#include <limits>
+
+#include "tests/model/fabric.h"
+
+namespace model {
+namespace {
+
+bool has(const char* extra) { return settings().extras.contains(extra); }
+
+ibv_mr* fail_with(int error) {
+  errno = error;
+  return nullptr;
+}
+
+/// What a peer-memory module would ask of the GPU's driver. Null for an address that is no GPU's.
+void* behind_gpu_address(void* address) {
+  for (const char* file : {"libcuda.so.1", "libamdhip64.so.6"}) {
+    if (void* runtime = dlopen(file, RTLD_NOW | RTLD_NOLOAD)) {
+      void* find = dlsym(runtime, "mock_gpu_backing");
+      dlclose(runtime);
+      return find == nullptr ? nullptr : reinterpret_cast<void* (*)(void*)>(find)(address);
+    }
+  }
+  return nullptr;
+}
+
+ibv_mr* import_range(ibv_pd* pd, std::uint64_t offset, std::size_t length, std::uint64_t iova, int fd, int access) {
+  if (offset % 4096 != iova % 4096) {
+    return fail_with(violation(EINVAL, "a dma-buf's offset and address lie differently in their pages"));
+  }
+  void* view = mmap(nullptr, length, PROT_READ | PROT_WRITE, MAP_SHARED, fd, static_cast<off_t>(offset));
+  ibv_mr* region = view == MAP_FAILED ? nullptr : add_region(pd, iova, length, static_cast<unsigned>(access), view);
+  if (region != nullptr) {
+    // libibverbs leaves this empty, so a caller must not rely on it.
+    region->addr = nullptr;
+  }
+  return region;
+}
+
+}  // namespace
+
+void install_memory_kinds(verbs_context& verbs) {
+  if (has("null")) {
+    verbs.alloc_null_mr = [](ibv_pd* pd) {
+      return add_region(pd, 0, std::numeric_limits<std::int64_t>::max(), IBV_ACCESS_LOCAL_WRITE, nullptr);
+    };
+  }
+  verbs.query_device_ex = [](ibv_context* context, const ibv_query_device_ex_input* /*input*/,
+                             ibv_device_attr_ex* attributes, std::size_t /*size*/) {
+    *attributes = {};
+    if (has("odp")) {
+      attributes->odp_caps = {
+          IBV_ODP_SUPPORT,
+          {IBV_ODP_SUPPORT_SEND | IBV_ODP_SUPPORT_RECV | IBV_ODP_SUPPORT_WRITE | IBV_ODP_SUPPORT_READ, 0, 0}};
+    }
+    return ibv_query_device(context, &attributes->orig_attr);
+  };
+}
+
+}  // namespace model
+
+using namespace model;
+
+extern "C" {
+
+ibv_mr* ibv_reg_mr_iova2(ibv_pd* pd, void* addr, size_t length, std::uint64_t iova, unsigned access) {
+  if ((access & IBV_ACCESS_ON_DEMAND) != 0 && !has("odp")) {
+    return fail_with(violation(EOPNOTSUPP, "on-demand paging was asked of a device that has none"));
+  }
+  void* on_gpu = behind_gpu_address(addr);
+  return on_gpu != nullptr && !has("peermem") ? fail_with(EFAULT)
+                                              : add_region(pd, iova, length, access, on_gpu != nullptr ? on_gpu : addr);
+}
+
+ibv_mr* ibv_reg_dmabuf_mr(ibv_pd* pd, std::uint64_t offset, size_t length, std::uint64_t iova, int fd, int access) {
+  return has("dmabuf") ? import_range(pd, offset, length, iova, fd, access) : fail_with(EOPNOTSUPP);
+}
+
+int mlx5dv_get_data_direct_sysfs_path(ibv_context* /*context*/, char* /*path*/, std::size_t /*size*/) {
+  return has("direct") ? 0 : ENODEV;
+}
+
+ibv_mr* mlx5dv_reg_dmabuf_mr(ibv_pd* pd, std::uint64_t offset, size_t length, std::uint64_t iova, int fd, int access,
+                             int path) {
+  return has("direct") && path == 1 ? import_range(pd, offset, length, iova, fd, access)
+                                    : fail_with(violation(EINVAL, "there is no such data-direct path"));
+}
+
+}  // extern "C"

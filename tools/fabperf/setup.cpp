@@ -1,0 +1,76 @@
+#include "bench/control/client.h"
+#include "common/signals.h"
+#include "results/reader.h"
+#include "tools/fabperf/commands.h"
+#include "tools/fabperf/console.h"
+#include "tools/fabperf/ending.h"
+#include "tools/fabperf/progress.h"
+
+namespace fabperf {
+namespace {
+
+struct SetupFlags {
+  HostFlags host;
+  PlanFlags plan;
+  OutputFlags output;
+  std::uint64_t connections = 100;
+};
+
+void print_steps(const Document& document) {
+  constexpr std::array keys{"min", "p50", "p90", "p99", "max", "mean"};
+  std::vector<std::vector<std::string>> rows{
+      {"step", "bytes", "samples", "min_us", "p50_us", "p90_us", "p99_us", "max_us", "mean_us", ""}};
+  for (std::size_t index = 0; index < document.case_count(); ++index) {
+    const CaseIdentity& identity = document.identity(index);
+    const Json times = member(document.summary(index), "latency_ns");
+    if (times.is_null()) {
+      continue;
+    }
+    rows.push_back(
+        {identity.op, identity.size_bytes == 0 ? "" : format_size(identity.size_bytes), text_at(times, "samples")});
+    for (const char* key : keys) {
+      rows.back().push_back(times.at(key).is_null() ? "-" : format_figure(number_at(times, key) / 1e3));
+    }
+    rows.back().emplace_back();
+  }
+  if (rows.size() > 1) {
+    console::print("set-up over " + text_at(document.settings(0), "transport") + " on " +
+                   text_at(document.machine(0), "device") + ", at the client");
+    console::print_columns(rows, true);
+  }
+}
+
+Exit time_steps(const SetupFlags& flags, const std::vector<std::string>& command) {
+  Plan plan(Test::setup);
+  flags.plan.apply_to(plan);
+  plan.iterations = flags.connections;
+  settle(plan);
+  const Destination destination = flags.host.destination();
+  Store store(flags.output.json_path, !flags.output.no_save);
+  signals::catch_stop_requests();
+  Document document = start_document(plan, command);
+  Progress progress(document, flags.output.quiet);
+  const std::optional<Problem> problem = run_plan(plan, destination, document, store, progress);
+  Ending ending(flags.output, store, problem);
+  ending.print([&] { print_steps(document); });
+  if (problem) {
+    console::show(*problem, destination.server && problem->side == "server" ? "on the server" : "");
+  }
+  return ending.save(document.author());
+}
+
+}  // namespace
+
+Runner declare_setup(CLI::App& command) {
+  const auto flags = std::make_shared<SetupFlags>();
+  add_count(command, "--connections", "How often to connect and part", flags->connections, 1, 1'000'000);
+  flags->plan.declare(
+      command, {"transport", "provider", "endpoint", "device", "gid-index", "mtu", "sl", "tclass", "qp-type", "size",
+                "memory", "repeat", "timeout", "qps", "remote-device", "remote-gid-index", "concurrent"});
+  command.get_option("--size")->description("The sizes to register. Default: 4K,1M,64M");
+  flags->host.declare(command);
+  flags->output.declare(command);
+  return [flags](const std::vector<std::string>& words) { return time_steps(*flags, words); };
+}
+
+}  // namespace fabperf
