@@ -6,6 +6,7 @@ option(FABPERF_WERROR "Treat compiler warnings as errors" OFF)
 set(FABPERF_SANITIZE "" CACHE STRING "Sanitizers, such as address,undefined")
 
 include(GNUInstallDirs)
+set(CMAKE_INSTALL_DEFAULT_COMPONENT_NAME main)
 include(cmake/Compiler.cmake)
 include(cmake/Dependencies.cmake)
 include(cmake/Backends.cmake)

@@ -1,4 +1,4 @@
-file(GLOB sources CONFIGURE_DEPENDS *.cpp control/*.cpp doctor/*.cpp loops/*.cpp stock/*.cpp suite/*.cpp worker/*.cpp)
+file(GLOB sources CONFIGURE_DEPENDS *.cpp control/*.cpp doctor/*.cpp loops/*.cpp mesh/*.cpp stock/*.cpp suite/*.cpp worker/*.cpp)
 add_library(fabperf_bench STATIC ${sources})
 target_link_libraries(fabperf_bench PUBLIC fabperf_transports fabperf_results)
 

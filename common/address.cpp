@@ -114,7 +114,8 @@ std::vector<InterfaceAddress> interface_addresses() {
   for (const ifaddrs* entry = first; entry != nullptr; entry = entry->ifa_next) {
     if (const auto address = Address::of(entry->ifa_addr); address && (entry->ifa_flags & IFF_UP) != 0) {
       const std::string_view label = entry->ifa_name;
-      result.push_back({std::string(label.substr(0, label.find(':'))), *address});
+      result.push_back({std::string(label.substr(0, label.find(':'))), *address,
+                        Address::of(entry->ifa_netmask).value_or(Address{})});
     }
   }
   return result;

@@ -45,6 +45,7 @@ struct SocketAddress {
 struct InterfaceAddress {
   std::string interface;
   Address address;
+  Address mask;
 };
 
 /// The addresses of this host's interfaces that are up.

@@ -19,8 +19,6 @@
 namespace fabperf {
 namespace {
 
-constexpr int first_inherited_fd = 3;
-
 /// By name where possible, which tools such as valgrind need. After an upgrade only the link reaches this version.
 std::string own_program() {
   std::error_code error;
@@ -45,7 +43,7 @@ std::vector<char*> environment_with(std::vector<std::string>& variables) {
 }  // namespace
 
 Child::Child(const std::vector<std::string>& arguments, const std::vector<int>& descriptors, Output output,
-             std::vector<std::string> variables) {
+             std::vector<std::string> variables, std::string program) {
   // Copies above the target numbers, so that placing one descriptor cannot overwrite the next.
   std::vector<Fd> copies;
   for (const int fd : descriptors) {
@@ -53,8 +51,8 @@ Child::Child(const std::vector<std::string>& arguments, const std::vector<int>& 
       throw call_error("passing a descriptor to a new process", errno);
     }
   }
-  const std::string program = own_program();
-  std::vector<std::string> words{"fabperf"};
+  std::vector<std::string> words{program.empty() ? "fabperf" : program};
+  program = program.empty() ? own_program() : program;
   words.insert(words.end(), arguments.begin(), arguments.end());
   std::vector<char*> argv(words.size() + 1, nullptr);
   for (std::size_t index = 0; index < words.size(); ++index) {

@@ -10,8 +10,10 @@
 
 namespace fabperf {
 
-/// Another copy of this program, started by exec in the same process group. It starts with the stop signals
-/// blocked, and is killed if it is still running when this object goes.
+inline constexpr int first_inherited_fd = 3;
+
+/// Another copy of this program, unless `program` names a different one, started by exec in the same process group. It
+/// starts with the stop signals blocked, and is killed if it is still running when this object goes.
 class Child {
  public:
   enum class Output { shared, to_stderr };
@@ -19,7 +21,7 @@ class Child {
   /// The child finds `descriptors` through inherited_fd, in this order. `variables` are NAME=VALUE, and go on top of
   /// our own environment.
   Child(const std::vector<std::string>& arguments, const std::vector<int>& descriptors, Output output,
-        std::vector<std::string> variables = {});
+        std::vector<std::string> variables = {}, std::string program = "");
   Child(const Child&) = delete;
   Child& operator=(const Child&) = delete;
   ~Child();

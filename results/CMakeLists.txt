@@ -1,4 +1,4 @@
-file(GLOB sources CONFIGURE_DEPENDS *.cpp export/*.cpp gate/*.cpp report/*.cpp)
+file(GLOB sources CONFIGURE_DEPENDS *.cpp export/*.cpp gate/*.cpp mesh/*.cpp report/*.cpp)
 add_library(fabperf_results STATIC ${sources})
 target_link_libraries(fabperf_results PUBLIC fabperf_common)
 fabperf_untimed(fabperf_results)

@@ -95,6 +95,7 @@ Reading read_document(TextSource& source) {
     throw usage_error(fmt::format("{} is damaged: {:.300}", source.name(), printable(fault)),
                       "get it again as fabperf wrote it");
   }
+  result.share_settings();
   // A case that the run's failure caught has no error of its own.
   for (StoredCase& entry : result.cases) {
     if (entry.status != "ok" && entry.error.empty()) {

@@ -107,8 +107,12 @@ void Stored::add_case(const Json& entry) {
     stored.ends = {entry.at("client").get<std::uint32_t>(), entry.at("server").get<std::uint32_t>()};
   }
   const Json& settings = member(entry, "settings");
-  stored.settings =
-      !cases.empty() && *cases.back().settings == settings ? cases.back().settings : std::make_shared<Json>(settings);
+  if (!cases.empty() && *cases.back().settings == settings) {
+    stored.settings = cases.back().settings;
+  } else {
+    std::shared_ptr<Json>& known = distinct_settings[to_text(settings)];
+    stored.settings = known = known ? known : std::make_shared<Json>(settings);
+  }
   if (const Json& summary = member(entry, "summary"); !summary.is_null()) {
     stored.summary = read_figures(summary);
     if (summary.contains("load")) {
@@ -122,6 +126,17 @@ void Stored::add_case(const Json& entry) {
     }
   }
   cases.push_back(std::move(stored));
+}
+
+void Stored::share_settings() {
+  const Json& shared = member(head, "shared_settings");
+  for (const auto& [text, own] : distinct_settings) {
+    if (shared.is_object() && own->is_object() && !own->empty()) {
+      Json all = shared;
+      all.update(*own);
+      *own = std::move(all);
+    }
+  }
 }
 
 const Json& Stored::machine(const StoredCase& entry, std::size_t end) const {

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <array>
+#include <map>
 #include <memory>
 #include <optional>
 #include <string>
@@ -43,7 +44,7 @@ struct StoredCase {
   bool is_setup = false;
   std::optional<double> load_gbps;
   std::optional<std::array<std::uint32_t, 2>> ends;  ///< In the `machines` table.
-  std::shared_ptr<const Json> settings;              ///< Shared with its neighbour where they are equal.
+  std::shared_ptr<const Json> settings;              ///< Shared with every case whose are equal.
   std::optional<Figures> summary;
   std::vector<StoredRepetition> repetitions;  ///< The complete ones.
   std::vector<std::string> missed_marks;
@@ -67,9 +68,12 @@ struct Stored {
   std::string source;
   Json head = Json::object();
   std::vector<StoredCase> cases;
+  std::map<std::string, std::shared_ptr<Json>> distinct_settings;  ///< By their text.
 
   /// Throws Json::exception or Error for a case that is malformed.
   void add_case(const Json& entry);
+  /// Gives each case that ran the head's `shared_settings`, under its own.
+  void share_settings();
   [[nodiscard]] const Json& machine(const StoredCase& entry, std::size_t end) const;
 };
 

@@ -45,9 +45,11 @@ def model(fabperf):
 
 @pytest.fixture
 def kernel_objects_are_released():
-    before = shell("rdma resource show")
+    # Without the device's number, which changes if a test makes it anew.
+    census = "rdma resource show | cut -d: -f2-"
+    before = shell(census)
     yield
-    wait_until(lambda: shell("rdma resource show") == before)
+    wait_until(lambda: shell(census) == before)
 
 
 @pytest.fixture

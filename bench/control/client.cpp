@@ -18,8 +18,15 @@
 namespace fabperf {
 namespace {
 
-std::optional<Problem> run_repetitions(const Plan& plan, const Destination& destination, Channel& channel,
-                                       Document& document, Store& store, Audience& audience) {
+std::optional<Problem> run_repetitions(const Plan& plan, const Destination& destination, Document& document,
+                                       Store& store, Audience& audience) {
+  std::optional<Control> control;
+  const auto connect = [&]() -> Channel& {
+    if (!control) {
+      document.describe_end(1, control.emplace(destination, plan.timeout, audience).machine());
+    }
+    return control->channel();
+  };
   const std::vector<Plan> connections = connections_of(plan);
   for (unsigned repetition = 0; repetition < plan.repeat; ++repetition) {
     for (std::size_t index = 0; index < connections.size(); ++index) {
@@ -28,12 +35,16 @@ std::optional<Problem> run_repetitions(const Plan& plan, const Destination& dest
       }
       store.checkpoint(document.author());
       Recorder recorder(connections[index], Side::client, repetition, document, audience, index);
-      if (auto problem = run_repetition(connections[index], destination, channel, recorder, audience)) {
+      if (auto problem = run_repetition(connections[index], destination, connect, recorder, audience)) {
         return problem;
+      }
+      // A connection keeps its turn, which the next load needs.
+      if (!plan.load.rates.empty() || repetition + 1 == plan.repeat) {
+        connect().send({{"type", "bye"}});
+        control.reset();
       }
     }
   }
-  channel.send({{"type", "bye"}});
   return std::nullopt;
 }
 
@@ -50,9 +61,10 @@ Document start_document(const Plan& plan, const std::vector<std::string>& comman
   return document;
 }
 
-std::optional<Problem> run_repetition(const Plan& plan, const Destination& destination, Channel& channel,
-                                      Recorder& recorder, Audience& audience) {
-  Assignment assignment{plan, Side::client, new_run_id(), local_address(channel.fd())};
+std::optional<Problem> run_repetition(const Plan& plan, const Destination& destination,
+                                      const std::function<Channel&()>& connect, Recorder& recorder,
+                                      Audience& audience) {
+  Assignment assignment{plan, Side::client, new_run_id(), std::nullopt};
   assignment.environment = destination.environment;
   std::optional<Load> load;
   if (!plan.load.rates.empty()) {
@@ -74,6 +86,8 @@ std::optional<Problem> run_repetition(const Plan& plan, const Destination& desti
       return {{"load", load ? load->figures() : rate_figures({}, 0)}};
     };
   }
+  Channel& channel = connect();
+  assignment.control_address = local_address(channel.fd());
   channel.send({{"type", "run"}, {"run_id", assignment.run_id}, {"plan", plan_for_server(assignment.plan)}});
   auto problem = supervise(assignment, channel, recorder);
   recorder.flush();
@@ -87,9 +101,7 @@ std::optional<Problem> run_plan(const Plan& plan, const Destination& destination
                                 Audience& audience) {
   std::optional<Problem> problem;
   try {
-    Control control(destination, plan.timeout, audience);
-    document.describe_end(1, control.machine());
-    problem = run_repetitions(plan, destination, control.channel(), document, store, audience);
+    problem = run_repetitions(plan, destination, document, store, audience);
   } catch (...) {
     problem = current_problem();
     problem->side = problem->side.empty() ? "client" : problem->side;

@@ -16,9 +16,11 @@ namespace fabperf {
 [[nodiscard]] Document start_document(const Plan& plan, const std::vector<std::string>& command,
                                       Side own_side = Side::client);
 
-/// One repetition, with a server that has admitted us.
-[[nodiscard]] std::optional<Problem> run_repetition(const Plan& plan, const Destination& destination, Channel& channel,
-                                                    Recorder& recorder, Audience& audience);
+/// One repetition. `connect` gives a server that has admitted us. It is called only once any load has had its turn,
+/// because a server does not wait that long for a silent client.
+[[nodiscard]] std::optional<Problem> run_repetition(const Plan& plan, const Destination& destination,
+                                                    const std::function<Channel&()>& connect, Recorder& recorder,
+                                                    Audience& audience);
 
 /// Runs every repetition of a settled plan into `document`, and returns what went wrong, if anything.
 [[nodiscard]] std::optional<Problem> run_plan(const Plan& plan, const Destination& destination, Document& document,

@@ -54,7 +54,8 @@ void Control::await_admission(const Destination& destination, Duration timeout, 
 }
 
 void Control::answer(const Json& challenge, const Destination& destination) {
-  const auto token = find_token(destination.token_file);
+  const auto token =
+      destination.secret.empty() ? find_token(destination.token_file) : Token{destination.secret, "the job"};
   // Without a token we still answer, so that the refusal can say where the server keeps its own.
   token_source_ = token ? token->source : "";
   channel_->send(

@@ -11,6 +11,7 @@ struct Destination {
   std::optional<HostPort> server;  ///< Empty: start the other end on this machine.
   std::string token_file;
   std::vector<std::string> environment;  ///< NAME=VALUE, for the ends that this machine starts.
+  std::string secret;                    ///< A token that is in no file.
 };
 
 /// The control connection, to a server or to an other end that we start ourselves. It has been admitted.

@@ -20,6 +20,8 @@ class Audience {
   /// Only when the plan asks for intervals, and each once.
   virtual void on_interval(const Json& /*figures*/) {}
   virtual void on_repetition(std::size_t index, const Json& figures) = 0;
+  /// As a Listener's.
+  [[nodiscard]] virtual int hold_start() { return -1; }
   /// Everything that a worker reports, before it is recorded.
   virtual void on_news(Side /*from*/, const Json& /*news*/) {}
 };
@@ -40,6 +42,7 @@ class Recorder final : public Listener {
 
   void on_news(Side from, const Json& news) override;
   void on_tick(const Board& board) override;
+  [[nodiscard]] int hold_start() override { return audience_.hold_start(); }
   /// Asked for a repetition's further keys, once it has been measured.
   std::function<Json()> annotate = [] { return Json::object(); };
   /// Records what has come, even from one end alone.

@@ -49,8 +49,7 @@ class Server {
       : settings_(settings), log_(log) {}
 
   Exit run(const std::vector<Fd>& listeners) {
-    while (!signals::stop_requested()) {
-      wait(listeners);
+    while (!signals::stop_requested() && wait(listeners)) {
       for (const Fd& listener : listeners) {
         accept_one(listener);
       }
@@ -72,8 +71,9 @@ class Server {
   }
 
  private:
-  void wait(const std::vector<Fd>& listeners) {
-    std::vector<pollfd> fds{readable(signals::stop_fd())};
+  /// Returns false if its owner has told it to stop.
+  bool wait(const std::vector<Fd>& listeners) {
+    std::vector<pollfd> fds{readable(settings_.stop_fd), readable(signals::stop_fd())};
     Deadline deadline = Deadline::max();
     for (const Fd& listener : listeners) {
       fds.push_back(readable(listener.get()));
@@ -86,6 +86,7 @@ class Server {
       fds.push_back(service.line.interest());
     }
     wait_for(fds, deadline);
+    return fds.front().revents == 0;
   }
 
   void accept_one(const Fd& listener) {

@@ -15,6 +15,7 @@ struct ServerSettings {
   std::optional<Token> token;  ///< Empty: admit anyone.
   bool once = false;
   ServerLimits limits;
+  int stop_fd = -1;  ///< It also stops when this becomes readable.
 };
 
 /// Admits clients and serves each in a process of its own, in turns on each NIC, until a stop is requested. With `once`

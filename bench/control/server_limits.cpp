@@ -41,7 +41,8 @@ void to_json(Json& json, const ServerLimits& limits) {
           {"threads", limits.threads},
           {"run_seconds", limits.run_seconds},
           {"clients", limits.clients},
-          {"concurrent", limits.concurrent}};
+          {"concurrent", limits.concurrent},
+          {"silent", limits.silent}};
 }
 
 void from_json(const Json& json, ServerLimits& limits) {
@@ -53,6 +54,7 @@ void from_json(const Json& json, ServerLimits& limits) {
   json.at("run_seconds").get_to(limits.run_seconds);
   json.at("clients").get_to(limits.clients);
   json.at("concurrent").get_to(limits.concurrent);
+  json.at("silent").get_to(limits.silent);
 }
 
 }  // namespace fabperf

@@ -55,10 +55,14 @@ class Supervisor {
     }
     while (worker_ || (!peer_finished_ && Steady::now() < give_up_at_)) {
       std::array fds{worker_ ? to_worker_->interest() : readable(-1), peer_finished_ ? readable(-1) : peer_->interest(),
-                     readable(problem_ ? -1 : signals::stop_fd())};
+                     readable(problem_ ? -1 : signals::stop_fd()), readable(start_signal_)};
       wait_for(fds, std::min({next_tick_, abandon_at_, kill_at_, worker_ ? Deadline::max() : give_up_at_}));
       if (signals::stop_requested() && !problem_) {
         stop(own(signals::interruption().problem()), true);
+      }
+      if (start_signal_ >= 0 && (fds.back().revents != 0 || problem_)) {
+        start_signal_ = -1;
+        tell_peer(held_start_);
       }
       guarded([&] { hear_worker(); });
       guarded([&] { hear_peer(); });
@@ -170,7 +174,12 @@ class Supervisor {
   void relay_worker() {
     while (const auto message = to_worker_->receive()) {
       if (message->at("type") == "talk") {
-        tell_peer(*message);
+        start_signal_ = message->at("topic") == "start" && !problem_ ? listener_.hold_start() : -1;
+        if (start_signal_ < 0) {
+          tell_peer(*message);
+        } else {
+          held_start_ = *message;
+        }
       } else if (const Json& news = message->at("news"); news.contains("failed")) {
         fail(own(news.at("failed").get<Problem>()));
       } else if (news.contains("odometer")) {
@@ -279,8 +288,8 @@ class Supervisor {
       progressed_at_ = completed_at_ = now;
       slow_link_.on_completion();
     }
-    const bool is_slow =
-        worker_ && (board_->is_excused() || (now - completed_at_ >= timeout_ / 4 && slow_link_.is_moving()));
+    const bool is_slow = worker_ && (start_signal_ >= 0 || board_->is_excused() ||
+                                     (now - completed_at_ >= timeout_ / 4 && slow_link_.is_moving()));
     progressed_at_ = is_slow ? now : progressed_at_;
     if (!finished_) {
       tell_peer({{"type", "heartbeat"}, {"progress", progress}, {"slow", is_slow}});
@@ -347,6 +356,8 @@ class Supervisor {
 
   std::optional<Problem> problem_;
   std::optional<std::size_t> last_reported_;
+  int start_signal_ = -1;  ///< While `held_start_` is kept from the peer.
+  Json held_start_;
   bool finished_ = false;
   bool peer_finished_;
   std::uint64_t peer_progress_ = 0;

@@ -16,6 +16,8 @@ class Listener {
   virtual void on_news(Side from, const Json& news) = 0;
   /// Called a few times a second.
   virtual void on_tick(const Board& /*board*/) {}
+  /// Called when a case is warm. Measuring starts once the descriptor is readable, or at once if it is -1.
+  [[nodiscard]] virtual int hold_start() { return -1; }
 };
 
 /// Passes this end's news on to a peer that keeps a result.

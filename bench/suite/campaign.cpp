@@ -88,16 +88,19 @@ void Campaign::run_step(std::size_t index, unsigned round, CampaignAudience& aud
   done_s_ += step_seconds(plan);
   document_.describe_end(0, describe_host());
   // A server that cannot be reached ends the campaign: every other case would only wait for it in turn.
-  Control control(destination, plan.timeout, audience);
-  document_.describe_end(1, control.machine());
+  std::optional<Control> control;
+  const auto connect = [&]() -> Channel& {
+    document_.describe_end(1, control.emplace(destination, plan.timeout, audience).machine());
+    return control->channel();
+  };
   // The server is asked for one repetition, and holds its limits against that.
   Plan once = plan;
   once.repeat = 1;
   Recorder recorder(once, Side::client, round, document_, audience, index);
-  const std::optional<Problem> problem = run_repetition(once, destination, control.channel(), recorder, audience);
+  const std::optional<Problem> problem = run_repetition(once, destination, connect, recorder, audience);
   document_.hand_ends_to(index);
   if (!problem) {
-    return control.channel().send({{"type", "bye"}});
+    return control->channel().send({{"type", "bye"}});
   }
   if (signals::stop_requested()) {
     throw signals::interruption();

@@ -8,6 +8,8 @@
 #include "common/text.h"
 #include "results/escape.h"
 #include "results/figures.h"
+#include "results/mesh/heat.h"
+#include "results/report/heat_map.h"
 #include "results/report/plots.h"
 #include "results/tables.h"
 
@@ -33,7 +35,7 @@ text{font-size:12px;fill:#4c5767} .grid{stroke:#e2e6ec}
 .legend i{display:inline-block;width:20px;margin:0 5px 4px 0}
 .scroll{overflow-x:auto} table{border-collapse:collapse;width:100%;font-size:14px;font-variant-numeric:tabular-nums}
 th,td{text-align:left;padding:.25em .6em;border-bottom:1px solid #e2e6ec;vertical-align:top}
-.figures :is(th,td)+:is(th,td){text-align:right;white-space:nowrap}
+.findings td+td{white-space:nowrap} .figures :is(th,td)+:is(th,td){text-align:right;white-space:nowrap}
 tr.bad{background:#fcefed} tr.open{background:#fdf6e5} tr.good{background:#eef8f4} small{display:block}
 </style>
 )";
@@ -185,6 +187,29 @@ std::string runs_section(std::span<const Stored* const> runs) {
   return as_table("facts", rows);
 }
 
+std::string findings_section(const Json& mesh) {
+  std::string rows;
+  std::size_t count = 0;
+  for (const Json& finding : member(mesh, "findings")) {
+    const std::string kind = text_at(finding, "kind");
+    std::vector<std::string> evidence;
+    for (const Json& fact : member(finding, "evidence")) {
+      evidence.push_back(as_text(fact));
+    }
+    if (count++ < most_rows) {
+      rows += table_row({text_at(finding, "message"), kind}, "td",
+                        kind == "slow" || kind == "failed" || kind == "missing" ? "bad" : "open", join(evidence, "; "));
+    }
+  }
+  std::vector<std::string> lines = mesh::overview_of(mesh);
+  for (const char* list : {"bad", "undecided"}) {
+    if (const Json& hosts = member(mesh, fmt::format("{}_hosts", list).c_str()); !hosts.empty()) {
+      lines.push_back(fmt::format("{} hosts: {}", list, fact_text(hosts)));
+    }
+  }
+  return as_list(lines) + (rows.empty() ? "" : as_table("findings", rows));
+}
+
 bool needs_attention(const StoredCase& entry) { return !entry.ok() || !entry.missed_marks.empty(); }
 
 std::string banner(const char* mood, const std::string& text) {
@@ -205,28 +230,37 @@ void write_report(std::span<const Stored> runs, const std::optional<Comparison>&
   const Stored* run = runs.empty() ? nullptr : in_order.back();
   const Stored* old = runs.size() < 2 ? nullptr : in_order[runs.size() - 2];
   const std::string plan = run == nullptr ? "" : text_at(member(run->head, "plan"), "name");
+  const bool is_mesh = run != nullptr && mesh::is_mesh(*run);
   emit(page_head);
   emit(fmt::format("<title>{0}</title></head><body>\n<h1>{0}</h1>\n",
                    xml_text("fabperf report" + (plan.empty() ? "" : ": " + plan))));
   if (run != nullptr) {
     const std::string error = text_at(member(run->head, "error"), "message");
-    emit(fmt::format("<p>{} to {}, {}</p>\n", xml_text(text_at(member(run->head, "client"), "hostname")),
-                     xml_text(text_at(member(run->head, "server"), "hostname")),
+    const std::string ends =
+        text_at(member(run->head, "client"), "hostname") + " to " + text_at(member(run->head, "server"), "hostname");
+    emit(fmt::format("<p>{}, {}</p>\n", xml_text(is_mesh ? "A mesh" : ends),
                      xml_text(text_at(run->head, "started_at"))));
-    emit(banner(error.empty() && std::ranges::none_of(run->cases, needs_attention) ? "" : "bad",
-                outcome_line(*run) + (error.empty() ? "" : "; " + error)));
+    const std::size_t bad_hosts = member(member(run->head, "mesh"), "bad_hosts").size();
+    emit(banner(error.empty() && bad_hosts == 0 && std::ranges::none_of(run->cases, needs_attention) ? "" : "bad",
+                outcome_line(*run) + (bad_hosts == 0 ? "" : "; " + counted(bad_hosts, "bad host")) +
+                    (error.empty() ? "" : "; " + error)));
   }
   if (comparison) {
     emit(banner(mood_of(comparison->verdict()), "Against the old: " + verdict_line(*comparison)));
   }
   section("Warnings", run == nullptr ? "" : warnings_section(*run));
   section("Old against new", comparison ? comparison_section(*comparison) : "");
-  if (run != nullptr) {
+  if (is_mesh) {
+    section("Findings", findings_section(run->head.at("mesh")));
+    section("Pairs", plot_heat_map(*run));
+  } else if (run != nullptr) {
     charts("Bandwidth and message rate", plot_rates(*run, old));
     charts("Latency", plot_latencies(*run, old));
     charts("Latency under load", plot_loads(*run));
     charts("Steadiness", plot_series(*run));
     charts("Trends", runs.size() > 2 ? plot_trends(in_order) : "");
+  }
+  if (run != nullptr) {
     section("Cases",
             figure_table(table_row(result_heading(), "th"), run->cases, needs_attention, [](const StoredCase& entry) {
               return table_row(result_cells(entry), "td", needs_attention(entry) ? "bad" : "", entry.complaint());

@@ -10,6 +10,8 @@ pytestmark = pytest.mark.usefixtures("kernel_objects_are_released")
 NOBODY = ["setpriv", "--reuid=65534", "--regid=65534", "--clear-groups"]
 NO_LOCKING = ["setpriv", "--bounding-set=-ipc_lock"]
 CM = "/sys/class/misc/rdma_cm"
+# Once its link has been down, a Soft-RoCE device completes no rdma_cm connection until it is made anew.
+LINK_UP = "ip link set eth1 up && rdma link delete rxe0 && rdma link add rxe0 type rxe netdev eth1"
 
 
 def findings(run, *levels):
@@ -25,7 +27,7 @@ def test_a_healthy_host_passes_messages_on_every_backend(fabperf):
 
 
 @pytest.mark.parametrize("damage, repair, before, transport, code, words", [
-    ("ip link set eth1 down", "ip link set eth1 up", [], "auto", "port_down", "ip link set eth1 up"),
+    ("ip link set eth1 down", LINK_UP, [], "auto", "port_down", "ip link set eth1 up"),
     ("chmod 600 /dev/infiniband/uverbs0", "chmod 666 /dev/infiniband/uverbs0", NOBODY, "rdmacm", "no_permission",
      "chmod 666 /dev/infiniband/uverbs0"),
     ("mv /dev/infiniband /dev/hidden", "mv /dev/hidden /dev/infiniband", [], "auto", "no_device_node",

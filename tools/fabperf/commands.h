@@ -24,6 +24,11 @@ using Runner = std::function<Exit(const std::vector<std::string>&)>;
 [[nodiscard]] Runner declare_ab(CLI::App& command);
 [[nodiscard]] Runner declare_export(CLI::App& command);
 [[nodiscard]] Runner declare_report(CLI::App& command);
+[[nodiscard]] Runner declare_mesh(CLI::App& command);
+
+/// Every rank of a mesh finds the same fault in its flags. The others wait here, so that the launcher has usually ended
+/// them before they say it too.
+void let_rank_zero_complain();
 
 /// The process that `serve` starts for an admitted client.
 [[nodiscard]] Exit admitted_service();

@@ -20,12 +20,15 @@ void Ending::print(const std::function<void()>& step) {
   }
 }
 
-Exit Ending::save(const Author& author) {
+void Ending::save_now(const Author& author) {
   attempt([&] {
     if (const auto warning = store_.save(author)) {
       console::show(*warning);
     }
   });
+}
+
+Exit Ending::finish() {
   if (!store_.saved_file().empty()) {
     print([&] { console::print("saved: " + store_.saved_file().string()); });
   }

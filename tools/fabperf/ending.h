@@ -20,7 +20,13 @@ class Ending {
   /// The same, unless standard output is to be left alone.
   void print(const std::function<void()>& step);
   void note(Exit exit) { exit_ = exit_ == Exit::ok ? exit : exit_; }
-  [[nodiscard]] Exit save(const Author& author);
+  void save_now(const Author& author);
+  /// Names the file that was saved.
+  [[nodiscard]] Exit finish();
+  [[nodiscard]] Exit save(const Author& author) {
+    save_now(author);
+    return finish();
+  }
 
  private:
   Store& store_;

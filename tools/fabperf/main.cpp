@@ -39,6 +39,7 @@ constexpr std::array commands{
     Command{"ab", "Measure two variants in interleaved pairs, and compare them", declare_ab},
     Command{"export", "Write a result or a comparison in another tool's format", declare_export},
     Command{"report", "Draw results as one offline HTML page", declare_report},
+    Command{"mesh", "Test a whole cluster, under mpirun or srun, and name what is at fault", declare_mesh},
 };
 
 std::string version_text() {
@@ -184,6 +185,9 @@ int main(int argc, char** argv) {
     return static_cast<int>(fabperf::dispatch({argv, argv + argc}));
   } catch (...) {
     const fabperf::Problem problem = fabperf::current_problem();
+    if (problem.exit == fabperf::Exit::usage && argc > 1 && std::string_view(argv[1]) == "mesh") {
+      fabperf::let_rank_zero_complain();
+    }
     fabperf::console::show(problem);
     return static_cast<int>(problem.exit);
   }

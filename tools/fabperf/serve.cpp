@@ -92,6 +92,9 @@ Exit admitted_service() {
   Channel server(inherited_fd(1));
   const Terms terms{server.receive().value_or(Json()).get<ServerLimits>(), server.fd()};
   Channel client(inherited_fd(0), terms.limits.message_bytes, static_cast<unsigned>(terms.limits.nesting));
+  if (terms.limits.silent) {
+    return serve_client(client, terms, [](const Plan& /*plan*/) {}).value_or(Problem{}).exit;
+  }
   const std::string name = peer_name(client.fd()).text();
   const auto problem = serve_client(client, terms, [&](const Plan& plan) {
     const std::size_t others = plan.sizes.size() - 1;

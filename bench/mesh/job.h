@@ -1,0 +1,35 @@
+#pragma once
+
+#include <optional>
+
+#include "bench/plan.h"
+
+namespace fabperf::mesh {
+
+enum class Pattern : std::uint8_t { pairs, ring, bisection, incast, all_to_all, loopback };
+
+inline constexpr std::array pattern_names{"pairs", "ring", "bisection", "incast", "all-to-all", "loopback"};
+
+/// What a mesh is asked to do.
+struct Job {
+  explicit Job(Plan work) : plan(std::move(work)) {}
+
+  Plan plan;  ///< Of each pair, settled, and without devices.
+  Pattern pattern = Pattern::pairs;
+  std::string pairs_file;
+  std::size_t sample = 0;  ///< Partners for each rank; 0 for all.
+  std::uint64_t seed = 1;
+  std::string target;                ///< Of an incast.
+  std::vector<std::string> devices;  ///< NAME or NAME:PORT.
+  bool all_devices = false;
+  bool crosses_rails = false;
+  std::string interface;
+  std::optional<double> margin_percent;
+  std::optional<std::size_t> most_retests;
+
+  [[nodiscard]] const char* pattern_name() const { return pattern_names.at(static_cast<std::size_t>(pattern)); }
+  /// Whether the point is the load that the flows make together.
+  [[nodiscard]] bool loads_fabric() const { return pattern != Pattern::pairs; }
+};
+
+}  // namespace fabperf::mesh

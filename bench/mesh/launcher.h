@@ -1,0 +1,45 @@
+#pragma once
+
+#include <optional>
+
+#include "common/channel.h"
+#include "common/error.h"
+#include "common/process.h"
+
+namespace fabperf::mesh {
+
+/// What the environment says of the launcher that started this process.
+struct Launch {
+  unsigned rank = 0;
+  std::optional<unsigned> ranks;
+
+  /// Nothing if there was none.
+  [[nodiscard]] static std::optional<Launch> find();
+};
+
+/// Lets this process use every CPU that its cgroup allows, whatever the launcher bound it to.
+void lift_cpu_binding();
+
+/// This rank's way into MPI: the program fabperf-mpi, as a child. It passes each message to the rank under "to", or
+/// else to rank 0, and adds "from". MPI's threads, signal handlers and memory hooks all stay in that process.
+class Relay {
+ public:
+  /// Returns once MPI has started on every rank.
+  Relay(const Launch& launch, Duration timeout);
+
+  [[nodiscard]] Channel& channel() { return *channel_; }
+  [[nodiscard]] std::uint32_t rank() const { return rank_; }
+  [[nodiscard]] std::uint32_t ranks() const { return ranks_; }
+
+  /// Leaves MPI together with the others, or has it end them all with `abort_code`.
+  void leave(std::optional<Exit> abort_code = std::nullopt);
+
+ private:
+  Duration timeout_;
+  std::optional<Child> process_;
+  std::optional<Channel> channel_;
+  std::uint32_t rank_ = 0;
+  std::uint32_t ranks_ = 1;
+};
+
+}  // namespace fabperf::mesh

@@ -1,0 +1,36 @@
+#pragma once
+
+#include "results/stored.h"
+
+namespace fabperf::mesh {
+
+/// A mesh as a grid: a row for each rank that initiates, and a column for each target, or in a loopback for each NIC.
+struct Heat {
+  /// From best to worst. The middle ones are by share of the fleet's median.
+  enum class Grade : std::uint8_t { absent, from_95, from_90, from_75, from_50, under_50, missed_mark, failed };
+
+  /// The worst of the cases that fall in it, so that one bad pair shows however large the mesh.
+  struct Cell {
+    Grade grade = Grade::absent;
+    double share = 0;
+    const StoredCase* worst = nullptr;
+  };
+
+  std::vector<std::string> rows;
+  std::vector<std::string> columns;
+  std::size_t block = 1;  ///< Rows, and columns, in one cell.
+  std::vector<std::vector<Cell>> cells;
+};
+
+inline constexpr std::array grade_names{"not run",   "95% or more", "90 to 95%",     "75 to 90%",
+                                        "50 to 75%", "under 50%",   "missed a mark", "failed"};
+
+[[nodiscard]] inline bool is_mesh(const Stored& result) { return member(result.head, "mesh").is_object(); }
+
+/// With at most `most_cells` a side.
+[[nodiscard]] Heat heat_of(const Stored& result, std::size_t most_cells);
+
+/// A document's `mesh` in a few sentences: what ran, the fleet's medians, totals and fairness.
+[[nodiscard]] std::vector<std::string> overview_of(const Json& mesh);
+
+}  // namespace fabperf::mesh

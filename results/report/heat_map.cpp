@@ -1,0 +1,133 @@
+#include "results/report/heat_map.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <set>
+
+#include "common/units.h"
+#include "results/escape.h"
+#include "results/mesh/heat.h"
+
+namespace fabperf {
+namespace {
+
+using mesh::Heat;
+
+constexpr std::size_t most_heat_cells = 256;
+constexpr std::size_t most_cells_with_tips = 64 * 64;
+// Darker is worse, so that it also reads in grey.
+constexpr std::array heat_colours{"#ffffff", "#d9ece5", "#fde9a9", "#f9b55a",
+                                  "#e8692e", "#b3261e", "#8e2a8e", "#111111"};
+
+/// Neighbours of one grade are one stroke.
+std::string heat_strokes(const Heat& heat, double side) {
+  std::array<std::string, heat_colours.size()> paths;
+  for (std::size_t row = 0; row < heat.cells.size(); ++row) {
+    const auto& cells = heat.cells[row];
+    for (std::size_t first = 0, last = 0; first < cells.size(); first = last) {
+      while (last < cells.size() && cells[last].grade == cells[first].grade) {
+        ++last;
+      }
+      paths.at(static_cast<std::size_t>(cells[first].grade)) += fmt::format("M{} {}.5H{}", first, row, last);
+    }
+  }
+  std::string drawn = fmt::format(R"svg(<g transform="scale({})" shape-rendering="crispEdges">)svg", side);
+  for (std::size_t grade = 1; grade < paths.size(); ++grade) {
+    drawn += paths.at(grade).empty()
+                 ? ""
+                 : fmt::format(R"(<path d="{}" stroke="{}"/>)", paths.at(grade), heat_colours.at(grade));
+  }
+  return drawn + "</g>\n";
+}
+
+std::string heat_details(const Heat& heat, double side) {
+  std::string drawn;
+  const bool is_small = heat.cells.size() * heat.cells.front().size() <= most_cells_with_tips;
+  std::size_t tips_left = most_cells_with_tips;
+  for (std::size_t row = 0; row < heat.cells.size(); ++row) {
+    for (std::size_t column = 0; column < heat.cells[row].size(); ++column) {
+      const Heat::Cell& cell = heat.cells[row][column];
+      if (cell.grade == Heat::Grade::absent || tips_left == 0 || (!is_small && cell.grade < Heat::Grade::from_75)) {
+        continue;
+      }
+      --tips_left;
+      const StoredCase& entry = *cell.worst;
+      const std::string figure =
+          entry.ok() ? format_figure(entry.headline(*entry.summary) / (entry.is_latency ? 1e3 : 1)) : "failed";
+      const double x = static_cast<double>(column) * side;
+      const double y = static_cast<double>(row) * side;
+      if (side >= 48) {
+        drawn += fmt::format(R"(<text x="{}" y="{}" text-anchor="middle" style="fill:{}">{}</text>)", x + side / 2,
+                             y + side / 2 + 4, cell.grade >= Heat::Grade::from_50 ? "#fff" : "#1c2430", figure);
+      }
+      drawn += fmt::format(
+          R"(<rect x="{0}" y="{1}" width="{2}" height="{2}" fill-opacity="0"{3}><title>{4}: {5}</title></rect>)", x, y,
+          side, side >= 10 ? R"( stroke="#fff")" : "", xml_text(entry.name), figure);
+    }
+  }
+  return drawn;
+}
+
+/// Accused ranks come first, and the others wherever there is room left.
+std::string heat_labels(const std::vector<std::string>& names, const std::set<std::string>& accused, std::size_t block,
+                        double side, bool across) {
+  std::string drawn;
+  std::set<double> taken;
+  for (const bool first : {true, false}) {
+    for (std::size_t index = 0; index < names.size(); ++index) {
+      const std::size_t cell = index / block;
+      const double middle = (static_cast<double>(cell) + 0.5) * side;
+      const double room = first || side >= 13 ? 12 : 36;
+      const auto next = taken.upper_bound(middle - room);
+      if (accused.contains(names[index]) == first && (next == taken.end() || *next >= middle + room)) {
+        taken.insert(middle);
+        drawn += fmt::format(R"svg(<text transform="{}"{}>{}</text>)svg",
+                             across ? fmt::format("translate({} -6) rotate(-90)", middle + 4)
+                                    : fmt::format(R"svg(translate(-6 {})" text-anchor="end)svg", middle + 4),
+                             first ? R"( style="fill:#b3261e;font-weight:700")" : "", xml_text(names[index]));
+      }
+    }
+  }
+  return drawn + "\n";
+}
+
+}  // namespace
+
+std::string plot_heat_map(const Stored& result) {
+  const Heat heat = mesh::heat_of(result, most_heat_cells);
+  if (heat.cells.empty() || result.cases.empty()) {
+    return "";
+  }
+  std::set<std::string> accused;
+  for (const Json& finding : member(member(result.head, "mesh"), "findings")) {
+    if (member(finding, "direction").is_string()) {
+      accused.insert(text_at(finding, "peer"));
+    }
+  }
+  const std::size_t across = heat.cells.front().size();
+  const double side = static_cast<double>(std::clamp<std::size_t>(1024 / std::max(heat.cells.size(), across), 4, 56));
+  const auto margin_for = [](const std::vector<std::string>& names) {
+    return 12 +
+           7.5 * static_cast<double>(std::min<std::size_t>(std::ranges::max(names, {}, &std::string::size).size(), 40));
+  };
+  const double left = margin_for(heat.rows);
+  const double top = margin_for(heat.columns);
+  const double width = left + side * static_cast<double>(across) + 8;
+  std::string legend;
+  for (std::size_t grade = 1; grade < heat_colours.size(); ++grade) {
+    legend += fmt::format(R"(<span><i style="height:12px;margin-bottom:-1px;background:{}"></i>{}</span>)",
+                          heat_colours.at(grade), mesh::grade_names.at(grade));
+  }
+  return fmt::format(
+      "<figure><figcaption>{}, against the fleet's median. Rows initiate{}</figcaption>\n<p class=\"legend\">{}</p>\n"
+      R"(<svg class="heat" role="img" aria-label="Heat map of the pairs" style="max-width:{}px" viewBox="{} {} {} {}">)"
+      "\n{}{}{}{}</svg></figure>\n",
+      result.cases.front().is_latency ? "Median latency in us" : "Gb/s",
+      heat.block == 1 ? "" : fmt::format("; a cell shows the worst of {0} by {0}", heat.block), legend, width, -left,
+      -top, width, top + side * static_cast<double>(heat.cells.size()) + 8, heat_strokes(heat, side),
+      heat_details(heat, side), heat_labels(heat.rows, accused, heat.block, side, false),
+      heat_labels(heat.columns, accused, heat.block, side, true));
+}
+
+}  // namespace fabperf

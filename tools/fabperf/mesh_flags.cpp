@@ -1,0 +1,134 @@
+#include "tools/fabperf/mesh_flags.h"
+
+#include <fmt/format.h>
+
+#include "common/text.h"
+
+namespace fabperf {
+namespace {
+
+/// A mesh chooses both ends, and keeps nothing finer than a repetition.
+bool suits_mesh(const Option& option) {
+  constexpr std::array left_out{"device", "remote-device", "reverse", "endless", "interval", "samples", "concurrent"};
+  return !option.name.starts_with("load") && std::ranges::count(left_out, option.name) == 0;
+}
+
+}  // namespace
+
+void MeshFlags::declare_pattern(CLI::App& command) {
+  const std::vector<std::string> patterns(mesh::pattern_names.begin(), mesh::pattern_names.end());
+  const auto set_pattern = [this, patterns](const std::string& text) {
+    const auto named = std::ranges::find(patterns, plain_word(text));
+    if (named == patterns.end()) {
+      throw usage_error(fmt::format("'{}' is not a pattern", text), "choose from " + join(patterns));
+    }
+    job_.pattern = static_cast<mesh::Pattern>(named - patterns.begin());
+  };
+  for (CLI::Option* option :
+       {add_value(command, "--test", "bw|lat", "Default: bw",
+                  [this](const std::string& text) { test_ = parse_test(text); }),
+        add_value(command, "--pattern", join(patterns, "|"), "Default: pairs, which is every ordered pair once",
+                  set_pattern),
+        command.add_option("--pairs", job_.pairs_file, "Only these: a line for each, such as node1 node2")
+            ->type_name("FILE"),
+        add_value(command, "--sample", "N", "The quick mode: each rank meets N of the others",
+                  [this](const std::string& text) { job_.sample = parse_count(text, 1, 1U << 20U); }),
+        add_count(command, "--seed", "Chooses the sample", job_.seed, 0, std::uint64_t{1} << 53U),
+        command.add_option("--target", job_.target, "Of an incast. Default: rank 0")->type_name("HOST"),
+        add_value(command, "--devices,--device", "LIST",
+                  "These NICs of each host, or all, each with its like on the others",
+                  [this](const std::string& text) { set_devices(text); }),
+        command.add_flag("--cross-rail", job_.crosses_rails, "Each NIC with every NIC of the other host")
+            ->disable_flag_override(),
+        command
+            .add_option("--interface", job_.interface,
+                        "The network for control, and for tcp. Default: the one that most hosts share")
+            ->type_name("NAME"),
+        command.add_flag("--keep-binding", keeps_binding, "Stay on the CPUs that the launcher chose")
+            ->disable_flag_override()}) {
+    option->group("Mesh");
+  }
+}
+
+void MeshFlags::declare(CLI::App& command) {
+  declare_pattern(command);
+  for (CLI::Option* option :
+       {add_value(command, "--margin", "PERCENT",
+                  "How far from the fleet's median is a suspect. Default: 10% for bw, 50% for lat",
+                  [this](const std::string& text) { job_.margin_percent = parse_percent(text, 1000); }),
+        add_value(command, "--retests", "N",
+                  "The most suspects to run alone. Default: one for each NIC, and at least 64",
+                  [this](const std::string& text) { job_.most_retests = parse_count(text, 0, 1U << 20U); }),
+        command.add_option("--good-hosts", good_hosts, "Write their names here, one to a line")->type_name("FILE"),
+        command.add_option("--bad-hosts", bad_hosts, "The same for those at fault")->type_name("FILE")}) {
+    option->group("Diagnosis");
+  }
+  std::vector<std::string> names;
+  for (const Option& option : options()) {
+    if (suits_mesh(option)) {
+      names.push_back(option.name);
+    }
+  }
+  plan_.declare(command, names);
+  output.declare(command);
+}
+
+void MeshFlags::set_devices(const std::string& list) {
+  job_.all_devices = plain_word(list) == "all";
+  for (const std::string_view typed : job_.all_devices ? std::vector<std::string_view>() : split(list, ',')) {
+    Plan checked(test_);
+    find_option("device")->set(checked, trim(typed));
+    if (std::ranges::count(job_.devices, trim(typed)) != 0) {
+      throw usage_error(fmt::format("'{}' is repeated", trim(typed)), "name each device once");
+    }
+    job_.devices.emplace_back(trim(typed));
+  }
+}
+
+mesh::Job MeshFlags::job() const {
+  using mesh::Pattern;
+  mesh::Job job = job_;
+  const auto refuse_if = [&](bool wrong, const char* flag, const char* hint) {
+    if (wrong) {
+      throw usage_error(fmt::format("{} does not go with --pattern {}{}", flag, job.pattern_name(),
+                                    job.pairs_file.empty() || job.pattern != Pattern::pairs ? "" : " from a file"),
+                        hint);
+    }
+  };
+  refuse_if(!job.pairs_file.empty() && job.pattern != Pattern::pairs, "--pairs", "leave --pattern out");
+  refuse_if(job.sample != 0 &&
+                (!job.pairs_file.empty() || (job.pattern != Pattern::pairs && job.pattern != Pattern::all_to_all)),
+            "--sample", "it is for pairs and all-to-all");
+  refuse_if(!job.target.empty() && job.pattern != Pattern::incast, "--target", "it is for incast");
+  refuse_if(!job.interface.empty() && job.pattern == Pattern::loopback, "--interface",
+            "no control connection leaves the host");
+  job.all_devices = job.all_devices || (job.devices.empty() && job.pattern == Pattern::loopback);
+  if (job.crosses_rails && job.devices.empty() && !job.all_devices) {
+    throw usage_error("--cross-rail needs rails", "give --devices all, or a list of them");
+  }
+  if (test_ == Test::bandwidth && job.margin_percent.value_or(0) >= 100) {
+    throw usage_error("--margin: no bandwidth can be 100% or more below the median", "give less");
+  }
+
+  job.plan = Plan(test_);
+  plan_.apply_to(job.plan);
+  // Every host is both ends, so what is said of one holds for the other.
+  for (const std::string name : {"memory", "gid-index"}) {
+    if (plan_.given().contains(name) && !plan_.given().contains("remote-" + name)) {
+      apply(*find_option("remote-" + name), job.plan, plan_.given().at(name));
+    }
+  }
+  if (job.loads_fabric() && !plan_.given().contains("cooldown") && !job.plan.iterations &&
+      job.plan.qp_type == QpType::rc) {
+    // So that the last flow to stop measuring still has the others' company.
+    job.plan.cooldown = std::chrono::milliseconds(100);
+  }
+  settle(job.plan);
+  if (job_.all_devices && !job.plan.provider.empty() && !job.plan.provider.starts_with("verbs")) {
+    throw usage_error("--devices all finds only verbs devices",
+                      "list those of --provider " + job.plan.provider + " by name");
+  }
+  return job;
+}
+
+}  // namespace fabperf

@@ -1,0 +1,28 @@
+#pragma once
+
+#include "bench/mesh/job.h"
+#include "tools/fabperf/shared_flags.h"
+
+namespace fabperf {
+
+class MeshFlags {
+ public:
+  OutputFlags output;
+  std::string good_hosts;
+  std::string bad_hosts;
+  bool keeps_binding = false;
+
+  void declare(CLI::App& command);
+  /// Throws a usage error for flags that do not go together.
+  [[nodiscard]] mesh::Job job() const;
+
+ private:
+  void declare_pattern(CLI::App& command);
+  void set_devices(const std::string& list);
+
+  PlanFlags plan_;
+  Test test_ = Test::bandwidth;
+  mesh::Job job_{Plan(Test::bandwidth)};
+};
+
+}  // namespace fabperf

@@ -1,0 +1,129 @@
+#include "tools/fabperf/mesh_summary.h"
+
+#include <fmt/format.h>
+
+#include "common/text.h"
+#include "results/mesh/heat.h"
+#include "results/reader.h"
+#include "tools/fabperf/console.h"
+
+namespace fabperf {
+namespace {
+
+constexpr std::size_t most_ranks_in_figures = 8;
+constexpr std::size_t most_ranks_in_letters = 64;
+constexpr std::size_t most_findings_printed = 40;
+constexpr std::string_view grade_letters = " .:~*#!X";
+
+void print_heat(const Stored& result) {
+  const mesh::Heat heat = mesh::heat_of(result, most_ranks_in_letters);
+  const bool in_figures = heat.columns.size() <= most_ranks_in_figures;
+  const bool is_square = heat.rows == heat.columns;
+  std::vector<std::vector<std::string>> rows{{result.cases.front().is_latency ? "p50 us" : "Gb/s"}};
+  std::string ruler;
+  std::string used;
+  for (std::size_t column = 0; column < heat.columns.size(); ++column) {
+    ruler += column % 10 == 0 ? fmt::format("{:<10}", column) : "";
+    if (in_figures) {
+      rows.front().push_back(is_square ? fmt::format("to {} ", column) : heat.columns[column] + " ");
+    }
+  }
+  rows.front().push_back(in_figures ? "" : ruler);
+  for (std::size_t row = 0; row < heat.rows.size(); ++row) {
+    std::vector<std::string>& cells = rows.emplace_back(1, fmt::format("{:>2} {}", row, heat.rows[row]));
+    std::string letters;
+    for (const mesh::Heat::Cell& cell : heat.cells[row]) {
+      letters += grade_letters.at(static_cast<std::size_t>(cell.grade));
+      if (in_figures) {
+        const bool has_figure = cell.worst != nullptr && cell.worst->ok();
+        const double value =
+            has_figure ? cell.worst->headline(*cell.worst->summary) / (cell.worst->is_latency ? 1e3 : 1) : 0;
+        cells.push_back((has_figure ? format_figure(value) : "") + (letters.back() == '.' ? ' ' : letters.back()));
+      }
+    }
+    cells.push_back(in_figures ? "" : letters);
+    used += letters;
+  }
+  console::print_columns(rows, true);
+  std::vector<std::string> legend;
+  for (std::size_t grade = in_figures ? 2 : 1; grade < grade_letters.size(); ++grade) {
+    if (used.find(grade_letters[grade]) != std::string::npos) {
+      legend.push_back(
+          fmt::format("'{}' {}{}", grade_letters[grade], mesh::grade_names.at(grade),
+                      static_cast<mesh::Heat::Grade>(grade) < mesh::Heat::Grade::missed_mark ? " of the median" : ""));
+    }
+  }
+  if (!legend.empty()) {
+    console::print(join(legend));
+  }
+  console::print("");
+}
+
+}  // namespace
+
+void MeshProgress::on_start(const mesh::Roster& roster, const std::vector<mesh::Round>& rounds) {
+  began_at_ = shown_at_ = Steady::now();
+  std::size_t pairs = 0;
+  std::ranges::for_each(rounds, [&](const mesh::Round& round) { pairs += round.size(); });
+  if (!quiet_) {
+    console::note(fmt::format(
+        "{} on {}: {} in {}",
+        identify_case(job_.plan, job_.plan.sizes.front()).name + (job_.plan.sizes.size() > 1 ? " and more" : ""),
+        counted(roster.ends_of.size(), "rank"), counted(pairs, "pair"), counted(rounds.size(), "round")));
+  }
+}
+
+void MeshProgress::on_round(std::size_t done, std::size_t rounds) {
+  const double share = static_cast<double>(done) / static_cast<double>(rounds);
+  const std::string text = fmt::format("round {} of {}, about {} left", done, rounds,
+                                       format_wait(to_seconds(Steady::now() - began_at_) * (1 / share - 1)));
+  if (!quiet_ && console::errors_go_to_terminal()) {
+    console::show_progress(share, text);
+  } else if (!quiet_ && done != rounds && (done == 1 || Steady::now() - shown_at_ > std::chrono::seconds(10))) {
+    shown_at_ = Steady::now();
+    console::note(text);
+  }
+}
+
+void MeshProgress::on_retest(const mesh::End& from, const mesh::End& to) {
+  if (!quiet_ && (!std::exchange(is_retesting_, true) || Steady::now() - shown_at_ > std::chrono::seconds(10))) {
+    shown_at_ = Steady::now();
+    console::note(fmt::format("running pairs alone, now from {} to {}", from.name, to.name));
+  }
+}
+
+void MeshProgress::on_warning(const Problem& warning) {
+  if (!quiet_) {
+    console::show(warning);
+  }
+}
+
+void print_mesh(const mesh::Conductor& conductor) {
+  const Json overview = conductor.overview();
+  if (overview.at("ranks") <= most_ranks_in_letters && overview.at("pairs_done") > 1) {
+    std::string text;
+    conductor.author()([&](std::string_view piece) { text += piece; });
+    TextSource source("this run", std::move(text));
+    print_heat(read_document(source).result);
+  }
+  std::ranges::for_each(mesh::overview_of(overview), console::print);
+  const Json& findings = overview.at("findings");
+  for (std::size_t index = 0; index < std::min(findings.size(), most_findings_printed); ++index) {
+    console::print(fmt::format("{}: {}", text_at(findings[index], "kind"), text_at(findings[index], "message")));
+    for (const Json& fact : findings[index].at("evidence")) {
+      console::print("  " + as_text(fact));
+    }
+  }
+  if (findings.size() > most_findings_printed) {
+    console::print(fmt::format("and {} more findings, which the result has", findings.size() - most_findings_printed));
+  }
+  std::vector<std::string> lists;
+  for (const std::string list : {"good", "bad", "undecided"}) {
+    const auto hosts = overview.at(list + "_hosts").get<std::vector<std::string>>();
+    const bool names_them = list != "good" && !hosts.empty() && hosts.size() <= most_findings_printed;
+    lists.push_back(fmt::format("{} {}{}", hosts.size(), list, names_them ? " (" + join(hosts, ",") + ")" : ""));
+  }
+  console::print("hosts: " + join(lists));
+}
+
+}  // namespace fabperf
