@@ -49,9 +49,9 @@ std::string Board::step() const {
 }
 
 void Board::watch_for_crashes() const {
-  watched_ = &header();
+  watched_header = &header();
   signals::on_crash([](const char* library) {
-    if (Header* const watched = watched_) {
+    if (Header* const watched = watched_header) {
       store(watched->crash_site, library);
     }
   });
@@ -59,7 +59,7 @@ void Board::watch_for_crashes() const {
 
 Board::~Board() {
   Header* own = &header();
-  watched_.compare_exchange_strong(own, nullptr);
+  watched_header.compare_exchange_strong(own, nullptr);
 }
 
 std::string Board::describe_death(int status) const {

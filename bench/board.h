@@ -84,7 +84,7 @@ class Board {
   [[nodiscard]] static std::size_t bytes_for(unsigned lanes) { return sizeof(Header) + lanes * sizeof(LaneBoard); }
   [[nodiscard]] Header& header() const { return *reinterpret_cast<Header*>(memory_.data()); }
 
-  static inline std::atomic<Header*> watched_{nullptr};
+  static inline std::atomic<Header*> watched_header{nullptr};
   Buffer memory_;
   unsigned lanes_;
 };

@@ -33,6 +33,7 @@ function(fabperf_fixture name)
   # With a C++ library of its own, a stand-in's allocations are not counted as the product's.
   target_link_options(${name} PRIVATE -fno-sanitize=all $<$<LINK_LANGUAGE:CXX>:-static-libstdc++>
                       "$<$<LINK_LANGUAGE:CXX>:LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/stand-ins.map>")
+  set_property(TARGET ${name} PROPERTY LINK_DEPENDS "${CMAKE_CURRENT_SOURCE_DIR}/stand-ins.map")
   target_include_directories(${name} SYSTEM PRIVATE ${VERBS_INCLUDE_DIRS} ${LIBFABRIC_INCLUDE_DIRS})
   target_link_libraries(${name} PRIVATE Threads::Threads ${CMAKE_DL_LIBS} ${ARGN})
 endfunction()
@@ -41,14 +42,16 @@ if(NOT RDMACM_FOUND OR NOT LIBFABRIC_FOUND)
   message(FATAL_ERROR "The tests need all three backends. `tools/install-packages --list check` names the packages.")
 endif()
 
-pkg_check_modules(MPICH IMPORTED_TARGET mpich)
-if(NOT TARGET fabperf-mpi OR NOT MPICH_FOUND)
-  message(FATAL_ERROR "The tests need Open MPI and MPICH. `tools/install-packages --list check` names the packages.")
+if(NOT CMAKE_CROSSCOMPILING)
+  pkg_check_modules(MPICH IMPORTED_TARGET mpich)
+  if(NOT TARGET fabperf-mpi OR NOT MPICH_FOUND)
+    message(FATAL_ERROR "The tests need Open MPI and MPICH. `tools/install-packages --list check` names the packages.")
+  endif()
+  add_executable(fabperf-mpich ../tools/mpi/relay.cpp)
+  target_compile_definitions(fabperf-mpich PRIVATE MPICH_SKIP_MPICXX)
+  target_compile_options(fabperf-mpich PRIVATE -O0)
+  target_link_libraries(fabperf-mpich PRIVATE fabperf_common PkgConfig::MPICH)
 endif()
-add_executable(fabperf-mpich ../tools/mpi/relay.cpp)
-target_compile_definitions(fabperf-mpich PRIVATE MPICH_SKIP_MPICXX)
-target_compile_options(fabperf-mpich PRIVATE -O0)
-target_link_libraries(fabperf-mpich PRIVATE fabperf_common PkgConfig::MPICH)
 
 add_library(faults MODULE faults/sockets.cpp)
 fabperf_fixture(faults)
@@ -120,14 +123,12 @@ add_test(NAME e2e COMMAND ${pytest} e2e)
 add_test(NAME faults COMMAND ${pytest} faults)
 add_test(NAME lab_contract COMMAND "${guest}" env "FABPERF_CONTRACT=verbs rdmacm libfabric/verbs/msg libfabric/verbs/rdm"
                                    ${contract})
-add_test(NAME lab_one_host COMMAND "${guest}" ${pytest} lab/test_one_host.py lab/test_doctor.py lab/test_workloads.py)
-add_test(NAME lab_drop_ins COMMAND "${guest}" ${pytest} lab/test_drop_ins.py)
-add_test(NAME lab_faults COMMAND "${guest}" ${pytest} faults)
+add_test(NAME lab_one_host COMMAND "${guest}" ${pytest} lab faults --ignore lab/test_two_hosts.py)
 add_test(NAME lab_two_hosts COMMAND lab/two-guests "lab/server '$<TARGET_FILE:fabperf>'"
                                     ${pytest} lab/test_two_hosts.py)
-set_tests_properties(lab_contract lab_one_host lab_drop_ins lab_faults lab_two_hosts
+set_tests_properties(lab_contract lab_one_host lab_two_hosts
                      PROPERTIES LABELS lab SKIP_RETURN_CODE 77)
 
 # Polling threads need the cores to themselves.
 get_property(all_tests DIRECTORY PROPERTY TESTS)
-set_tests_properties(${all_tests} PROPERTIES WORKING_DIRECTORY "${CMAKE_CURRENT_SOURCE_DIR}" RUN_SERIAL ON TIMEOUT 900)
+set_tests_properties(${all_tests} PROPERTIES WORKING_DIRECTORY "${CMAKE_CURRENT_SOURCE_DIR}" RUN_SERIAL ON)

@@ -29,8 +29,12 @@ def model(fabperf):
     folder.mkdir()
 
     def env(settings):
-        return {"LD_PRELOAD": str(fabperf.program.parent / "libmodel.so"), "FABPERF_MODEL": settings,
-                "FABPERF_MODEL_DIR": str(folder), "ASAN_OPTIONS": "verify_asan_link_order=0"}
+        return {
+            "LD_PRELOAD": str(fabperf.program.parent / "libmodel.so"),
+            "FABPERF_MODEL": settings,
+            "FABPERF_MODEL_DIR": str(folder),
+            "ASAN_OPTIONS": "verify_asan_link_order=0",
+        }
 
     def run(settings, line, sysfs=(), **options):
         for name, text in dict(sysfs).items():

@@ -8,7 +8,7 @@ import statistics
 import sys
 from typing import Any
 
-from . import footprint, gate, overhead, real_data, truth
+from . import footprint, gate, mesh, overhead, real_data, truth, workloads
 from .figure import Figure
 from .programs import BUILD, CPUS, ROOT, output
 
@@ -20,6 +20,8 @@ GROUPS = {
     "truth": truth.measure_model_link,
     "shaped": truth.measure_shaped_link,
     "footprint": footprint.measure_footprint,
+    "workloads": workloads.measure_workloads,
+    "mesh": mesh.measure_mesh,
     "gate-simulated": gate.measure_simulated,
     "gate-model": gate.measure_on_model,
     "gate-shm": gate.measure_on_shm,

@@ -64,7 +64,9 @@ def calibrate(on: str, plan: Path, env: Environment, comparisons: int) -> Iterat
     yield from alarms("`ab`", on, [verdicts_of(["ab", plan], env) for _ in range(comparisons)])
     runs = [plan.with_name(f"{number}.json") for number in range(2 * comparisons)]
     for run in runs:
-        subprocess.run([BUILD / "fabperf", "run", plan, "--quiet", "--json", run], env={**os.environ, **env}, check=True)
+        subprocess.run(
+            [BUILD / "fabperf", "run", plan, "--quiet", "--json", run], env={**os.environ, **env}, check=True
+        )
     between = [verdicts_of(["compare", old, new], {}) for old in runs for new in runs if old != new]
     yield from alarms(f"Ordered pairs of {len(runs)} separate runs", on, between)
 
@@ -96,7 +98,7 @@ def cost_of(words: Sequence[str | Path]) -> tuple[float, float]:
     """The least seconds and megabytes of three runs. `time` is between us, so that our own memory is not counted."""
     costs = []
     for _ in range(3):
-        command = ["/usr/bin/time", "-f", "%M", BUILD / "fabperf", *words]
+        command: list[str | Path] = ["/usr/bin/time", "-f", "%M", BUILD / "fabperf", *words]
         start = time.monotonic()
         done = subprocess.run(command, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE, text=True, check=True)
         costs.append((time.monotonic() - start, int(done.stderr.split()[-1]) * 1024 / 1e6))

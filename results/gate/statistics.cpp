@@ -76,8 +76,9 @@ class ChanceSum {
           std::max(mean_ - z_of_interval * deviation_ + 0.5 - static_cast<double>(lowest), 0.0));
     }
     std::size_t count = 0;
-    for (double tail = chances_[lowest]; tail <= tail_of_interval + 1e-12; tail += chances_[lowest + count]) {
-      ++count;
+    double tail = chances_[lowest];
+    while (tail <= tail_of_interval + 1e-12) {
+      tail += chances_[lowest + ++count];
     }
     return count;
   }

@@ -46,6 +46,9 @@ class Blame {
         assign(index, causes_.emplace_back());
       }
     }
+    for (Cause& cause : causes_) {
+      std::ranges::sort(cause.members);
+    }
     return std::move(causes_);
   }
 

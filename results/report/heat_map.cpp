@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <map>
 #include <set>
 
 #include "common/units.h"
@@ -69,6 +70,26 @@ std::string heat_details(const Heat& heat, double side) {
   return drawn;
 }
 
+/// A ring round each path that a finding names, because one cell is easily lost among many.
+std::string heat_rings(const Stored& result, const Heat& heat, double side) {
+  std::map<std::string, double> middles;
+  for (const Json& machine : member(result.head, "machines")) {
+    const auto row =
+        static_cast<std::size_t>(std::ranges::find(heat.rows, text_at(machine, "peer")) - heat.rows.begin()) /
+        heat.block;
+    middles[text_at(machine, "name")] = (static_cast<double>(row) + 0.5) * side;
+  }
+  std::string drawn;
+  for (const Json& finding : member(member(result.head, "mesh"), "findings")) {
+    if (member(finding, "scope") == "pair" && side < 48) {
+      drawn +=
+          fmt::format(R"(<circle cx="{}" cy="{}" r="{}" fill="none" stroke="#0b57d0" stroke-width="2"/>)",
+                      middles[text_at(finding, "to")], middles[text_at(finding, "from")], std::max(9.0, side * 0.75));
+    }
+  }
+  return drawn;
+}
+
 /// Accused ranks come first, and the others wherever there is room left.
 std::string heat_labels(const std::vector<std::string>& names, const std::set<std::string>& accused, std::size_t block,
                         double side, bool across) {
@@ -108,8 +129,8 @@ std::string plot_heat_map(const Stored& result) {
   const std::size_t across = heat.cells.front().size();
   const double side = static_cast<double>(std::clamp<std::size_t>(1024 / std::max(heat.cells.size(), across), 4, 56));
   const auto margin_for = [](const std::vector<std::string>& names) {
-    return 12 +
-           7.5 * static_cast<double>(std::min<std::size_t>(std::ranges::max(names, {}, &std::string::size).size(), 40));
+    return 14 +
+           8 * static_cast<double>(std::min<std::size_t>(std::ranges::max(names, {}, &std::string::size).size(), 40));
   };
   const double left = margin_for(heat.rows);
   const double top = margin_for(heat.columns);
@@ -120,13 +141,15 @@ std::string plot_heat_map(const Stored& result) {
                           heat_colours.at(grade), mesh::grade_names.at(grade));
   }
   return fmt::format(
-      "<figure><figcaption>{}, against the fleet's median. Rows initiate{}</figcaption>\n<p class=\"legend\">{}</p>\n"
+      "<figure><figcaption>{}, against the fleet's median. Rows initiate, and a ring marks a bad "
+      "path{}</figcaption>\n<p class=\"legend\">{}</p>\n"
       R"(<svg class="heat" role="img" aria-label="Heat map of the pairs" style="max-width:{}px" viewBox="{} {} {} {}">)"
       "\n{}{}{}{}</svg></figure>\n",
       result.cases.front().is_latency ? "Median latency in us" : "Gb/s",
       heat.block == 1 ? "" : fmt::format("; a cell shows the worst of {0} by {0}", heat.block), legend, width, -left,
-      -top, width, top + side * static_cast<double>(heat.cells.size()) + 8, heat_strokes(heat, side),
-      heat_details(heat, side), heat_labels(heat.rows, accused, heat.block, side, false),
+      -top, width, top + side * static_cast<double>(heat.cells.size()) + 8,
+      heat_strokes(heat, side) + heat_rings(result, heat, side), heat_details(heat, side),
+      heat_labels(heat.rows, accused, heat.block, side, false),
       heat_labels(heat.columns, accused, heat.block, side, true));
 }
 

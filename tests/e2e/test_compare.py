@@ -24,12 +24,21 @@ def compare(fabperf, old, new, flags="", expect=None, **new_head):
     return json.loads(fabperf.run(f"compare old.json new.json {flags} --json", expect=expect).out)
 
 
-@pytest.mark.parametrize("name, new, flags, verdict, code", [
-    (BW, noisy(100.1), "", "same", 0), (BW, noisy(97), "", "same", 0), (BW, noisy(93), "", "regressed", 1),
-    (BW, noisy(110), "", "improved", 0), (LAT, noisy(110), "", "regressed", 1), (LAT, noisy(90), "", "improved", 0),
-    (BW, noisy(97), "--margin 2%", "regressed", 1), (BW, noisy(93), "--margin 10", "same", 0),
-    (BW, noisy(95, noise=0.05), "", "inconclusive", 6), (BW, noisy(50, count=1), "", "inconclusive", 6),
-])
+@pytest.mark.parametrize(
+    "name, new, flags, verdict, code",
+    [
+        (BW, noisy(100.1), "", "same", 0),
+        (BW, noisy(97), "", "same", 0),
+        (BW, noisy(93), "", "regressed", 1),
+        (BW, noisy(110), "", "improved", 0),
+        (LAT, noisy(110), "", "regressed", 1),
+        (LAT, noisy(90), "", "improved", 0),
+        (BW, noisy(97), "--margin 2%", "regressed", 1),
+        (BW, noisy(93), "--margin 10", "same", 0),
+        (BW, noisy(95, noise=0.05), "", "inconclusive", 6),
+        (BW, noisy(50, count=1), "", "inconclusive", 6),
+    ],
+)
 def test_verdicts(fabperf, name, new, flags, verdict, code):
     (entry,) = compare(fabperf, [case(name, noisy(100))], [case(name, new)], flags, code)["cases"]
     assert entry["verdict"] == verdict
@@ -51,11 +60,14 @@ def test_p_values_are_scipy_s(fabperf, count, method):
     old, new = noisy(100, count, 0.02), noisy(99, count, 0.02)
     expected = stats.mannwhitneyu(old, new, method=method).pvalue
     assert compare(fabperf, [case(BW, old)], [case(BW, new)])["cases"][0]["p_value"] == pytest.approx(expected)
-    both = write_result(fabperf.folder / "ab", [case(BW + "/variant=a", old), case(BW + "/variant=b", new)], variants=[])
+    both = write_result(
+        fabperf.folder / "ab", [case(BW + "/variant=a", old), case(BW + "/variant=b", new)], variants=[]
+    )
     logs = [math.log(after / before) for before, after in zip(old, new)]
     expected = stats.wilcoxon(logs, correction=True, method=method.replace("asymptotic", "approx")).pvalue / 2
     assert json.loads(fabperf.run("compare", both, "--json", expect=None).out)["cases"][0]["p_value"] == pytest.approx(
-        expected)
+        expected
+    )
 
 
 def test_holm_applies_to_the_test_and_not_to_the_interval(fabperf):
@@ -76,8 +88,14 @@ def test_runs_that_drift_by_themselves_prove_nothing(fabperf):
 
 def test_a_missing_or_failed_case_is_never_a_pass(fabperf):
     good = case(BW, noisy(100))
-    for old, new in [([good], []), ([], [good]), ([], []), ([good], [{**good, "status": "failed"}]),
-                     ([{**good, "status": "interrupted"}], [good]), ([good], [{**good, "repetitions": []}])]:
+    for old, new in [
+        ([good], []),
+        ([], [good]),
+        ([], []),
+        ([good], [{**good, "status": "failed"}]),
+        ([{**good, "status": "interrupted"}], [good]),
+        ([good], [{**good, "repetitions": []}]),
+    ]:
         assert compare(fabperf, old, new, expect=6)["verdict"] == "not_comparable"
 
 
@@ -86,9 +104,14 @@ def test_differences_are_listed_and_block_unless_expected(fabperf):
     changed = {"server": {"hostname": "other", "firmware": "2.0", "link_rate_gbps": 400}}
     blocked = compare(fabperf, cases, cases, "", 6, **changed)
     assert [(entry["name"], entry["blocks"]) for entry in blocked["differences"]] == [
-        ("firmware", True), ("hostname", False)]
+        ("firmware", True),
+        ("hostname", False),
+    ]
     assert "--expect-change firmware" in blocked["cases"][0]["reason"]
-    assert "firmware: 1.0 -> 2.0 (expected)" in fabperf.run("compare old.json new.json --expect-change Firmware,driver").out
+    assert (
+        "firmware: 1.0 -> 2.0 (expected)"
+        in fabperf.run("compare old.json new.json --expect-change Firmware,driver").out
+    )
     assert "did you mean firmware" in fabperf.run("compare old.json new.json --expect-change firmwar", expect=2).err
     deeper = [{**cases[0], "settings": {"depth": 32}}]
     compare(fabperf, cases, deeper, "", 6)
@@ -106,15 +129,29 @@ def test_a_side_may_be_several_files(fabperf):
     assert "two sides" in fabperf.run("compare a", expect=2).err
 
 
-@pytest.mark.parametrize("spoil, told", [
-    (lambda text: text[:len(text) // 2], "cut short"), (lambda text: "", "is empty"), (lambda text: "a,b", "not valid JSON"),
-    (lambda text: '{"cases": [1]}', "not a fabperf result"), (lambda text: "[]", "JSON object"),
-    (lambda text: text.replace("result/1", "result/2"), "newer than this fabperf"),
-    (lambda text: text.replace('"size_bytes": 8', '"size_bytes": "x"'), "damaged: in case 2"),
-    (lambda text: text.replace(LAT, BW), "two cases are named"), (lambda text: '{"a":' + "[" * 9999, "nested"),
-])
-@pytest.mark.parametrize("command", ["compare bad bad", "export bad --format csv -o kept", "report bad -o kept",
-                                     "run smoke --baseline bad --json kept"])
+@pytest.mark.parametrize(
+    "spoil, told",
+    [
+        (lambda text: text[: len(text) // 2], "cut short"),
+        (lambda text: "", "is empty"),
+        (lambda text: "a,b", "not valid JSON"),
+        (lambda text: '{"cases": [1]}', "not a fabperf result"),
+        (lambda text: "[]", "JSON object"),
+        (lambda text: text.replace("result/1", "result/2"), "newer than this fabperf"),
+        (lambda text: text.replace('"size_bytes": 8', '"size_bytes": "x"'), "damaged: in case 2"),
+        (lambda text: text.replace(LAT, BW), "two cases are named"),
+        (lambda text: '{"a":' + "[" * 9999, "nested"),
+    ],
+)
+@pytest.mark.parametrize(
+    "command",
+    [
+        "compare bad bad",
+        "export bad --format csv -o kept",
+        "report bad -o kept",
+        "run smoke --baseline bad --json kept",
+    ],
+)
 def test_a_bad_result_is_refused_with_the_reason(fabperf, command, spoil, told):
     bad = write_result(fabperf.folder / "bad", [case(BW, [1]), case(LAT, [1])])
     bad.write_text(spoil(bad.read_text()))
@@ -130,10 +167,13 @@ def test_stored_results_still_open_whole(fabperf, fixture):
     copy.write_text(json.dumps(json.loads(fixture.read_text()), sort_keys=True), encoding="utf-16")
     compared = json.loads(fabperf.run("compare", fixture, copy, "--json", expect=None).out)
     assert compared["differences"] == [] and [entry["name"] for entry in compared["cases"]] == [
-        entry["name"] for entry in stored]
+        entry["name"] for entry in stored
+    ]
     for entry, source in zip(compared["cases"], stored):
-        figures = [each["latency_ns"]["p50"] if "latency_ns" in each else each["bandwidth_gbps"]
-                   for each in source["repetitions"]]
+        figures = [
+            each["latency_ns"]["p50"] if "latency_ns" in each else each["bandwidth_gbps"]
+            for each in source["repetitions"]
+        ]
         assert entry["old_values"] == entry["new_values"] == figures and entry["change_percent"] == pytest.approx(0)
     assert "<svg" in fabperf.run("report -o -", fixture).out
 
@@ -165,10 +205,18 @@ def test_ab_by_flags_and_by_server_says_which_end(fabperf, model):
     (fabperf.folder / "plan").write_text(LINK_PLAN)
     env = model.env("instant")
     a, b = fabperf.serve(env=env), fabperf.serve(env=env)
-    run = fabperf.run(f"ab plan {a.address} --server-b {b.address} --env-a X=1 --flags-b",
-                      "--depth 2 --remote-device=model0", env=env, expect=None)
+    run = fabperf.run(
+        f"ab plan {a.address} --server-b {b.address} --env-a X=1 --flags-b",
+        "--depth 2 --remote-device=model0",
+        env=env,
+        expect=None,
+    )
     assert run.result["status"] == "ok" and [entry["settings"]["depth"] for entry in run.result["cases"]] == [8, 2]
     assert {entry["name"]: entry["applies_to"] for entry in run.result["variants"]} == {
-        "X": "client", "--depth": "both", "--remote-device": "server", "address": "server"}
+        "X": "client",
+        "--depth": "both",
+        "--remote-device": "server",
+        "address": "server",
+    }
     assert b.read_until("depth=2") and "depth=2" not in a.read_until("done").string
     assert "--flags-a" in fabperf.run("ab plan --flags-a", "--dept 2", expect=2).err

@@ -1,7 +1,11 @@
 import json
 
-PCIE = {"device/current_link_width": "4", "device/current_link_speed": "16.0 GT/s PCIe",
-        "device/max_link_width": "16", "device/max_link_speed": "32.0 GT/s PCIe"}
+PCIE = {
+    "device/current_link_width": "4",
+    "device/current_link_speed": "16.0 GT/s PCIe",
+    "device/max_link_width": "16",
+    "device/max_link_speed": "32.0 GT/s PCIe",
+}
 
 
 def codes(run, level):
@@ -18,7 +22,8 @@ def test_with_a_host_it_checks_both_ends_and_the_path(fabperf):
     report = json.loads(fabperf.run("doctor", server.address, "--json").out)
     assert list(dict.fromkeys(entry["part"] for entry in report["findings"])) == ["client", "server", "path"]
     assert codes(fabperf.run("doctor", server.address, "--json", env={"FABPERF_TOKEN": "x"}, expect=4), "fault") == [
-        "auth_failed"]
+        "auth_failed"
+    ]
 
 
 def test_a_narrow_slot_a_far_node_and_an_unmanaged_port(model):
@@ -31,12 +36,17 @@ def test_the_device_is_named_as_the_limit(model):
     run = model("strict", "doctor --limits --max-memory 1M --json", expect=None)
     (limits,) = json.loads(run.out)["limits"]
     assert [(limits[kind]["got"], limits[kind]["stopped_by"]) for kind in ("contexts", "queue_pairs")] == [
-        (256, "bound"), (1024, "device")]
+        (256, "bound"),
+        (1024, "device"),
+    ]
 
 
 def test_a_provider_that_crashes_does_not_take_the_doctor_with_it(fabperf, model):
     (fabperf.folder / "trip").write_text("crash ibv_open_device")
     env = model.env("instant")
-    env.update(LD_PRELOAD=f"{fabperf.program.parent}/libtripped_verbs.so {env['LD_PRELOAD']}",
-               FABPERF_TRIP=str(fabperf.folder), ASAN_OPTIONS="verify_asan_link_order=0:handle_segv=0")
+    env.update(
+        LD_PRELOAD=f"{fabperf.program.parent}/libtripped_verbs.so {env['LD_PRELOAD']}",
+        FABPERF_TRIP=str(fabperf.folder),
+        ASAN_OPTIONS="verify_asan_link_order=0:handle_segv=0",
+    )
     assert "in libtripped_verbs.so while listing the devices of verbs" in fabperf.run("doctor", env=env, expect=3).out

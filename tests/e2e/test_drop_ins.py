@@ -58,13 +58,19 @@ def test_output_as_real_scripts_read_it(fabperf):
     assert float(rows(pair.client)[0][2]) == pytest.approx(peak, abs=0.006)
 
 
-@pytest.mark.parametrize("line, settings", [
-    ("ib_write_bw", {"depth": 128, "batch": 1, "signal_every": 1, "inline_bytes": 0, "iters": 5000, "warmup_s": 0}),
-    ("ib_write_bw -s 8 -n 500", {"batch": 1, "signal_every": 100, "inlined": False}),
-    ("ib_read_bw -n 32 -l 16 -o 99 -u 0x10 -m 256", {"depth": 32, "signal_every": 16, "read_depth": 4, "qp_timeout": 16}),
-    ("ib_write_bw -D 3 -f 1 -s 8", {"warmup_s": 1, "duration_s": 1, "cooldown_s": 1}),
-    ("rdma_bw", {"depth": 100, "signal_every": 1, "mtu": 2048, "relaxed_ordering": False}),
-])
+@pytest.mark.parametrize(
+    "line, settings",
+    [
+        ("ib_write_bw", {"depth": 128, "batch": 1, "signal_every": 1, "inline_bytes": 0, "iters": 5000, "warmup_s": 0}),
+        ("ib_write_bw -s 8 -n 500", {"batch": 1, "signal_every": 100, "inlined": False}),
+        (
+            "ib_read_bw -n 32 -l 16 -o 99 -u 0x10 -m 256",
+            {"depth": 32, "signal_every": 16, "read_depth": 4, "qp_timeout": 16},
+        ),
+        ("ib_write_bw -D 3 -f 1 -s 8", {"warmup_s": 1, "duration_s": 1, "cooldown_s": 1}),
+        ("rdma_bw", {"depth": 100, "signal_every": 1, "mtu": 2048, "relaxed_ordering": False}),
+    ],
+)
 def test_stock_settings_are_kept(on_model, line, settings):
     actual = on_model(line, settings="instant").finish().client.saved()["cases"][0]["settings"]
     assert {key: actual[key] for key in settings} == settings
@@ -99,13 +105,24 @@ def test_the_cpu_mask_is_left_alone(fabperf):
 def test_the_classic_lines(on_model):
     pair = on_model("ib_rdma_bw -c -n 50").finish()
     lines = [line.split() for line in pair.client.out.splitlines()]
-    assert " ".join(lines[0]) == (f"{pair.client.pid}: | port={pair.port} | ib_port=1 | size=65536 | tx_depth=100 | sl=0 "
-                                  "| iters=50 | duplex=0 | cma=1 |")
-    assert [line[1:3] for line in lines[1:]] == [["Local", "address:"], ["Remote", "address:"], [], [],
-                                                 ["Bandwidth", "peak"], ["Bandwidth", "average:"],
-                                                 ["Service", "Demand"], ["Service", "Demand"]]
+    assert " ".join(lines[0]) == (
+        f"{pair.client.pid}: | port={pair.port} | ib_port=1 | size=65536 | tx_depth=100 | sl=0 "
+        "| iters=50 | duplex=0 | cma=1 |"
+    )
+    assert [line[1:3] for line in lines[1:]] == [
+        ["Local", "address:"],
+        ["Remote", "address:"],
+        [],
+        [],
+        ["Bandwidth", "peak"],
+        ["Bandwidth", "average:"],
+        ["Service", "Demand"],
+        ["Service", "Demand"],
+    ]
     gbps = pair.client.saved()["cases"][0]["summary"]["bandwidth_gbps"]
-    assert float(lines[6][3]) == pytest.approx(gbps * 1e9 / 8 / 2**20, rel=1e-4) and "Bandwidth" not in pair.server.out
+    assert (
+        float(lines[6][3]) == pytest.approx(gbps * 1e9 / 8 / 2**20, rel=1e-4) and "Bandwidth" not in pair.server.out
+    )
 
     lines = on_model("rdma_lat -n 20 -H").finish().client.out.splitlines()
     samples = [float(line.split()[1]) for line in lines[3:-3]]
@@ -113,16 +130,24 @@ def test_the_classic_lines(on_model):
     assert lines[-2:] == [f"Latency best   : {samples[0]:g} usec", f"Latency worst  : {samples[-1]:g} usec"]
 
 
-@pytest.mark.parametrize("pose, flags, gid", [
-    ("infiniband", "-c -s 9000 -n 10", "::"), ("roce", "-n 1 -N", "::ffff:127.0.0.1"), (None, TCP + " -n 10", "::"),
-])
+@pytest.mark.parametrize(
+    "pose, flags, gid",
+    [
+        ("infiniband", "-c -s 9000 -n 10", "::"),
+        ("roce", "-n 1 -N", "::ffff:127.0.0.1"),
+        (None, TCP + " -n 10", "::"),
+    ],
+)
 def test_pingpong(fabperf, on_model, pose, flags, gid):
     line = "rc_pingpong " + flags
     pair = (on_model(line, settings="strict," + pose) if pose else Pair(fabperf, BOTH, line)).finish()
     for end in (pair.server, pair.client):
-        assert re.fullmatch(r"(  (local|remote) address: +LID 0x\w{4}, QPN 0x\w{6}, PSN 0x\w{6}, GID %s\n){2}"
-                            r"\d+ bytes in [\d.]+ seconds = [\d.]+ Mbit/sec\n"
-                            r"\d+ iters in [\d.]+ seconds = [\d.]+ usec/iter\n" % gid, end.out)
+        assert re.fullmatch(
+            r"(  (local|remote) address: +LID 0x\w{4}, QPN 0x\w{6}, PSN 0x\w{6}, GID %s\n){2}"
+            r"\d+ bytes in [\d.]+ seconds = [\d.]+ Mbit/sec\n"
+            r"\d+ iters in [\d.]+ seconds = [\d.]+ usec/iter\n" % gid,
+            end.out,
+        )
 
 
 def test_a_failed_pingpong_check_is_a_failure(on_model):
@@ -144,13 +169,26 @@ def test_a_name_with_a_suffix(fabperf):
     assert "ib_send_lat <host>" in fabperf.run("--help", program=fabperf.folder / "ib_send_lat_gdr", expect=1).out
 
 
-@pytest.mark.parametrize("flags, words", [
-    ("", "no RDMA device"), ("--use_neuron=0", "--use_neuron is not supported"), ("-O", "-O (--dualport) is not supported"),
-    ("-c DC", "has no DC queue pairs"), ("--sizee 1", "did you mean --size?"), ("--rep", "ambiguous"), ("-T 3", "needs -R"),
-    ("-n 4", "from 5 to"), ("-a -D 5", "do not go together"), ("-l 200", "lower -l or raise -t"), ("a b", "one host"),
-    ("--provider tcp", "add --transport libfabric"), ("-s 0", "0 bytes"), ("--output=latency", "does not measure"),
-    ("-q \033[2J", r"\x1b[2J"),
-])
+@pytest.mark.parametrize(
+    "flags, words",
+    [
+        ("", "no RDMA device"),
+        ("--use_neuron=0", "--use_neuron is not supported"),
+        ("-O", "-O (--dualport) is not supported"),
+        ("-c DC", "has no DC queue pairs"),
+        ("--sizee 1", "did you mean --size?"),
+        ("--rep", "ambiguous"),
+        ("-T 3", "needs -R"),
+        ("-n 4", "from 5 to"),
+        ("-a -D 5", "do not go together"),
+        ("-l 200", "lower -l or raise -t"),
+        ("a b", "one host"),
+        ("--provider tcp", "add --transport libfabric"),
+        ("-s 0", "0 bytes"),
+        ("--output=latency", "does not measure"),
+        ("-q \033[2J", r"\x1b[2J"),
+    ],
+)
 def test_a_refused_run_clears_the_old_result(fabperf, flags, words):
     old = fabperf.folder / "old.json"
     old.write_text('{"results": {"BW_average": 1}}')
@@ -175,8 +213,10 @@ def test_a_probe_is_ignored_and_a_stranger_is_named(on_model, greeting, words):
 
 
 def test_with_rdma_cm_an_absent_server_may_be_a_stock_one(model):
-    assert "both ends must be fabperf" in model("strict", f"ib_write_bw -R --timeout 0.2 -p {free_port()} 127.0.0.1",
-                                                expect=1).err
+    assert (
+        "both ends must be fabperf"
+        in model("strict", f"ib_write_bw -R --timeout 0.2 -p {free_port()} 127.0.0.1", expect=1).err
+    )
 
 
 @pytest.mark.parametrize("name", ["ib_send_bw", "ib_atomic_lat", "rdma_bw", "rdma_lat", "rc_pingpong"])

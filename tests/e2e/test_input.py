@@ -1,39 +1,42 @@
 import pytest
 
 
-@pytest.mark.parametrize("line, words", [
-    ("bw --size 0", "--size: a message cannot be 0 bytes"),
-    ("bw --size 4x", "--size: '4x' is not a size"),
-    ("bw --size 8 --size 16", "--size"),
-    ("bw --size", "--size"),
-    ("bw --iters 5 --duration 1s", "--iters and --duration"),
-    ("bw --iters 0", "--iters"),
-    ("bw --iters -1", "--iters"),
-    ("bw --duration 0", "--duration"),
-    ("bw --szie 8", "did you mean --size?"),
-    ("bw -s 8", "unknown flag '-s'"),
-    ("bandwidth", "unknown command 'bandwidth'"),
-    ("", "no command"),
-    ("bw one two", "unexpected argument 'two'"),
-    ("bw localhost:99999", "not HOST or HOST:PORT"),
-    ("bw --op copy", "choose from send, write"),
-    ("bw --op fetch-add --size 16", "always 8 bytes"),
-    ("bw --op read --inline 8", "cannot be inline"),
-    ("bw --depth 4 --batch 5", "--batch is more than --depth"),
-    ("bw --depth 4 --signal-every 5", "--signal-every is above --depth"),
-    ("lat --depth 4", "one message in flight"),
-    ("bw --qps 2 --threads 3", "--qps is the total"),
-    ("bw --qp-type xrc", "has no XRC queue pairs"),
-    ("bw --remote-memory tpu:0", "cuda:N"),
-    ("bw --mtu 1500", "choose from 256"),
-    ("bw --transport verbs --provider tcp", "belong to libfabric"),
-    ("bw --provider tcp --sl 3", "--sl cannot be applied"),
-    ("bw --json /no/such/folder/out.json", "No such file or directory"),
-    ("bw --json .", "it is a folder"),
-    ("bw --token-file missing", "cannot read the token file"),
-    ("serve --port 70000", "--port"),
-    ("serve --no-auth --token-file x", "--no-auth"),
-])
+@pytest.mark.parametrize(
+    "line, words",
+    [
+        ("bw --size 0", "--size: a message cannot be 0 bytes"),
+        ("bw --size 4x", "--size: '4x' is not a size"),
+        ("bw --size 8 --size 16", "--size"),
+        ("bw --size", "--size"),
+        ("bw --iters 5 --duration 1s", "--iters and --duration"),
+        ("bw --iters 0", "--iters"),
+        ("bw --iters -1", "--iters"),
+        ("bw --duration 0", "--duration"),
+        ("bw --szie 8", "did you mean --size?"),
+        ("bw -s 8", "unknown flag '-s'"),
+        ("bandwidth", "unknown command 'bandwidth'"),
+        ("", "no command"),
+        ("bw one two", "unexpected argument 'two'"),
+        ("bw localhost:99999", "not HOST or HOST:PORT"),
+        ("bw --op copy", "choose from send, write"),
+        ("bw --op fetch-add --size 16", "always 8 bytes"),
+        ("bw --op read --inline 8", "cannot be inline"),
+        ("bw --depth 4 --batch 5", "--batch is more than --depth"),
+        ("bw --depth 4 --signal-every 5", "--signal-every is above --depth"),
+        ("lat --depth 4", "one message in flight"),
+        ("bw --qps 2 --threads 3", "--qps is the total"),
+        ("bw --qp-type xrc", "has no XRC queue pairs"),
+        ("bw --remote-memory tpu:0", "cuda:N"),
+        ("bw --mtu 1500", "choose from 256"),
+        ("bw --transport verbs --provider tcp", "belong to libfabric"),
+        ("bw --provider tcp --sl 3", "--sl cannot be applied"),
+        ("bw --json /no/such/folder/out.json", "No such file or directory"),
+        ("bw --json .", "it is a folder"),
+        ("bw --token-file missing", "cannot read the token file"),
+        ("serve --port 70000", "--port"),
+        ("serve --no-auth --token-file x", "--no-auth"),
+    ],
+)
 def test_bad_input_gets_one_message_before_anything_runs(fabperf, line, words):
     run = fabperf.run(line, expect=2, save=False)
     message, hint = run.err.splitlines()
@@ -53,10 +56,17 @@ def test_more_memory_than_the_machine_has(fabperf, flags):
     assert run.err.count("error") == 1 and run.case["repetitions"] == []
 
 
-@pytest.mark.parametrize("flags, code", [
-    ("--cpus 8000", "no_cpu"), ("--remote-cpus 8000", "no_cpu"), ("--inline 64K", "device_limit"),
-    ("--depth 30000", "device_limit"), ("--qps 257", "device_limit"), ("--device eth99", "no_device"),
-])
+@pytest.mark.parametrize(
+    "flags, code",
+    [
+        ("--cpus 8000", "no_cpu"),
+        ("--remote-cpus 8000", "no_cpu"),
+        ("--inline 64K", "device_limit"),
+        ("--depth 30000", "device_limit"),
+        ("--qps 257", "device_limit"),
+        ("--device eth99", "no_device"),
+    ],
+)
 def test_what_cannot_be_applied_is_refused(fabperf, flags, code):
     assert fabperf.run("bw --provider shm " + flags, expect=3).result["error"]["code"] == code
 

@@ -9,15 +9,26 @@ FEW = "--iters 12 --warmup 0"
 @pytest.fixture
 def with_gpu(fabperf, model):
     def env(device, gpu=""):
-        return {**model.env("strict," + device), "MOCK_GPU": gpu, "LD_LIBRARY_PATH": f"{fabperf.program.parent}/mock_gpu"}
+        return {
+            **model.env("strict," + device),
+            "MOCK_GPU": gpu,
+            "LD_LIBRARY_PATH": f"{fabperf.program.parent}/mock_gpu",
+        }
+
     return env
 
 
-@pytest.mark.parametrize("kind, device, gpu, method", [
-    ("cuda:1", "dmabuf,peermem", "", "dmabuf"), ("rocm:1", "dmabuf", "", "dmabuf"),
-    ("cuda:0", "dmabuf,direct,vendor=0x2c9", "", "data_direct"), ("rocm:0", "dmabuf,direct,vendor=0x2c9", "", "dmabuf"),
-    ("cuda:auto", "peermem", "", "peer_memory"), ("rocm:0", "dmabuf,peermem", "closed", "peer_memory"),
-])
+@pytest.mark.parametrize(
+    "kind, device, gpu, method",
+    [
+        ("cuda:1", "dmabuf,peermem", "", "dmabuf"),
+        ("rocm:1", "dmabuf", "", "dmabuf"),
+        ("cuda:0", "dmabuf,direct,vendor=0x2c9", "", "data_direct"),
+        ("rocm:0", "dmabuf,direct,vendor=0x2c9", "", "dmabuf"),
+        ("cuda:auto", "peermem", "", "peer_memory"),
+        ("rocm:0", "dmabuf,peermem", "closed", "peer_memory"),
+    ],
+)
 def test_gpu_memory_takes_the_best_way_there_is(fabperf, with_gpu, kind, device, gpu, method):
     run = fabperf.run(f"bw {FEW} --verify --memory {kind} --remote-memory {kind}", env=with_gpu(device, gpu))
     assert run.case["settings"]["registration"] == method
@@ -55,6 +66,11 @@ def test_on_demand_and_null_regions(model):
 
 
 def test_a_drop_in_keeps_each_end_s_own_memory(fabperf, with_gpu):
-    pair = Pair(fabperf, (OURS, OURS), "ib_send_lat -n 9 -I 64", server_flags="--use_cuda=1 --use_cuda_dmabuf",
-                env=with_gpu("dmabuf")).finish()
+    pair = Pair(
+        fabperf,
+        (OURS, OURS),
+        "ib_send_lat -n 9 -I 64",
+        server_flags="--use_cuda=1 --use_cuda_dmabuf",
+        env=with_gpu("dmabuf"),
+    ).finish()
     assert pair.client.saved()["server"]["gpu"]["name"] == "cuda:1" and "gpu" not in pair.client.saved()["client"]

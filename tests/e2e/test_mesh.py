@@ -19,8 +19,11 @@ def pairs_of(run):
 
 def process_of(run, rank):
     """The rank itself, not what it has started."""
-    (pid,) = [pid for pid, parent in run.members().items()
-              if parent == run.pid and f"\0OMPI_COMM_WORLD_RANK={rank}\0" in read_proc(pid, "environ")]
+    (pid,) = [
+        pid
+        for pid, parent in run.members().items()
+        if parent == run.pid and f"\0OMPI_COMM_WORLD_RANK={rank}\0" in read_proc(pid, "environ")
+    ]
     return pid
 
 
@@ -42,16 +45,27 @@ def test_every_ordered_pair_runs_once_and_the_other_commands_read_the_result(fab
 
 
 def test_an_incast_on_tcp_under_mpich_misses_a_mark(fabperf):
-    run = fabperf.run("mesh --pattern incast --target 1 --provider tcp --duration 20ms --warmup 0 --retests 1 "
-                      "--min-bandwidth 9000G", expect=1, **mpich(3, fabperf.program.parent))
+    run = fabperf.run(
+        "mesh --pattern incast --target 1 --provider tcp --duration 20ms --warmup 0 --retests 1 "
+        "--min-bandwidth 9000G",
+        expect=1,
+        **mpich(3, fabperf.program.parent),
+    )
     assert pairs_of(run) == [(0, 1), (2, 1)] and run.err.count("2 of 2 pairs missed a mark") == 1
     (fleet,) = run.result["mesh"]["fleet"]
     assert fleet["total_gbps"] == pytest.approx(sum(case["summary"]["bandwidth_gbps"] for case in run.result["cases"]))
     assert sum(len(case.get("retests", [])) for case in run.result["cases"]) == 1
 
 
-@pytest.mark.parametrize("flags, count", [("--pattern all-to-all --repeat 2", 12), ("--pattern ring --test lat", 4),
-                                          ("--pattern bisection --bidir", 2), ("--sample 1 --devices all", 4)])
+@pytest.mark.parametrize(
+    "flags, count",
+    [
+        ("--pattern all-to-all --repeat 2", 12),
+        ("--pattern ring --test lat", 4),
+        ("--pattern bisection --bidir", 2),
+        ("--sample 1 --devices all", 4),
+    ],
+)
 def test_patterns(fabperf, model, flags, count):
     run = fabperf.run(f"mesh {flags} {FEW} --verify --size 100", **open_mpi(4, model.env("strict")))
     assert len(set(pairs_of(run))) == count and {case["status"] for case in run.result["cases"]} == {"ok"}
@@ -70,7 +84,10 @@ def test_pairs_from_a_file(fabperf, model, encoding):
     (fabperf.folder / "pairs").write_bytes(f"# racks\r\n0\t1\r\n\r\n{host}@2 -> 3 # far\r\n1,2".encode(encoding))
     run = fabperf.run(f"mesh --pairs pairs {FEW}", **open_mpi(4, model.env("instant")))
     assert [(case["client"], case["server"], case["round"]) for case in run.result["cases"]] == [
-        (0, 1, 0), (2, 3, 0), (1, 2, 1)]
+        (0, 1, 0),
+        (2, 3, 0),
+        (1, 2, 1),
+    ]
 
 
 def test_a_fault_in_the_pairs_is_told_once_and_spares_the_old_result(fabperf):
@@ -80,11 +97,19 @@ def test_a_fault_in_the_pairs_is_told_once_and_spares_the_old_result(fabperf):
     assert run.err.count("pairs:2: 'nowhere' names no rank") == 1 and (fabperf.folder / "old").read_text() == "earlier"
 
 
-@pytest.mark.parametrize("flags, words", [
-    ("", "no launcher"), ("--pattern star", "choose from pairs"), ("--pattern ring --sample 2", "for pairs and"),
-    ("--cross-rail", "needs rails"), ("--devices a,a", "repeated"), ("--endless", "unknown flag"),
-    ("--pattern loopback --good-hosts x --bad-hosts ./x", "both name"), ("--pattern loopback --json no/x", "--json"),
-])
+@pytest.mark.parametrize(
+    "flags, words",
+    [
+        ("", "no launcher"),
+        ("--pattern star", "choose from pairs"),
+        ("--pattern ring --sample 2", "for pairs and"),
+        ("--cross-rail", "needs rails"),
+        ("--devices a,a", "repeated"),
+        ("--endless", "unknown flag"),
+        ("--pattern loopback --good-hosts x --bad-hosts ./x", "both name"),
+        ("--pattern loopback --json no/x", "--json"),
+    ],
+)
 def test_bad_flags(fabperf, flags, words):
     assert words in fabperf.run(f"mesh {flags}", expect=2).err
 
@@ -93,7 +118,9 @@ def test_only_a_mesh_of_several_ranks_needs_mpi(fabperf):
     assert "mpi" not in subprocess.check_output(["ldd", fabperf.program], text=True)
     step = {"SLURM_PROCID": "0", "SLURM_STEP_NUM_TASKS": "2", "FABPERF_MPI": "absent"}
     assert "install the package fabperf-mpi" in fabperf.run("mesh", env=step, expect=3).err
-    assert fabperf.run(f"mesh --pattern loopback {FEW}", env={**step, "SLURM_STEP_NUM_TASKS": "1"}).case["status"] == "ok"
+    assert (
+        fabperf.run(f"mesh --pattern loopback {FEW}", env={**step, "SLURM_STEP_NUM_TASKS": "1"}).case["status"] == "ok"
+    )
     run = fabperf.run("mesh", expect=3, **open_mpi(2, mpich(2, fabperf.program.parent)["env"]))
     assert "built with this launcher's MPI" in run.err
 
@@ -117,11 +144,15 @@ def test_when_a_rank_dies_the_finished_rounds_are_on_disk(fabperf, model):
 
 
 def test_a_frozen_rank_costs_its_own_pairs_and_not_the_job(fabperf, model):
-    run = fabperf.start("mesh --duration 100ms --warmup 0 --timeout 2s --retests 0", **open_mpi(3, model.env("instant")))
+    run = fabperf.start(
+        "mesh --duration 100ms --warmup 0 --timeout 2s --retests 0", **open_mpi(3, model.env("instant"))
+    )
     wait_until(lambda: rounds_on_disk(run))
     os.kill(process_of(run, 2), signal.SIGSTOP)
     cases = run.finish(4).result["cases"]
-    assert len(cases) == 6 and all(case["status"] == "ok" for case in cases if 2 not in (case["client"], case["server"]))
+    assert len(cases) == 6 and all(
+        case["status"] == "ok" for case in cases if 2 not in (case["client"], case["server"])
+    )
     assert [entry["peer"][-2:] for entry in run.result["mesh"]["findings"] if entry["kind"] == "failed"] == ["@2"]
 
 
@@ -135,8 +166,11 @@ def test_an_interrupted_node_check_calls_no_host_good(fabperf, model):
 def test_the_slow_link_among_four_hosts_is_named(fabperf):
     if subprocess.run("unshare --map-root-user --net true".split()).returncode != 0:
         pytest.skip("this user may not make network namespaces")
-    run = fabperf.run("mesh --provider tcp --iters 24 --warmup 0 --margin 40 --good-hosts good --bad-hosts bad",
-                      before=[Path(__file__).with_name("namespaces"), "4", "3"], env=OPEN_MPI_ENV)
+    run = fabperf.run(
+        "mesh --provider tcp --iters 24 --warmup 0 --margin 40 --good-hosts good --bad-hosts bad",
+        before=[Path(__file__).with_name("namespaces"), "4", "3"],
+        env=OPEN_MPI_ENV,
+    )
     (finding,) = [entry for entry in run.result["mesh"]["findings"] if entry["kind"] != "congestion"]
     assert (finding["kind"], finding["host"], finding["direction"], finding["pairs"]) == ("slow", "node3", "sending", 3)
     assert (fabperf.folder / "good").read_text() == "node1\nnode2\nnode4\n"
@@ -145,11 +179,14 @@ def test_the_slow_link_among_four_hosts_is_named(fabperf):
 
 def test_planted_faults_are_named_and_drawn_with_names_as_text(fabperf):
     told = json.loads(fabperf.run("40 1 mesh.json", program=fabperf.program.with_name("simulated_mesh")).out)
-    found = {entry.get("host") or f"{entry['from']} {entry['to']}": f"{entry['kind']} {entry.get('direction', '')}".strip()
-             for entry in reversed(told["mesh"]["findings"]) if entry["kind"] != "congestion"}
+    found = {
+        entry.get("host") or f"{entry['from']} {entry['to']}": f"{entry['kind']} {entry.get('direction', '')}".strip()
+        for entry in reversed(told["mesh"]["findings"])
+        if entry["kind"] != "congestion"
+    }
     assert found == told["planted"] and len(told["mesh"]["bad_hosts"]) == 6
     result = fabperf.folder / "mesh.json"
     assert len(load(result.read_text())["cases"]) == 40 * 39 and result.stat().st_size < 40 * 39 * 600
     result.write_text(result.read_text().replace("node0001", "<script>"))
     page = fabperf.run("report mesh.json -o -").out
-    assert "<script" not in page and 'font-weight:700">&lt;script&gt;</text>' in page
+    assert "<script" not in page and 'font-weight:700">&#60;script&#62;</text>' in page and page.count("<circle") == 1

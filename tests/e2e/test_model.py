@@ -6,11 +6,17 @@ from driver import warning_codes
 FAST = "--iters 50 --warmup 0"
 
 
-@pytest.mark.parametrize("pose, expected", [
-    ("infiniband", {"transport": "verbs", "gid_index": None, "mtu": 4096, "read_depth": 4, "arrival": "completion"}),
-    ("roce", {"transport": "verbs", "gid_index": 7, "mtu": 1024, "arrival": "completion"}),
-    ("iwarp", {"transport": "rdmacm", "arrival": "probe", "post_api": "list"}),
-])
+@pytest.mark.parametrize(
+    "pose, expected",
+    [
+        (
+            "infiniband",
+            {"transport": "verbs", "gid_index": None, "mtu": 4096, "read_depth": 4, "arrival": "completion"},
+        ),
+        ("roce", {"transport": "verbs", "gid_index": 7, "mtu": 1024, "arrival": "completion"}),
+        ("iwarp", {"transport": "rdmacm", "arrival": "probe", "post_api": "list"}),
+    ],
+)
 def test_with_no_flags_it_fits_itself_to_the_device(model, pose, expected):
     settings = model("strict," + pose, "bw " + FAST).case["settings"]
     assert {key: settings[key] for key in expected} == expected
@@ -32,10 +38,16 @@ def test_a_traffic_class_on_infiniband_brings_a_global_route(model):
     assert (settings["gid_index"], settings["tclass"], settings["sl"]) == (0, 8, 2)
 
 
-@pytest.mark.parametrize("settings, flags, api", [
-    ("strict", "", "list"), ("strict", "--post-api extended", "extended"), ("strict,vendor=0x2c9", "", "extended"),
-    ("strict,vendor=0x2c9", "--post-api list", "list"), ("strict,iwarp,vendor=0x2c9", "", "list"),
-])
+@pytest.mark.parametrize(
+    "settings, flags, api",
+    [
+        ("strict", "", "list"),
+        ("strict", "--post-api extended", "extended"),
+        ("strict,vendor=0x2c9", "", "extended"),
+        ("strict,vendor=0x2c9", "--post-api list", "list"),
+        ("strict,iwarp,vendor=0x2c9", "", "list"),
+    ],
+)
 def test_the_posting_interface(model, settings, flags, api):
     assert model(settings, f"bw --verify {FAST} {flags}").case["settings"]["post_api"] == api
 
@@ -62,8 +74,12 @@ def test_a_single_stall_is_in_the_maximum_and_in_its_interval(model):
 
 
 def test_a_machines_faults_reach_the_result_from_sysfs(model):
-    card = {"device/driver/bind": "", "device/numa_node": "63", "device/current_link_width": "4",
-            "device/current_link_speed": "16.0 GT/s PCIe"}
+    card = {
+        "device/driver/bind": "",
+        "device/numa_node": "63",
+        "device/current_link_width": "4",
+        "device/current_link_speed": "16.0 GT/s PCIe",
+    }
     run = model("link,delay_ns=100000", "bw --depth 4 --duration 200ms", sysfs=card)
     assert warning_codes(run) >= {"pcie_limit", "far_numa_node", "low_link_share"}
     assert "x4 at 16 GT/s" in run.err and not warning_codes(run) & {"software_device", "cpu_bound"}

@@ -11,7 +11,9 @@ from driver import ROOT, load, wait_until
 
 FIXTURES = ROOT / "tests/fixtures"
 QUICK = {"iters": 10, "warmup": 0}
-CLEAN = '{"name": "é", "defaults": {"signal-every": 2},\n"cases": [{"test": "bw", "op": ["write", "read"], "qps": 8}]}\n'
+CLEAN = (
+    '{"name": "é", "defaults": {"signal-every": 2},\n"cases": [{"test": "bw", "op": ["write", "read"], "qps": 8}]}\n'
+)
 
 
 def plan_file(fabperf, cases, **defaults):
@@ -28,33 +30,56 @@ def listed(fabperf, data, flags=""):
 def test_the_stored_plan_still_gives_its_cases(fabperf):
     out = fabperf.run("run --dry-run", FIXTURES / "plan-1.json").out
     assert [line.split() for line in out.splitlines()[1:-1]] == [
-        line.split() for line in (FIXTURES / "plan-1.cases").read_text().splitlines()]
+        line.split() for line in (FIXTURES / "plan-1.cases").read_text().splitlines()
+    ]
     assert re.search(r"17 cases, at least \dm", out)
 
 
-@pytest.mark.parametrize("data", [
-    CLEAN.encode("utf-8-sig"), CLEAN.encode("utf-16"), CLEAN.encode("utf-16-be"), CLEAN.replace("\n", "\r\n").encode(),
-    ("// a\n# b\n" + CLEAN.replace("8}]", '8, /* "c", */ }, // d\n]')).encode(), CLEAN.upper().encode(),
-    CLEAN.replace("-", "_").replace("8", '"8"').replace("2", "2.0").encode(),
-])
+@pytest.mark.parametrize(
+    "data",
+    [
+        CLEAN.encode("utf-8-sig"),
+        CLEAN.encode("utf-16"),
+        CLEAN.encode("utf-16-be"),
+        CLEAN.replace("\n", "\r\n").encode(),
+        ("// a\n# b\n" + CLEAN.replace("8}]", '8, /* "c", */ }, // d\n]')).encode(),
+        CLEAN.upper().encode(),
+        CLEAN.replace("-", "_").replace("8", '"8"').replace("2", "2.0").encode(),
+    ],
+)
 def test_a_typed_plan_reads_as_the_clean_one(fabperf, data):
     assert listed(fabperf, data) == listed(fabperf, CLEAN.encode())
 
 
-@pytest.mark.parametrize("text, told", [
-    ('{"cases": [\n  {"test": "bw", "sise": 8}]}', 'plan.json:2:18: unknown key \'sise\'\n  hint: did you mean "size"?'),
-    ('{"cases": [{"test": "bw", "qps": 1, "QPS": 2}]}', "plan.json:1:37: the key 'qps' is repeated"),
-    ('{"case": []}', 'did you mean "cases"?'), ('{"repeat": 3, "cases": []}', 'put it in "defaults"'),
-    ('{"cases": [{"test": "bw", "qps": 0}]}', "plan.json:1:27: --qps: '0' is out of range"),
-    ('{"cases": [{"op": "read"}]}', 'no "test"'), ('{"cases": [3]}', "cases/0 is not an object"),
-    ('{"cases": [{"test": "bw", "op": []}]}', "a list of at least one"),
-    ('{"cases": [{"test": "bw", "max-latency": "1us"}]}', "is for a latency test"),
-    ('{"cases": [{"test": "bw"}, {"test": "bw"}]}', "bw/write/65536 is there twice"),
-    ('{"cases": [{"test": "bw", "drop-in": true}]}', "unknown key"),
-    ('{"cases": [{"test": "bw"}', "cut short"), ("", "is empty"), ('{"cases" []}', "plan.json:1:10: this is not valid"),
-    ('{"a":' * 40, "nested more than 32"), ('{"schema": "fabperf.plan/2"}', "newer"),
-    (json.dumps({"cases": [{"test": "bw", "size": list(range(1, 400)), "qps": list(range(1, 400))}]}), "100000 cases"),
-], ids=lambda text: text[:30])
+@pytest.mark.parametrize(
+    "text, told",
+    [
+        (
+            '{"cases": [\n  {"test": "bw", "sise": 8}]}',
+            "plan.json:2:18: unknown key 'sise'\n  hint: did you mean \"size\"?",
+        ),
+        ('{"cases": [{"test": "bw", "qps": 1, "QPS": 2}]}', "plan.json:1:37: the key 'qps' is repeated"),
+        ('{"case": []}', 'did you mean "cases"?'),
+        ('{"repeat": 3, "cases": []}', 'put it in "defaults"'),
+        ('{"cases": [{"test": "bw", "qps": 0}]}', "plan.json:1:27: --qps: '0' is out of range"),
+        ('{"cases": [{"op": "read"}]}', 'no "test"'),
+        ('{"cases": [3]}', "cases/0 is not an object"),
+        ('{"cases": [{"test": "bw", "op": []}]}', "a list of at least one"),
+        ('{"cases": [{"test": "bw", "max-latency": "1us"}]}', "is for a latency test"),
+        ('{"cases": [{"test": "bw"}, {"test": "bw"}]}', "bw/write/65536 is there twice"),
+        ('{"cases": [{"test": "bw", "drop-in": true}]}', "unknown key"),
+        ('{"cases": [{"test": "bw"}', "cut short"),
+        ("", "is empty"),
+        ('{"cases" []}', "plan.json:1:10: this is not valid"),
+        ('{"a":' * 40, "nested more than 32"),
+        ('{"schema": "fabperf.plan/2"}', "newer"),
+        (
+            json.dumps({"cases": [{"test": "bw", "size": list(range(1, 400)), "qps": list(range(1, 400))}]}),
+            "100000 cases",
+        ),
+    ],
+    ids=lambda text: text[:30],
+)
 def test_a_bad_plan_is_refused_with_its_place(fabperf, text, told):
     (fabperf.folder / "plan.json").write_text(text)
     assert told in fabperf.run("run plan.json", expect=2).err
@@ -113,18 +138,30 @@ def test_an_interruption_loses_nothing_finished(fabperf, model, number, code):
     assert run.finish(code).result["status"] == "interrupted" and len(run.case["repetitions"]) >= finished > 0
 
 
-@pytest.mark.parametrize("line, missed", [
-    ("bw --min-bandwidth 1M --min-message-rate 1/s --min-link-rate 100G --min-nics 1 --no-new-errors", []),
-    ("bw --min-bandwidth 101G", ["min-bandwidth"]), ("bw --min-bandwidth 100%", ["min-bandwidth"]),
-    ("bw --min-message-rate 1G/s", ["min-message-rate"]), ("bw --min-nics 2", ["min-nics"] * 2),
-    ("bw --min-link-rate 200G", ["min-link-rate"] * 2), ("bw --min-pcie-width 8", []),
-    ("bw --min-pcie-width 16 --min-nics 1", ["min-pcie-width", "min-nics"] * 2),
-    ("lat --op read --max-latency max=1m", None), ("lat --op read --max-latency p50=1us,max=60s", ["max-latency"]),
-    ("lat --op read --max-latency p99.9=60s", ["max-latency"]), ("bw --min-bandwidth 380", None),
-])
+@pytest.mark.parametrize(
+    "line, missed",
+    [
+        ("bw --min-bandwidth 1M --min-message-rate 1/s --min-link-rate 100G --min-nics 1 --no-new-errors", []),
+        ("bw --min-bandwidth 101G", ["min-bandwidth"]),
+        ("bw --min-bandwidth 100%", ["min-bandwidth"]),
+        ("bw --min-message-rate 1G/s", ["min-message-rate"]),
+        ("bw --min-nics 2", ["min-nics"] * 2),
+        ("bw --min-link-rate 200G", ["min-link-rate"] * 2),
+        ("bw --min-pcie-width 8", []),
+        ("bw --min-pcie-width 16 --min-nics 1", ["min-pcie-width", "min-nics"] * 2),
+        ("lat --op read --max-latency max=1m", None),
+        ("lat --op read --max-latency p50=1us,max=60s", ["max-latency"]),
+        ("lat --op read --max-latency p99.9=60s", ["max-latency"]),
+        ("bw --min-bandwidth 380", None),
+    ],
+)
 def test_pass_marks(model, line, missed):
-    run = model("link,gbps=100", f"{line} --iters 100 --warmup 0", {"device/current_link_width": "8"},
-                expect=2 if missed is None else 1 if missed else 0)
+    run = model(
+        "link,gbps=100",
+        f"{line} --iters 100 --warmup 0",
+        {"device/current_link_width": "8"},
+        expect=2 if missed is None else 1 if missed else 0,
+    )
     if missed is not None:
         assert [mark["mark"] for mark in run.case["marks"] if not mark["met"]] == missed
         assert run.result["status"] == "ok" and all(f"missed --{mark}" in run.err for mark in missed)

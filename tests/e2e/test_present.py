@@ -25,14 +25,23 @@ def tool(*command, text=""):
 @pytest.fixture(autouse=True)
 def files(fabperf):
     for day, (name, speed) in enumerate([("older", 1), ("old", 1), ("new", 0.8)], 1):
-        cases = [case(f"bw/write/{size}", [speed * size / 200 + turn / 100 for turn in range(9)])
-                 for size in (4096, 16384, 65536)]
+        cases = [
+            case(f"bw/write/{size}", [speed * size / 200 + turn / 100 for turn in range(9)])
+            for size in (4096, 16384, 65536)
+        ]
         cases[0]["repetitions"][0]["intervals"] = [
-            {"start_s": start, "elapsed_s": 1, "bandwidth_gbps": 20 - start} for start in range(3)]
+            {"start_s": start, "elapsed_s": 1, "bandwidth_gbps": 20 - start} for start in range(3)
+        ]
         cases[1]["marks"] = [{"mark": "min-bandwidth", "met": False, "message": NASTY}]
         cases += [case("lat/send/8", range(1000, 1009)), case("bw/read/8/device=" + NASTY, [1], status="failed")]
-        write_result(fabperf.folder / name, cases, client={"hostname": NASTY, "device": NASTY, "link_rate_gbps": 400},
-                     warnings=[{"message": NASTY}], plan={"name": NASTY}, started_at=f"2026-01-0{day}T00:00:00Z")
+        write_result(
+            fabperf.folder / name,
+            cases,
+            client={"hostname": NASTY, "device": NASTY, "link_rate_gbps": 400},
+            warnings=[{"message": NASTY}],
+            plan={"name": NASTY},
+            started_at=f"2026-01-0{day}T00:00:00Z",
+        )
     fabperf.run("compare old new --json both", expect=1)
 
 
@@ -87,11 +96,15 @@ def test_trackers_get_one_direction_a_file(fabperf):
     assert {row["unit"] for row in json.loads(rates.out)} == {"Gb/s"} and "BiggerIsBetter" in rates.err
     assert "1 of the cases did not finish" in rates.err
     assert json.loads(export(fabperf, "bencher"))["lat/send/8"]["latency"] == {
-        "value": 1004, "lower_value": 1000, "upper_value": 1008}
+        "value": 1004,
+        "lower_value": 1000,
+        "upper_value": 1008,
+    }
 
 
-@pytest.mark.parametrize("name, sample", [
-    ("new", 'fabperf_case_success{case="bw/write/16384"} 0'), ("both", "fabperf_comparison_success 0")])
+@pytest.mark.parametrize(
+    "name, sample", [("new", 'fabperf_case_success{case="bw/write/16384"} 0'), ("both", "fabperf_comparison_success 0")]
+)
 def test_promtool_accepts_prometheus(fabperf, name, sample):
     text = export(fabperf, "prometheus", name)
     tool(ROOT / "tests/support/promtool", "check", "metrics", text=text)
@@ -108,13 +121,35 @@ def test_the_report_has_every_part_and_loads_nothing(fabperf):
     fabperf.run("report new older old -o report.html")
     page = (fabperf.folder / "report.html").read_text()
     assert not re.search(r"<script|src=|https?:|@import|url\(|\bnan\b|\binf\b", page)
-    offline = ["--headless", "--disable-gpu", "--disable-quic", "--no-first-run", "--disable-background-networking",
-               "--disable-component-update", "--disable-sync", "--host-resolver-rules=MAP * ~NOTFOUND"]
-    page = tool("chromium", *offline, *(["--no-sandbox"] if os.geteuid() == 0 else []),
-                f"--user-data-dir={fabperf.folder}/browser", "--dump-dom", f"file://{fabperf.folder}/report.html")
+    offline = [
+        "--headless",
+        "--disable-gpu",
+        "--disable-quic",
+        "--no-first-run",
+        "--disable-background-networking",
+        "--disable-component-update",
+        "--disable-sync",
+        "--host-resolver-rules=MAP * ~NOTFOUND",
+    ]
+    page = tool(
+        "chromium",
+        *offline,
+        *(["--no-sandbox"] if os.geteuid() == 0 else []),
+        f"--user-data-dir={fabperf.folder}/browser",
+        "--dump-dom",
+        f"file://{fabperf.folder}/report.html",
+    )
     assert re.findall("<h2>(.*?)</h2>", page) == [
-        "Warnings", "Old against new", "Bandwidth and message rate", "Latency", "Steadiness", "Trends", "Cases",
-        "Machines", "Runs"]
+        "Warnings",
+        "Old against new",
+        "Bandwidth and message rate",
+        "Latency",
+        "Steadiness",
+        "Trends",
+        "Cases",
+        "Machines",
+        "Runs",
+    ]
     assert "<script" not in page and page.count("<figure>") == 6
     for text in ("<script>x</script>", "the link's limit each way: 400 Gb/s", "3 regressed", "Old: old. New: new."):
         assert text in html.unescape(page)

@@ -120,8 +120,10 @@ def test_an_operation_that_a_provider_lacks_is_refused_with_what_would_work(fabp
 @pytest.mark.parametrize("flags", ["", f"--remote-cpus {CPUS[-1]}", f"--cpus {CPUS[-1]}"])
 def test_the_two_ends_are_pinned_apart(fabperf, flags):
     run = fabperf.start("lat --provider shm --duration 1m --interval 10ms " + flags).await_measuring()
-    masks = {side: [os.sched_getaffinity(int(task)) for task in os.listdir(f"/proc/{run.worker(side)}/task")]
-             for side in ("client", "server")}
+    masks = {
+        side: [os.sched_getaffinity(int(task)) for task in os.listdir(f"/proc/{run.worker(side)}/task")]
+        for side in ("client", "server")
+    }
     run.popen.terminate()
     result = run.finish(143).result
     assert result["client"]["cpus"] != result["server"]["cpus"]

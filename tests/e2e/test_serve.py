@@ -95,9 +95,14 @@ def test_the_handshake_is_as_documented_and_a_proof_works_once(fabperf):
             assert receive(peer)["type"] == expected
 
 
-@pytest.mark.parametrize("run_id, extra, words", [
-    ("0" * 16, {"teleport": 1}, "no option --teleport"), ("0" * 16, {"threads": 0}, "--threads"), ("../x", {}, "id"),
-])
+@pytest.mark.parametrize(
+    "run_id, extra, words",
+    [
+        ("0" * 16, {"teleport": 1}, "no option --teleport"),
+        ("0" * 16, {"threads": 0}, "--threads"),
+        ("../x", {}, "id"),
+    ],
+)
 def test_the_server_checks_a_plan_as_it_would_flags(fabperf, run_id, extra, words):
     with call(fabperf.serve("--no-auth")) as peer:
         send(peer, {"type": "hello", "protocol": 1})
@@ -163,11 +168,17 @@ def test_a_concurrent_server_up_to_its_limit_on_clients(fabperf):
     assert [run.finish(4).result["status"] for run in running] == ["interrupted"] * 2
 
 
-@pytest.mark.parametrize("limit, flags", [
-    ("--max-qps 4", "--qps 5"), ("--max-threads 1", "--threads 2"), ("--max-memory 1M", "--size 2M"),
-    ("--max-memory 1M", "--size 64K --verify --depth 64"), ("--max-duration 1m", "--duration 7s --repeat 10"),
-    ("--max-duration 2s", "--iters 1000000000000"),
-])
+@pytest.mark.parametrize(
+    "limit, flags",
+    [
+        ("--max-qps 4", "--qps 5"),
+        ("--max-threads 1", "--threads 2"),
+        ("--max-memory 1M", "--size 2M"),
+        ("--max-memory 1M", "--size 64K --verify --depth 64"),
+        ("--max-duration 1m", "--duration 7s --repeat 10"),
+        ("--max-duration 2s", "--iters 1000000000000"),
+    ],
+)
 def test_a_limit_is_named_and_the_server_goes_on(fabperf, model, limit, flags):
     server = fabperf.serve(limit, env=model.env("instant"))
     run = model("instant", f"bw {flags} {server.address}", expect=3)
@@ -175,9 +186,13 @@ def test_a_limit_is_named_and_the_server_goes_on(fabperf, model, limit, flags):
     model("instant", f"bw --iters 1 --warmup 0 {server.address}")
 
 
-@pytest.mark.parametrize("message, words", [
-    ({"pad": "x" * 5000}, "over the limit of 4096"), ({"deep": [[[[[[[[1]]]]]]]]}, "the limit is 8"),
-])
+@pytest.mark.parametrize(
+    "message, words",
+    [
+        ({"pad": "x" * 5000}, "over the limit of 4096"),
+        ({"deep": [[[[[[[[1]]]]]]]]}, "the limit is 8"),
+    ],
+)
 def test_messages_are_limited_in_size_and_depth(fabperf, message, words):
     with call(fabperf.serve("--no-auth --max-message 4K --max-nesting 8")) as peer:
         send(peer, {"type": "hello", "protocol": 1})

@@ -11,8 +11,11 @@ LONG = "--duration 1m --interval 10ms --warmup 0"
 
 
 def faulty(fabperf, fault):
-    return {"LD_PRELOAD": str(fabperf.program.parent / "libfaults.so"), "FABPERF_FAULT": fault,
-            "ASAN_OPTIONS": "verify_asan_link_order=0"}
+    return {
+        "LD_PRELOAD": str(fabperf.program.parent / "libfaults.so"),
+        "FABPERF_FAULT": fault,
+        "ASAN_OPTIONS": "verify_asan_link_order=0",
+    }
 
 
 def assert_figures_so_far(run, status, code):
@@ -66,10 +69,14 @@ def test_everything_dies_with_a_killed_client(fabperf):
     wait_until(lambda: not run.members())
 
 
-@pytest.mark.parametrize("number, status, code", [
-    (signal.SIGKILL, "failed", "peer_lost"), (signal.SIGTERM, "interrupted", "interrupted"),
-    (signal.SIGSTOP, "failed", "peer_silent"),
-])
+@pytest.mark.parametrize(
+    "number, status, code",
+    [
+        (signal.SIGKILL, "failed", "peer_lost"),
+        (signal.SIGTERM, "interrupted", "interrupted"),
+        (signal.SIGSTOP, "failed", "peer_silent"),
+    ],
+)
 def test_the_client_outlives_its_server(fabperf, number, status, code):
     server = fabperf.serve()
     run = fabperf.start(f"bw --provider tcp --timeout 2s {LONG}", server.address).await_measuring()
@@ -87,10 +94,14 @@ def test_the_server_outlives_its_client(fabperf):
     fabperf.run("bw --provider tcp --iters 5", server.address)
 
 
-@pytest.mark.parametrize("fault, exit_code, code, words", [
-    ("crash", 4, "worker_died", "Segmentation fault"), ("spin", 4, "timeout", "no progress for 2s"),
-    ("corrupt", 5, "corrupt_data", "first bad byte is at offset"),
-])
+@pytest.mark.parametrize(
+    "fault, exit_code, code, words",
+    [
+        ("crash", 4, "worker_died", "Segmentation fault"),
+        ("spin", 4, "timeout", "no progress for 2s"),
+        ("corrupt", 5, "corrupt_data", "first bad byte is at offset"),
+    ],
+)
 def test_a_broken_provider_ends_one_run_and_both_sides_say_why(fabperf, fault, exit_code, code, words):
     server = fabperf.serve(env=faulty(fabperf, fault))
     run = fabperf.run("bw --provider tcp --verify --timeout 2s --duration 1m", server.address, expect=exit_code)

@@ -1,4 +1,4 @@
-"""Rates, open loops, loads, mixes, endless runs and `setup`. UC, UD, SRQ and scatter-gather need lab/test_workloads.py."""
+"""Rates, open loops, loads, mixes, endless runs and `setup`. UC, UD, SRQ and gather lists are in lab/."""
 
 import json
 import signal
@@ -8,18 +8,35 @@ from driver import warning_codes
 from stock import OURS, Pair, rows
 
 
-@pytest.mark.parametrize("line, told", [
-    ("bw --qp-type xrc", "no xrc queue pairs"), ("bw --qp-type DC", "no DC queue pairs"),
-    ("bw --qp-type ud --op write", "ud queue pairs have no write"), ("lat --qp-type uc --op read", "have no read"),
-    ("bw --qp-type uc --transport rdmacm", "rdma_cm"), ("bw --qp-type ud --provider tcp", "through libfabric"),
-    ("bw --srq", "uses no receives"), ("bw --sge 4 --size 3", "cannot be cut"), ("bw --reverse --bidir", "both directions"),
-    ("bw --endless --iters 5", "both set the length"), ("bw --rate 65", "is not a rate"), ("bw --rate 1GB/s", "not a rate"),
-    ("bw --arrivals poisson", "needs a rate"), ("bw --working-set 4K", "does not hold"), ("bw --load", "latency test"),
-    ("lat --load-size 4K", "give --load"), ("bw --mix write:4K --size 8", "leave --op and --size"),
-    ("bw --mix fetch-add:8", "not a part"), ("lat --mix write:8", "--mix is for bw"), ("bw --memory vram", "kind of memory"),
-    ("bw --memory null --verify", "keeps nothing"), ("bw --remote-memory null", "no remote key"),
-    ("lat --memory cuda:0 --inline 8", "cannot copy"), ("bw --json-lines -", "needs intervals"),
-])
+@pytest.mark.parametrize(
+    "line, told",
+    [
+        ("bw --qp-type xrc", "no xrc queue pairs"),
+        ("bw --qp-type DC", "no DC queue pairs"),
+        ("bw --qp-type ud --op write", "ud queue pairs have no write"),
+        ("lat --qp-type uc --op read", "have no read"),
+        ("bw --qp-type uc --transport rdmacm", "rdma_cm"),
+        ("bw --qp-type ud --provider tcp", "through libfabric"),
+        ("bw --srq", "uses no receives"),
+        ("bw --sge 4 --size 3", "cannot be cut"),
+        ("bw --reverse --bidir", "both directions"),
+        ("bw --endless --iters 5", "both set the length"),
+        ("bw --rate 65", "is not a rate"),
+        ("bw --rate 1GB/s", "not a rate"),
+        ("bw --arrivals poisson", "needs a rate"),
+        ("bw --working-set 4K", "does not hold"),
+        ("bw --load", "latency test"),
+        ("lat --load-size 4K", "give --load"),
+        ("bw --mix write:4K --size 8", "leave --op and --size"),
+        ("bw --mix fetch-add:8", "not a part"),
+        ("lat --mix write:8", "--mix is for bw"),
+        ("bw --memory vram", "kind of memory"),
+        ("bw --memory null --verify", "keeps nothing"),
+        ("bw --remote-memory null", "no remote key"),
+        ("lat --memory cuda:0 --inline 8", "cannot copy"),
+        ("bw --json-lines -", "needs intervals"),
+    ],
+)
 def test_what_cannot_go_together_is_refused_before_anything_runs(fabperf, line, told):
     assert told in fabperf.run(line, expect=2).err
 
@@ -51,10 +68,13 @@ def test_a_list_of_loads_gives_the_curve(fabperf, model):
     server = fabperf.serve(env=env)
     run = fabperf.run("lat --op read --iters 100 --load=0,2G,max --load-tclass 32", server.address, env=env)
     assert [case["name"] for case in run.result["cases"]] == [
-        f"lat/read/8/load={rate}/load-tclass=32" for rate in ("0", "2Gbps", "max")]
+        f"lat/read/8/load={rate}/load-tclass=32" for rate in ("0", "2Gbps", "max")
+    ]
     idle, paced, unpaced = (case["summary"]["load"]["bandwidth_gbps"] for case in run.result["cases"])
-    assert idle == 0 < paced < 2.01 < unpaced and "Latency against throughput" in fabperf.run(
-        "report -o -", run.result_file).out
+    assert (
+        idle == 0 < paced < 2.01 < unpaced
+        and "Latency against throughput" in fabperf.run("report -o -", run.result_file).out
+    )
     assert fabperf.run("lat --op read --iters 9 --load", server.address, env=env).case["name"] == "lat/read/8/load=max"
     assert "in the load" in model("strict,iwarp", "lat --load --load-op fetch-add", expect=3).err
 
@@ -65,7 +85,8 @@ def test_a_mix_has_figures_for_each_part(model):
     assert [(part["op"], part["messages"]) for part in repetition["mix"]] == [("write", 300), ("read", 100)]
     assert repetition["bytes"] == 300 * 4096 + 100 * 64 and "read of 64: 100 messages" in run.out
     assert sum(part["bandwidth_gbps"] for part in run.case["summary"]["mix"]) == pytest.approx(
-        run.case["summary"]["bandwidth_gbps"])
+        run.case["summary"]["bandwidth_gbps"]
+    )
 
 
 def test_fairness_and_sixteen_thousand_queue_pairs(model):
@@ -77,7 +98,10 @@ def test_fairness_and_sixteen_thousand_queue_pairs(model):
 
 def test_reversed_the_server_does_the_work(model):
     result = model("instant", "bw --reverse --iters 100").result
-    assert result["client"]["cpus"] == [] != result["server"]["cpus"] and result["cases"][0]["repetitions"][0]["messages"] == 100
+    assert (
+        result["client"]["cpus"] == [] != result["server"]["cpus"]
+        and result["cases"][0]["repetitions"][0]["messages"] == 100
+    )
 
 
 @pytest.mark.parametrize("flags", ["", "--reverse", "--bidir --threads 2"])
@@ -92,7 +116,9 @@ def test_an_endless_run_gives_a_line_for_each_interval(fabperf, model, flags):
 
 def test_the_drop_ins_take_perftest_s_flags_for_all_this(fabperf, model):
     env = model.env("strict,null")
-    pair = Pair(fabperf, (OURS, OURS), "ib_write_bw -n 20 --reversed --use-null-mr --rate_limit 500 --rate_units p", env=env)
+    pair = Pair(
+        fabperf, (OURS, OURS), "ib_write_bw -n 20 --reversed --use-null-mr --rate_limit 500 --rate_units p", env=env
+    )
     assert float(rows(pair.finish().server)[0][4]) <= 0.000501
     pair = Pair(fabperf, (OURS, OURS), "ib_read_bw --run_infinitely -D 1", env=env)
     pair.client.read_until(r"\n 65536 +[1-9]\d* +0.00 ")
@@ -104,12 +130,28 @@ def test_the_drop_ins_take_perftest_s_flags_for_all_this(fabperf, model):
 def test_setup_times_each_step(model, flags):
     run = model("strict", f"setup {flags} --connections 20 --qps 2 --size 4K,1M")
     assert [(case["name"][6:-6], case["summary"]["latency_ns"]["samples"]) for case in run.result["cases"]] == [
-        ("open/0", 20), ("register/4096", 20), ("register/1048576", 20), ("deregister/4096", 20),
-        ("deregister/1048576", 20), ("create-qp/0", 40), ("connect/0", 20), ("teardown/0", 20)]
+        ("open/0", 20),
+        ("register/4096", 20),
+        ("register/1048576", 20),
+        ("deregister/4096", 20),
+        ("deregister/1048576", 20),
+        ("create-qp/0", 40),
+        ("connect/0", 20),
+        ("teardown/0", 20),
+    ]
     assert run.case["summary"]["latency_ns"]["p50"] > 0 and "teardown" in run.out
 
 
 def test_workloads_are_plan_keys(fabperf, model):
-    (fabperf.folder / "plan").write_text(json.dumps({"defaults": {"iters": 9, "warmup": 0}, "cases": [
-        {"test": "bw", "mix": "write:8,read:64", "rate": ["1G", "9k/s"]}, {"test": "lat", "op": "read", "load": [0, True]}]}))
+    (fabperf.folder / "plan").write_text(
+        json.dumps(
+            {
+                "defaults": {"iters": 9, "warmup": 0},
+                "cases": [
+                    {"test": "bw", "mix": "write:8,read:64", "rate": ["1G", "9k/s"]},
+                    {"test": "lat", "op": "read", "load": [0, True]},
+                ],
+            }
+        )
+    )
     assert [case["status"] for case in model("link", "run plan").result["cases"]] == ["ok"] * 4

@@ -24,7 +24,8 @@ class Rig:
     def serve(self, env, flags="", **options):
         server = self.fabperf.serve(flags, bind=HOST, env=env, **options)
         server.takes_the_next_client = lambda backend: self.fabperf.run(
-            f"bw {backend} --iters 3 --size 8 --warmup 0", server.address, env=self.env(backend))
+            f"bw {backend} --iters 3 --size 8 --warmup 0", server.address, env=self.env(backend)
+        )
         return server
 
 

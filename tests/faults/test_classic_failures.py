@@ -16,22 +16,46 @@ from stock import OURS, Pair
 
 DROP_INS = [f"ib_{op}_{test}" for op in ("write", "read", "send", "atomic") for test in ("bw", "lat")]
 DROP_INS += ["ib_write_bw -R", "rdma_bw -c", "rdma_lat", "rc_pingpong"]
+# On an emulated CPU, valgrind takes minutes for each run.
+USES_LEAK_SANITIZER = IS_SANITIZED or (IN_LAB and not os.environ.get("FABPERF_THOROUGH"))
 ENDINGS = ["success", "failure", "ctrl-c"]
 EVERY_LEAK_CHECK = [(command, ending) for command in BACKENDS + DROP_INS for ending in ENDINGS]
-FEW_LEAK_CHECKS = [(QUEUE_PAIRS[1], "ctrl-c")] if IN_LAB else [
-    (QUEUE_PAIRS[0], "failure"), (LIBFABRIC[0], "ctrl-c"), ("rdma_bw -c", "success")]
+FEW_LEAK_CHECKS = (
+    [(QUEUE_PAIRS[1], "ctrl-c"), ("rdma_bw -c", "success")]
+    if IN_LAB
+    else [(QUEUE_PAIRS[0], "failure"), (LIBFABRIC[0], "ctrl-c"), ("rdma_bw -c", "success")]
+)
 
 
 def leak_checker(folder):
-    """How to start a command under valgrind. In a sanitized build LeakSanitizer does the job, by itself."""
-    return [] if IS_SANITIZED else [
-        "valgrind", "--trace-children=yes", "--leak-check=full", "--errors-for-leak-kinds=all", "--show-leak-kinds=all",
-        "--undef-value-errors=no", "--fair-sched=yes", "--num-callers=40", f"--log-file={folder}/valgrind-%p",
-        f"--suppressions={ROOT}/tests/faults/libraries.supp"]
+    """How to start a command under valgrind or LeakSanitizer. A sanitized build has the latter built in."""
+    if USES_LEAK_SANITIZER and not IS_SANITIZED:
+        return [
+            "env",
+            f"LD_PRELOAD={subprocess.check_output(['cc', '-print-file-name=liblsan.so'], text=True).strip()}",
+            f"LSAN_OPTIONS=log_path={folder}/sanitizer",
+        ]
+    return (
+        []
+        if IS_SANITIZED
+        else [
+            "valgrind",
+            "--trace-children=yes",
+            "--leak-check=full",
+            "--errors-for-leak-kinds=all",
+            "--show-leak-kinds=all",
+            "--undef-value-errors=no",
+            "--fair-sched=yes",
+            "--num-callers=40",
+            f"--log-file={folder}/valgrind-%p",
+            f"--suppressions={ROOT}/tests/faults/libraries.supp",
+        ]
+    )
 
 
-@pytest.mark.parametrize("command, ending",
-                         sampled(EVERY_LEAK_CHECK, EVERY_LEAK_CHECK if IS_SANITIZED and not IN_LAB else FEW_LEAK_CHECKS))
+@pytest.mark.parametrize(
+    "command, ending", sampled(EVERY_LEAK_CHECK, EVERY_LEAK_CHECK if IS_SANITIZED and not IN_LAB else FEW_LEAK_CHECKS)
+)
 def test_nothing_leaks(fabperf, rig, command, ending):
     options = {"env": {**rig.env(command), "FABPERF_GRACE": "100"}, "before": leak_checker(fabperf.folder)}
     count = 5 if ending == "success" else 10**9
@@ -55,9 +79,13 @@ def test_nothing_leaks(fabperf, rig, command, ending):
     for end in ends:
         end.finish(0 if ending == "success" else {"ctrl-c": 130, "failure": 4}[ending] if command in BACKENDS else 1)
 
-    logs = [log.read_text() for log in fabperf.folder.glob("valgrind-*") if ending != "failure" or log.name != f"valgrind-{victim}"]
+    logs = [
+        log.read_text()
+        for log in fabperf.folder.glob("valgrind-*")
+        if ending != "failure" or log.name != f"valgrind-{victim}"
+    ]
     logs = [log for log in logs if "internal-lookout" not in log]
-    assert len(logs) == (0 if IS_SANITIZED else 3 if ending == "failure" else 4)
+    assert len(logs) == (0 if USES_LEAK_SANITIZER else 3 if ending == "failure" else 4)
     for log in logs:
         assert "ERROR SUMMARY: 0 errors" in log, log
 
@@ -77,13 +105,17 @@ def test_a_thousand_runs_leave_a_server_as_it_was(fabperf, model):
     assert after(30) == after(1000)
 
 
-@pytest.mark.parametrize("backend", LIBFABRIC)
-@pytest.mark.parametrize("leaver", ["client", "server"])
+LEAVERS = [(backend, leaver) for backend in LIBFABRIC for leaver in ("client", "server")]
+
+
+@pytest.mark.parametrize("backend, leaver", sampled(LEAVERS, LEAVERS[:2] if IN_LAB else LEAVERS))
 def test_a_domain_closes_whichever_side_leaves_first(fabperf, rig, backend, leaver):
     folders = {side: fabperf.folder / side for side in ("client", "server")}
     envs = {side: {**rig.env(backend, folder), "FABPERF_GRACE": "20"} for side, folder in folders.items()}
     server = rig.serve(envs["server"])
-    client, relay = run_until(fabperf, "warm-up", backend + " --bidir", (HOST, server.port), host=HOST, env=envs["client"])
+    client, relay = run_until(
+        fabperf, "warm-up", backend + " --bidir", (HOST, server.port), host=HOST, env=envs["client"]
+    )
     # With the control connection cut, one end closes its domain under the other's transfers, without draining.
     relay.cut(leaver)
     wait_until(lambda: "closed" in (folders[leaver] / "calls").read_text())
@@ -93,8 +125,10 @@ def test_a_domain_closes_whichever_side_leaves_first(fabperf, rig, backend, leav
         assert set(re.findall(r"closed (.*)", (folder / "calls").read_text())) == {"0"}
 
 
-@pytest.mark.parametrize("backend, call, library", [
-    (QUEUE_PAIRS[0], "ibv_create_qp", "libtripped_verbs.so"), (LIBFABRIC[0], "endpoint", "libfabric.so.1")])
+CRASHES = [(QUEUE_PAIRS[0], "ibv_create_qp", "libtripped_verbs.so"), (LIBFABRIC[0], "endpoint", "libfabric.so.1")]
+
+
+@pytest.mark.parametrize("backend, call, library", sampled(CRASHES, CRASHES[:1] if IN_LAB else CRASHES))
 @pytest.mark.parametrize("side", ["client", "server"])
 def test_a_crash_in_a_provider_ends_one_run(fabperf, rig, backend, call, library, side):
     tripped = rig.env(backend, fabperf.folder / "wire")
@@ -103,8 +137,10 @@ def test_a_crash_in_a_provider_ends_one_run(fabperf, rig, backend, call, library
     (fabperf.folder / "wire/trip").write_text("crash " + call)
     server = rig.serve(tripped if side == "server" else rig.env(backend))
     run = fabperf.run(f"lat {backend}", server.address, env=tripped if side == "client" else rig.env(backend), expect=4)
-    told = (rf"the {side}'s worker process was killed by signal 11 .* in {library} while "
-            r"(creating queue pair|opening endpoint) 1 of 1 .*\[(model0:1|rxe0:1|lo), lib(ibverbs|fabric) ")
+    told = (
+        rf"the {side}'s worker process was killed by signal 11 .* in {library} while "
+        r"(creating queue pair|opening endpoint) 1 of 1 .*\[(model0:1|rxe0:1|lo), lib(ibverbs|fabric) "
+    )
     assert re.search(told, run.err) and run.result["error"]["side"] == side
     server.read_until(told, "err")
     (fabperf.folder / "wire/trip").unlink()
@@ -114,7 +150,7 @@ def test_a_crash_in_a_provider_ends_one_run(fabperf, rig, backend, call, library
 EVERY_END = [(backend, side) for backend in BACKENDS for side in ("client", "server")]
 
 
-@pytest.mark.parametrize("backend, side", sampled(EVERY_END, EVERY_END[3:4] if IN_LAB else EVERY_END[:-1]))
+@pytest.mark.parametrize("backend, side", sampled(EVERY_END, EVERY_END[1:2] if IN_LAB else EVERY_END[:-1]))
 def test_every_set_up_call_can_fail(fabperf, rig, backend, side):
     wire = fabperf.folder / "wire"
     envs = {"client": rig.env(backend), "server": rig.env(backend), side: rig.env(backend, wire)}
@@ -123,7 +159,9 @@ def test_every_set_up_call_can_fail(fabperf, rig, backend, side):
     def attempt(trip):
         (wire / "trip").write_text(trip)
         (wire / "calls").write_text("")
-        run = fabperf.run(f"bw {backend} --iters 2 --size 8 --warmup 0", server.address, env=envs["client"], expect=None)
+        run = fabperf.run(
+            f"bw {backend} --iters 2 --size 8 --warmup 0", server.address, env=envs["client"], expect=None
+        )
         return run, [line.split() for line in (wire / "calls").read_text().splitlines()]
 
     calls = [call[0] for call in attempt("")[1] if call[0] != "closed"]
@@ -160,10 +198,16 @@ def test_a_run_opens_its_device_once(fabperf, rig, request, backend):
 
 
 @pytest.mark.skipif(IN_LAB, reason="what is asked of a device is the same on the model")
-@pytest.mark.parametrize("flags, rights", [
-    ("--op send", []), ("--op write", ["w"]), ("--op read", ["r"]), ("--op fetch-add", ["a"]),
-    ("--op write --verify", ["w", "rw"]),
-])
+@pytest.mark.parametrize(
+    "flags, rights",
+    [
+        ("--op send", []),
+        ("--op write", ["w"]),
+        ("--op read", ["r"]),
+        ("--op fetch-add", ["a"]),
+        ("--op write --verify", ["w", "rw"]),
+    ],
+)
 def test_a_server_exposes_only_zeroed_buffers_with_the_rights_needed(fabperf, rig, flags, rights):
     server = rig.serve(rig.env(QUEUE_PAIRS[0], fabperf.folder / "wire"))
     fabperf.run(f"bw --iters 2 {flags}", server.address, env=rig.env(QUEUE_PAIRS[0]))

@@ -13,14 +13,17 @@ from relay import PHASES, run_until
 FAULTS = [(number, side) for number in ("SIGINT", "SIGTERM", "SIGKILL", "SIGSTOP") for side in ("client", "server")]
 CELLS = list(itertools.product(BACKENDS, PHASES, FAULTS))
 # Between them, these have every pair of backend and phase, and of fault and phase.
-DIAGONAL = [(BACKENDS[(fault + fault // 4 + phase) % 4], list(PHASES)[phase], FAULTS[fault])
-            for fault in range(8) for phase in range(4)]
+DIAGONAL = [
+    (BACKENDS[(fault + fault // 4 + phase) % 4], list(PHASES)[phase], FAULTS[fault])
+    for fault in range(8)
+    for phase in range(4)
+]
 
 
 MODES = ["--rate=2k/s", "--mix=write:4K,read:64,send:8", "--working-set=1M --walk=random", "--reverse"]
 MODES += ["--qp-type=ud", "--qp-type=uc --size=4K", "--op=send --srq --sge=2", "--op=send --events"] if IN_LAB else []
 IN_MODES = [(f"{BACKENDS[0]} {mode}", phase, fault) for mode in MODES for phase in PHASES for fault in FAULTS]
-FEW = DIAGONAL[::7] + IN_MODES[146::36] if IN_LAB else DIAGONAL + IN_MODES[::11]
+FEW = DIAGONAL[::9] + IN_MODES[138::34] if IN_LAB else DIAGONAL + IN_MODES[::11]
 
 
 @pytest.mark.parametrize("backend, phase, fault", sampled(CELLS + IN_MODES, FEW), ids=str)
@@ -30,7 +33,15 @@ def test_a_fault(fabperf, rig, record_property, backend, phase, fault):
     server = rig.serve(env)
     # With an hour's timeout, only noticing the fault itself can end the run.
     timeout = ("5s" if IN_LAB else "1500ms") if number == signal.SIGSTOP else "1h"
-    client, relay = run_until(fabperf, phase, f"{backend} --timeout {timeout}", (HOST, server.port), IN_LAB and backend in BACKENDS, HOST, env=env)
+    client, relay = run_until(
+        fabperf,
+        phase,
+        f"{backend} --timeout {timeout}",
+        (HOST, server.port),
+        IN_LAB and backend in BACKENDS,
+        HOST,
+        env=env,
+    )
     victim = client if side == "client" else server
     struck_at = time.monotonic()
     os.killpg(victim.pid, number)
@@ -45,7 +56,8 @@ def test_a_fault(fabperf, rig, record_property, backend, phase, fault):
         client.finish(128 + number if side == "client" else 4)
         record_property("seconds", time.monotonic() - struck_at)
         status, code = {signal.SIGKILL: ("failed", "peer_lost"), signal.SIGSTOP: ("failed", "peer_silent")}.get(
-            number, ("interrupted", "interrupted"))
+            number, ("interrupted", "interrupted")
+        )
         error = client.result["error"]
         assert (client.result["status"], error["code"], error["side"]) == (status, code, side)
         if phase == "measuring" and not ("reverse" in backend and side == "server" and status == "failed"):

@@ -7,42 +7,107 @@ import sys
 import tempfile
 from pathlib import Path
 
-FLOW = {"messages": 3, "elapsed_ns": 900000000, "complete": True, "confirmed": True, "polls": 1, "empty_polls": 0,
-        "series": {"width_ns": 100000000, "intervals": [[2, 9, 4, 5], [1, 3, 3, 3]]},
-        "round_trips": {"min": 3, "max": 5, "sum": 12, "squares": [0, 50], "buckets": [[3, 3, 1], [4, 4, 2]]}}
-MESSAGE = json.dumps({
-    "plan": {"test": "lat", "op": "send", "size": [8, 4096], "iters": 3, "qps": 2, "device": "a:1", "cpus": "1-2"},
-    "tuning": {"send_slots": 4, "receive_slots": 4, "message_slots": 0, "inline_bytes": 0,
-               "paces": [{"depth": 1, "batch": 1, "signal_every": 1}] * 2},
-    "problem": {"code": "a", "side": "b", "message": "c", "hint": "d", "exit": 3},
-    "gids": [{"address": "::ffff:1.2.3.4", "index": 1, "roce_version": 2, "is_control": True}],
-    "machine": {"fabric": "RoCE", "link_rate_gbps": 100, "pcie": {"width": 4, "speed_gt_per_s": 8}},
-    "measured": {"counters": {"errors": 1}, "flow": FLOW, "samples_ns": [1, 2]},
-}).encode()
+FLOW = {
+    "messages": 3,
+    "elapsed_ns": 900000000,
+    "complete": True,
+    "confirmed": True,
+    "polls": 1,
+    "empty_polls": 0,
+    "series": {"width_ns": 100000000, "intervals": [[2, 9, 4, 5], [1, 3, 3, 3]]},
+    "round_trips": {"min": 3, "max": 5, "sum": 12, "squares": [0, 50], "buckets": [[3, 3, 1], [4, 4, 2]]},
+}
+MESSAGE = json.dumps(
+    {
+        "plan": {"test": "lat", "op": "send", "size": [8, 4096], "iters": 3, "qps": 2, "device": "a:1", "cpus": "1-2"},
+        "tuning": {
+            "send_slots": 4,
+            "receive_slots": 4,
+            "message_slots": 0,
+            "inline_bytes": 0,
+            "paces": [{"depth": 1, "batch": 1, "signal_every": 1}] * 2,
+        },
+        "problem": {"code": "a", "side": "b", "message": "c", "hint": "d", "exit": 3},
+        "gids": [{"address": "::ffff:1.2.3.4", "index": 1, "roce_version": 2, "is_control": True}],
+        "machine": {"fabric": "RoCE", "link_rate_gbps": 100, "pcie": {"width": 4, "speed_gt_per_s": 8}},
+        "measured": {"counters": {"errors": 1}, "flow": FLOW, "samples_ns": [1, 2]},
+    }
+).encode()
 PLAN = '{"defaults": {"repeat": 2,}, /* c */ "cases": [{"test": "bw", "op": ["send", "read"], "size": "1..4"}]}'
 RATES = {"bandwidth_gbps": 1, "messages_per_s": 2, "latency_ns": {"p50": 3, "max": 4}}
-RESULT = json.dumps({"schema": "fabperf.result/1", "client": {"link_rate_gbps": 1}, "machines": [{}], "cases": [
-    {"name": test, "test": test, "op": "send", "size_bytes": 8, "status": "ok", "summary": RATES, "client": 0, "server": 0,
-     "marks": [{"met": False}], "repetitions": [{**RATES, "intervals": [RATES, RATES]}]} for test in ("bw", "lat")
-]}).encode()
-COMPARISON = json.dumps({
-    "schema": "fabperf.comparison/1", "old": [], "new": ["a"], "margin_percent": 5, "paired": True, "differences": [{}],
-    "cases": [{"name": "a", "verdict": "same", "metric": "", "old_values": [1], "new_values": [2], "change_percent": 1}],
-}).encode()
+RESULT = json.dumps(
+    {
+        "schema": "fabperf.result/1",
+        "client": {"link_rate_gbps": 1},
+        "machines": [{"peer": "a"}],
+        "cases": [
+            {
+                "name": test,
+                "test": test,
+                "op": "send",
+                "size_bytes": 8,
+                "status": "ok",
+                "summary": RATES,
+                "client": 0,
+                "server": 0,
+                "marks": [{"met": False}],
+                "repetitions": [{**RATES, "intervals": [RATES, RATES]}],
+            }
+            for test in ("bw", "lat")
+        ],
+    }
+).encode()
+MESH = (
+    RESULT[:-1]
+    + b""", "shared_settings": {"a": 1}, "mesh": {"ranks": 1, "fleet": [{"size_bytes": 8, "median": 2}],
+    "bad_hosts": ["a"], "findings": [{"scope": "pair", "peer": "a", "direction": "both", "evidence": [1]}]}}"""
+)
+COMPARISON = json.dumps(
+    {
+        "schema": "fabperf.comparison/1",
+        "old": [],
+        "new": ["a"],
+        "margin_percent": 5,
+        "paired": True,
+        "differences": [{}],
+        "cases": [
+            {"name": "a", "verdict": "same", "metric": "", "old_values": [1], "new_values": [2], "change_percent": 1}
+        ],
+    }
+).encode()
 PREAMBLE = struct.pack(">II", 4096, 64) + b"5\0"
 KEY = b"0001:0004:000007:000001:00000001:0000000000000002:"
 SHORT, LONG = KEY + b"00000000\0", KEY + b"fe:" * 16 + b"00000000:\0"
 SEEDS = [
-    (0, b"FABP\0\0\0\x10" + b'{"type":"hello"}'), (1, MESSAGE),
-    (2, b"\0" + PREAMBLE + SHORT * 4 + struct.pack(">QQddd", 8, 5, 2, 1, 1) + SHORT), (2, b"\7" + PREAMBLE + LONG * 5),
-    (2, b"\x0d0001:000007:000001:" + b"0" * 32 + b"\0done\0"), (2, b"\x006.06 fabperf\0\0\0\0"),
+    (0, b"FABP\0\0\0\x10" + b'{"type":"hello"}'),
+    (1, MESSAGE),
+    (2, b"\0" + PREAMBLE + SHORT * 4 + struct.pack(">QQddd", 8, 5, 2, 1, 1) + SHORT),
+    (2, b"\7" + PREAMBLE + LONG * 5),
+    (2, b"\x0d0001:000007:000001:" + b"0" * 32 + b"\0done\0"),
+    (2, b"\x006.06 fabperf\0\0\0\0"),
     *((3, text) for text in (b"1.5MiB", b"2..8M,all", b"100ms", b"0,2-5", b"[::1]:80", b"2.5Gb/s", b"p99=3us")),
-    (4, PLAN.encode()), (4, PLAN.encode("utf-16")), (5, RESULT), (5, COMPARISON),
+    (4, PLAN.encode()),
+    (4, PLAN.encode("utf-16")),
+    (5, RESULT),
+    (5, MESH),
+    (5, COMPARISON),
 ]
 
 with tempfile.TemporaryDirectory() as corpus:
     for number, (parser, data) in enumerate(SEEDS):
         Path(corpus, str(number)).write_bytes(bytes([parser]) + data)
     flags = sys.argv[2:] or ["-seed=1", "-runs=20000"]
-    sys.exit(subprocess.call([sys.argv[1], "-max_len=8192", "-timeout=20", "-verbosity=0", "-print_final_stats=1",
-                              f"-artifact_prefix={Path(sys.argv[1]).parent}/", *flags, corpus]))
+    sys.exit(
+        subprocess.call(
+            [
+                sys.argv[1],
+                "-max_len=8192",
+                "-timeout=20",
+                "-verbosity=0",
+                "-print_final_stats=1",
+                f"-artifact_prefix={Path(sys.argv[1]).parent}/",
+                *flags,
+                corpus,
+            ]
+        )
+    )

@@ -4,19 +4,20 @@ import json
 import threading
 
 import pytest
-from guest import changed, shell
+from guest import LINK_UP, changed, shell
 
 pytestmark = pytest.mark.usefixtures("kernel_objects_are_released")
 NOBODY = ["setpriv", "--reuid=65534", "--regid=65534", "--clear-groups"]
 NO_LOCKING = ["setpriv", "--bounding-set=-ipc_lock"]
 CM = "/sys/class/misc/rdma_cm"
-# Once its link has been down, a Soft-RoCE device completes no rdma_cm connection until it is made anew.
-LINK_UP = "ip link set eth1 up && rdma link delete rxe0 && rdma link add rxe0 type rxe netdev eth1"
 
 
 def findings(run, *levels):
-    return [f"{entry['code']}: {entry['message']}; {entry['fix']}"
-            for entry in json.loads(run.out)["findings"] if entry["level"] in levels]
+    return [
+        f"{entry['code']}: {entry['message']}; {entry['fix']}"
+        for entry in json.loads(run.out)["findings"]
+        if entry["level"] in levels
+    ]
 
 
 def test_a_healthy_host_passes_messages_on_every_backend(fabperf):
@@ -26,18 +27,45 @@ def test_a_healthy_host_passes_messages_on_every_backend(fabperf):
     assert passed == ["messages: verbs on rxe0", "messages: rdmacm on rxe0", "messages: libfabric verbs on rxe0"]
 
 
-@pytest.mark.parametrize("damage, repair, before, transport, code, words", [
-    ("ip link set eth1 down", LINK_UP, [], "auto", "port_down", "ip link set eth1 up"),
-    ("chmod 600 /dev/infiniband/uverbs0", "chmod 666 /dev/infiniband/uverbs0", NOBODY, "rdmacm", "no_permission",
-     "chmod 666 /dev/infiniband/uverbs0"),
-    ("mv /dev/infiniband /dev/hidden", "mv /dev/hidden /dev/infiniband", [], "auto", "no_device_node",
-     "mknod -m 666 /dev/infiniband/uverbs0 c 231 192"),
-    ("mount -t tmpfs none /sys/class/infiniband_verbs && mv /dev/infiniband /dev/hidden",
-     "umount /sys/class/infiniband_verbs && mv /dev/hidden /dev/infiniband", [], "auto", "no_module", "modprobe ib_uverbs"),
-    ("mount -t tmpfs none /etc/libibverbs.d", "umount /etc/libibverbs.d", [], "auto", "no_provider_library",
-     "apt install ibverbs-providers"),
-    ("true", "true", ["prlimit", "--memlock=32768", *NO_LOCKING], "verbs", "low_memlock", "memlock unlimited"),
-])
+@pytest.mark.parametrize(
+    "damage, repair, before, transport, code, words",
+    [
+        ("ip link set eth1 down", LINK_UP, [], "auto", "port_down", "ip link set eth1 up"),
+        (
+            "chmod 600 /dev/infiniband/uverbs0",
+            "chmod 666 /dev/infiniband/uverbs0",
+            NOBODY,
+            "rdmacm",
+            "no_permission",
+            "chmod 666 /dev/infiniband/uverbs0",
+        ),
+        (
+            "mv /dev/infiniband /dev/hidden",
+            "mv /dev/hidden /dev/infiniband",
+            [],
+            "auto",
+            "no_device_node",
+            "mknod -m 666 /dev/infiniband/uverbs0 c 231 192",
+        ),
+        (
+            "mount -t tmpfs none /sys/class/infiniband_verbs && mv /dev/infiniband /dev/hidden",
+            "umount /sys/class/infiniband_verbs && mv /dev/hidden /dev/infiniband",
+            [],
+            "auto",
+            "no_module",
+            "modprobe ib_uverbs",
+        ),
+        (
+            "mount -t tmpfs none /etc/libibverbs.d",
+            "umount /etc/libibverbs.d",
+            [],
+            "auto",
+            "no_provider_library",
+            "apt install ibverbs-providers",
+        ),
+        ("true", "true", ["prlimit", "--memlock=32768", *NO_LOCKING], "verbs", "low_memlock", "memlock unlimited"),
+    ],
+)
 def test_a_broken_host(fabperf, damage, repair, before, transport, code, words):
     with changed(damage, repair):
         faults = findings(fabperf.run("doctor --json", before=before, cwd="/", expect=3), "fault")
@@ -57,12 +85,19 @@ def pretend(**files):
     return f"mount -t tmpfs none {CM}/{fill}", f"umount {CM}/"
 
 
-@pytest.mark.parametrize("change, code, level", [
-    (("rmmod rdma_ucm", "insmod /run/modules/rdma_ucm.ko"), "no_module", "fault"),
-    (("mv /dev/infiniband/rdma_cm /dev/hidden", "mv /dev/hidden /dev/infiniband/rdma_cm"), "no_device_node", "fault"),
-    (pretend(), "abi_file_absent", "note"),
-    (pretend(abi_version=9), "abi_mismatch", "fault"),
-])
+@pytest.mark.parametrize(
+    "change, code, level",
+    [
+        (("rmmod rdma_ucm", "insmod /run/modules/rdma_ucm.ko"), "no_module", "fault"),
+        (
+            ("mv /dev/infiniband/rdma_cm /dev/hidden", "mv /dev/hidden /dev/infiniband/rdma_cm"),
+            "no_device_node",
+            "fault",
+        ),
+        (pretend(), "abi_file_absent", "note"),
+        (pretend(abi_version=9), "abi_mismatch", "fault"),
+    ],
+)
 def test_could_not_read_abi_version(fabperf, change, code, level):
     """The file in its old place needs a kernel that is too old to boot here, so unit/diagnosis_test.cpp has that."""
     with changed(*change):
@@ -72,19 +107,25 @@ def test_could_not_read_abi_version(fabperf, change, code, level):
             assert told[0].split("; ")[1] in fabperf.run("bw --transport rdmacm", expect=3).err
 
 
-CGROUP = ("mount -t cgroup2 none /sys/fs/cgroup && cd /sys/fs/cgroup && echo +rdma >cgroup.subtree_control && "
-          "mkdir -p small && echo rxe0 hca_handle=3 hca_object=12 >small/rdma.max")
+CGROUP = (
+    "mount -t cgroup2 none /sys/fs/cgroup && cd /sys/fs/cgroup && echo +rdma >cgroup.subtree_control && "
+    "mkdir -p small && echo rxe0 hca_handle=3 hca_object=12 >small/rdma.max"
+)
 JOIN_CGROUP = ["sh", "-c", 'echo $$ >/sys/fs/cgroup/small/cgroup.procs && exec "$@"', "-"]
 
 
-@pytest.mark.parametrize("before, expected", [
-    (["prlimit", "--nofile=40", "--memlock=3145728", *NO_LOCKING], ["descriptors", "bound", "memlock"]),
-    (JOIN_CGROUP, ["cgroup", "cgroup", "bound"]),
-])
+@pytest.mark.parametrize(
+    "before, expected",
+    [
+        (["prlimit", "--nofile=40", "--memlock=3145728", *NO_LOCKING], ["descriptors", "bound", "memlock"]),
+        (JOIN_CGROUP, ["cgroup", "cgroup", "bound"]),
+    ],
+)
 def test_opening_a_device_many_times_names_the_limit(fabperf, before, expected):
     with changed(CGROUP, "umount /sys/fs/cgroup"):
-        run = fabperf.run("doctor --limits --max-contexts 50 --max-qps 30 --max-memory 8M --json", before=before,
-                          expect=None)
+        run = fabperf.run(
+            "doctor --limits --max-contexts 50 --max-qps 30 --max-memory 8M --json", before=before, expect=None
+        )
     (limits,) = json.loads(run.out)["limits"]
     kinds = [limits[kind] for kind in ("contexts", "queue_pairs", "memory_bytes")]
     assert [kind["stopped_by"] for kind in kinds] == expected

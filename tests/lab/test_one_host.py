@@ -11,8 +11,16 @@ pytestmark = pytest.mark.usefixtures("kernel_objects_are_released")
 
 def test_with_no_flags_it_uses_the_nic(fabperf):
     run = fabperf.run("bw --duration 100ms")
-    expected = {"transport": "verbs", "device": "rxe0", "gid_index": 1, "mtu": 4096, "read_depth": 128,
-                "relaxed_ordering": True, "loopback": True, "arrival": "completion"}
+    expected = {
+        "transport": "verbs",
+        "device": "rxe0",
+        "gid_index": 1,
+        "mtu": 4096,
+        "read_depth": 128,
+        "relaxed_ordering": True,
+        "loopback": True,
+        "arrival": "completion",
+    }
     assert {key: run.case["settings"][key] for key in expected} == expected
     assert (run.result["server"]["gid"], run.result["server"]["cpus"]) == ("::ffff:198.18.0.1", [])
     assert warning_codes(run) >= {"loopback", "software_device"}
@@ -39,8 +47,15 @@ def test_path_flags_are_read_back_from_the_queue_pair(fabperf):
     settings = run.case["settings"]
     # Soft-RoCE has no service levels.
     assert "accepted --sl 3, but reports 0" in run.err
-    expected = {"gid_index": 0, "mtu": 512, "sl": 0, "tclass": 104, "inline_bytes": 48, "inlined": True,
-                "relaxed_ordering": False}
+    expected = {
+        "gid_index": 0,
+        "mtu": 512,
+        "sl": 0,
+        "tclass": 104,
+        "inline_bytes": 48,
+        "inlined": True,
+        "relaxed_ordering": False,
+    }
     assert {key: settings[key] for key in expected} == expected
     assert fabperf.run(f"bw {FAST} --transport rdmacm --tclass 104").case["settings"]["tclass"] == 104
 
@@ -50,11 +65,17 @@ def test_polled_and_verified_buffers_keep_their_order(fabperf, line):
     assert fabperf.run(f"{line} {FAST}").case["settings"]["relaxed_ordering"] is False
 
 
-@pytest.mark.parametrize("flags, words", [
-    ("--gid-index 9", "choose from 0 (fe80"), ("--device mlx5_0", "this machine has rxe0:1"),
-    ("--gid-index 0 --remote-gid-index 1", "no address of the same kind"), ("--inline 4K", "--inline 512 works"),
-    ("--transport rdmacm --mtu 512", "takes it from the route"), ("--depth 20000 --qps 2", "completion queue"),
-])
+@pytest.mark.parametrize(
+    "flags, words",
+    [
+        ("--gid-index 9", "choose from 0 (fe80"),
+        ("--device mlx5_0", "this machine has rxe0:1"),
+        ("--gid-index 0 --remote-gid-index 1", "no address of the same kind"),
+        ("--inline 4K", "--inline 512 works"),
+        ("--transport rdmacm --mtu 512", "takes it from the route"),
+        ("--depth 20000 --qps 2", "completion queue"),
+    ],
+)
 def test_what_the_device_cannot_apply_is_refused(fabperf, flags, words):
     assert words in fabperf.run(f"bw {FAST} {flags}", expect=3).err
 
@@ -94,9 +115,15 @@ def test_among_several_nics_the_control_address_decides(fabperf, second_nic):
     assert across.result["server"]["device"] == "rxe1"
 
 
-@pytest.mark.parametrize("nic, before, cpu, memory", [
-    (0, "", 0, 0), (1, "", 1, 1), (1, "numactl --membind=0", 1, 0), (1, "taskset -c 0", 0, 1),
-])
+@pytest.mark.parametrize(
+    "nic, before, cpu, memory",
+    [
+        (0, "", 0, 0),
+        (1, "", 1, 1),
+        (1, "numactl --membind=0", 1, 0),
+        (1, "taskset -c 0", 0, 1),
+    ],
+)
 def test_threads_and_buffers_go_near_the_nic_within_what_was_inherited(model, nic, before, cpu, memory):
     run = model("instant", "bw " + FAST, sysfs={"device/numa_node": str(nic)}, before=before.split())
     client = run.result["client"]

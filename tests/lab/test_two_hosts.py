@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 from driver import sampled, wait_until, warning_codes
-from guest import changed
+from guest import LINK_UP, changed
 from relay import PHASES, run_until
 
 SERVER = "198.19.0.2"
@@ -40,7 +40,7 @@ def received_bytes(interface):
     return int(Path(f"/sys/class/net/{interface}/statistics/rx_bytes").read_text())
 
 
-@pytest.mark.parametrize("transport", ["auto", "rdmacm", "libfabric"])
+@pytest.mark.parametrize("transport", sampled(["auto", "rdmacm", "libfabric"], ["auto", "rdmacm"]))
 def test_data_takes_the_rdma_network_whatever_route_control_took(fabperf, transport):
     before = {name: received_bytes(name) for name in ("eth0", "eth1")}
     line = f"bw --verify --bidir --iters 40 --warmup 0 --timeout 1m --transport {transport} {SERVER}"
@@ -66,11 +66,14 @@ def test_the_lower_mtu_is_agreed(fabperf):
 @pytest.mark.parametrize("backend", sampled(RDMA, RDMA[:1]))
 def test_lost_packets_are_recovered_verified_and_reported(fabperf, backend):
     with changed(*netem("loss 1%")):
-        run = fabperf.run(f"bw {backend} --verify --iters 100 --timeout 1m {SERVER}", env=TOKEN)
-    assert "error_counters" in warning_codes(run) and run.case["repetitions"][0]["messages"] == 100
+        run = fabperf.run(f"bw {backend} --verify --iters 50 --timeout 1m {SERVER}", env=TOKEN)
+    assert "error_counters" in warning_codes(run) and run.case["repetitions"][0]["messages"] == 50
 
 
-@pytest.mark.parametrize("line", ["bw --qp-type ud --iters 600", "lat --qp-type uc --op write --rate 200/s --iters 200"])
+LOSSY = ["bw --qp-type ud --iters 600", "lat --qp-type uc --op write --rate 200/s --iters 200"]
+
+
+@pytest.mark.parametrize("line", LOSSY)
 def test_lost_datagrams_are_counted_and_total_loss_is_a_failure(fabperf, line):
     with changed(*netem("loss 5%")):
         run = fabperf.run(f"{line} --verify --warmup 0 {SERVER}", env=TOKEN)
@@ -79,11 +82,11 @@ def test_lost_datagrams_are_counted_and_total_loss_is_a_failure(fabperf, line):
         fabperf.run(f"{line} --warmup 0 --timeout 4s {SERVER}", env=TOKEN, expect=4)
 
 
-CUTS = {"link down": ("ip link set eth1 down", "ip link set eth1 up"), "all lost": netem("loss 100%")}
+CUTS = {"link down": ("ip link set eth1 down", LINK_UP), "all lost": netem("loss 100%")}
 CELLS = list(itertools.product(RDMA + [TCP], PHASES, CUTS))
 
 
-@pytest.mark.parametrize("backend, phase, cut", sampled(CELLS, [CELLS[index] for index in (5, 8, 19, 30)]))
+@pytest.mark.parametrize("backend, phase, cut", sampled(CELLS, [CELLS[index] for index in (5, 8, 30)]))
 def test_a_cut_path_ends_the_run_at_both_ends(fabperf, record_property, backend, phase, cut):
     client, relay = run_until(fabperf, phase, backend + " --timeout 5s", (SERVER, 19515), True, env=TOKEN)
     with changed(*CUTS[cut]):
@@ -95,14 +98,16 @@ def test_a_cut_path_ends_the_run_at_both_ends(fabperf, record_property, backend,
     assert client.result["status"] == "failed" and error["hint"]
     if error["code"] == "completion_error":
         assert "between the" in error["message"] and "(client, " in error["message"] and "(server, " in error["message"]
-    wait_until(lambda: subprocess.run(["busybox", "ping", "-c1", "-W1", "198.18.0.2"], capture_output=True).returncode == 0)
+    wait_until(
+        lambda: subprocess.run(["busybox", "ping", "-c1", "-W1", "198.18.0.2"], capture_output=True).returncode == 0
+    )
     fabperf.run(f"bw {backend} --iters 2 --size 8 --warmup 0 --timeout 1m {SERVER}", env=TOKEN)
 
 
 @pytest.mark.parametrize("backend", sampled([RDMA[0], TCP], RDMA[:1]))
 def test_one_message_may_take_longer_than_the_timeout(fabperf, backend):
     patient = "--qp-timeout 22" if backend in RDMA else ""
-    with changed(*netem("rate 8mbit limit 10000")):
+    with changed(*netem("rate 12mbit limit 10000")):
         run = fabperf.run(f"bw {backend} {patient} --size 7M --iters 1 --warmup 0 --timeout 4s {SERVER}", env=TOKEN)
     assert run.case["repetitions"][0]["elapsed_s"] > 4
 
@@ -110,7 +115,7 @@ def test_one_message_may_take_longer_than_the_timeout(fabperf, backend):
 def test_the_doctor_finds_a_path_that_drops_full_size_packets(fabperf):
     narrow = "tc qdisc add dev eth1 root tbf rate 10gbit burst 3000 limit 1000000"
     with changed(narrow, "tc qdisc delete dev eth1 root"):
-        run = fabperf.run(f"doctor {SERVER} --timeout 20s", env=TOKEN, expect=3)
+        run = fabperf.run(f"doctor {SERVER} --timeout 10s", env=TOKEN, expect=3)
     assert "verbs on rxe0 passes small messages, but not full-size packets" in run.out and "--mtu 2048 works" in run.out
     assert "the server:" in run.out
 

@@ -26,10 +26,16 @@ def test_a_receiver_that_falls_behind_loses_datagrams_and_that_is_no_error(fabpe
     assert "MTU" in fabperf.run("bw --qp-type ud --size 8K", expect=3).err
 
 
-@pytest.mark.parametrize("line", [
-    "bw --op send --srq --qps 5 --size 100,5000 --transport rdmacm", "lat --op write-imm --srq --qps 3 --bidir",
-    "bw --op send --sge 3 --size 7,5000 --bidir", "bw --op read --sge 32", "lat --op write --sge 2",
-])
+@pytest.mark.parametrize(
+    "line",
+    [
+        "bw --op send --srq --qps 5 --size 100,5000 --transport rdmacm",
+        "lat --op write-imm --srq --qps 3 --bidir",
+        "bw --op send --sge 3 --size 7,5000 --bidir",
+        "bw --op read --sge 32",
+        "lat --op write --sge 2",
+    ],
+)
 def test_shared_queues_and_gather_lists_carry_the_right_bytes(fabperf, line):
     fabperf.run(f"{line} {FEW} --verify")
 
@@ -54,9 +60,18 @@ def test_setup_and_the_cost_of_events(fabperf):
     assert "CPU, in cores: client" in fabperf.run(f"lat {FEW} --events").out
 
 
-LINES = ["ib_send_bw -c UD", "ib_write_bw -c UC -s 4096", "ib_send_lat -c UD", "ib_send_bw --use-srq -q 2 -s 64",
-         "ib_read_bw --reversed -s 4096", "ib_send_bw -c UC -s 64", "ib_write_lat -c UC", "ib_send_lat -c UC",
-         "ib_send_bw --reversed -s 64", "ib_send_lat --use-srq"]
+LINES = [
+    "ib_send_bw -c UD",
+    "ib_write_bw -c UC -s 4096",
+    "ib_send_lat -c UD",
+    "ib_send_bw --use-srq -q 2 -s 64",
+    "ib_read_bw --reversed -s 4096",
+    "ib_send_bw -c UC -s 64",
+    "ib_write_lat -c UC",
+    "ib_send_lat -c UC",
+    "ib_send_bw --reversed -s 64",
+    "ib_send_lat --use-srq",
+]
 EVERY = [(kinds, line) for line in LINES for kinds in MIXED]
 
 
@@ -67,10 +82,12 @@ def test_against_perftest(fabperf, kinds, line):
     assert server[0] == client[0] and client[1] in ("100", "200") and float(client[3]) > 0
 
 
-@pytest.mark.parametrize("kinds, op", sampled([(kinds, op) for kinds in MIXED for op in ("write", "send")], [(MIXED[0], "send")]))
+@pytest.mark.parametrize(
+    "kinds, op", sampled([(kinds, op) for kinds in MIXED for op in ("write", "send")], [(MIXED[0], "send")])
+)
 def test_endless_against_perftest(fabperf, kinds, op):
     pair = Pair(fabperf, kinds, f"ib_{op}_bw --run_infinitely -D 1 -s 4096", "198.18.0.1")
-    for end in (pair.client, pair.server)[:2 if op == "send" else 1]:
+    for end in (pair.client, pair.server)[: 2 if op == "send" else 1]:
         end.read_until(r"\n 4096 +[1-9]")
     pair.stock.popen.kill()
     pair.ours.finish(1)

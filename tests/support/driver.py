@@ -114,7 +114,11 @@ class Driver:
     def start(self, line, *words, env=(), before=(), save=True, program=None, **options):
         arguments = line.split() + [str(word) for word in words]
         result_file = self.folder / f"result-{len(self.processes)}.json"
-        if save and arguments[:1] in (["bw"], ["lat"], ["run"], ["ab"], ["setup"], ["mesh"]) and "--json" not in arguments:
+        if (
+            save
+            and arguments[:1] in (["bw"], ["lat"], ["run"], ["ab"], ["setup"], ["mesh"])
+            and "--json" not in arguments
+        ):
             arguments += ["--json", str(result_file)]
         options.setdefault("cwd", self.folder)
         command = [*before, program or self.program, *arguments]

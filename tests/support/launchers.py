@@ -1,8 +1,15 @@
 """Command lines that start ranks on this machine. MPI's own traffic stays in shared memory and on loopback."""
 
-OPEN_MPI_ENV = {"OMPI_ALLOW_RUN_AS_ROOT": "1", "OMPI_ALLOW_RUN_AS_ROOT_CONFIRM": "1", "OMPI_MCA_pml": "ob1",
-                "OMPI_MCA_rmaps_base_oversubscribe": "1", "OMPI_MCA_btl": "self,vader", "OMPI_MCA_osc": "pt2pt",
-                "OMPI_MCA_oob_tcp_if_include": "lo", "OMPI_MCA_odls_base_sigkill_timeout": "0"}
+OPEN_MPI_ENV = {
+    "OMPI_ALLOW_RUN_AS_ROOT": "1",
+    "OMPI_ALLOW_RUN_AS_ROOT_CONFIRM": "1",
+    "OMPI_MCA_pml": "ob1",
+    "OMPI_MCA_rmaps_base_oversubscribe": "1",
+    "OMPI_MCA_btl": "self,vader",
+    "OMPI_MCA_osc": "pt2pt",
+    "OMPI_MCA_oob_tcp_if_include": "lo",
+    "OMPI_MCA_odls_base_sigkill_timeout": "0",
+}
 
 
 def open_mpi(ranks, env=()):
@@ -12,5 +19,7 @@ def open_mpi(ranks, env=()):
 
 
 def mpich(ranks, build):
-    return {"before": ["mpirun.mpich", "-iface", "lo", "-n", str(ranks)],
-            "env": {"FABPERF_MPI": str(build / "fabperf-mpich"), "UCX_TLS": "self,sm"}}
+    return {
+        "before": ["mpirun.mpich", "-iface", "lo", "-n", str(ranks)],
+        "env": {"FABPERF_MPI": str(build / "fabperf-mpich"), "UCX_TLS": "self,sm"},
+    }
