@@ -17,7 +17,7 @@ target_link_libraries(simulated_fleet PUBLIC fabperf_bench)
 add_executable(simulated_mesh yardsticks/simulated_mesh.cpp)
 target_link_libraries(simulated_mesh PRIVATE simulated_fleet)
 fabperf_untimed(simulated_fleet)
-target_compile_options(simulated_mesh PRIVATE -O0)
+fabperf_untimed(simulated_mesh)
 target_link_libraries(unit_tests PRIVATE simulated_fleet GTest::gtest_main)
 target_link_libraries(loops_tests PRIVATE GTest::gtest_main)
 # These spend their time compiling, not running.

@@ -40,11 +40,11 @@ class Flight final : public Audience {
     }
   }
 
-  [[nodiscard]] Json report() const {
+  [[nodiscard]] Json report(RecordCodec& codec) const {
     Json report = {{"id", order_.at("id")}, {"records", Json::array()}};
     for (std::size_t index = 0; index < document_.case_count(); ++index) {
       const Json entry = document_.whole_case(index);
-      report["records"].push_back(record_of(entry));
+      report["records"].push_back(codec.encode(record_of(entry)));
       for (const Json& repetition : entry.at("repetitions")) {
         if (const Json risen = risen_errors_of(repetition); !risen.is_null()) {
           report["counters"].push_back(risen);
@@ -214,7 +214,7 @@ class Agent {
     }
     Json done = {{"type", "done"}, {"flows", Json::array()}};
     for (const Flight& flight : flights_) {
-      Json report = flight.report();
+      Json report = flight.report(codec_);
       // Rank 0 keeps one of each kind.
       if (std::ranges::count_if(member(report, "warnings"),
                                 [&](const Json& one) { return warned_of_.insert(text_at(one, "code")).second; }) == 0) {
@@ -234,6 +234,7 @@ class Agent {
   std::string secret_;
   std::optional<RankServer> server_;
   std::list<Flight> flights_;
+  RecordCodec codec_;
   std::set<std::string> warned_of_;
   bool said_ready_ = false;
 };

@@ -11,7 +11,7 @@ namespace fabperf::mesh {
 namespace {
 
 // Up to here every round is saved at once. Beyond, saving them all would take longer than running them.
-constexpr std::uint64_t small_document_bytes = std::uint64_t{32} << 20U;
+constexpr std::uint64_t small_document_bytes = std::uint64_t{16} << 20U;
 
 RoleWords role_words(const Plan& plan) {
   if (!plan.streams() || plan.bidirectional || plan.mix || is_atomic(plan.op)) {

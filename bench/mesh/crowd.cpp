@@ -27,6 +27,7 @@ Crowd::Crowd(const Job& job, Post& post, std::function<void(const Problem&)> war
       heard_at_(post.ranks()),
       roster_(job, gather_introductions()),
       servers_(post.ranks()),
+      codecs_(post.ranks()),
       forms_(roster_.ends.size()) {}
 
 void Crowd::set_state(std::uint32_t rank, State state) {
@@ -173,7 +174,10 @@ std::vector<Outcome> Crowd::run(const Round& round) {
 }
 
 Outcome Crowd::take_report(Pair pair, const Json& report) {
-  Outcome outcome{{pair}, report.at("records").get<std::vector<Record>>()};
+  Outcome outcome{{pair}, {}};
+  for (const Json& record : report.at("records")) {
+    outcome.records.push_back(codecs_[roster_.ends[pair.from].rank].decode(record));
+  }
   Trial& trial = outcome.trial;
   if (report.contains("problem")) {
     trial.problem = std::make_shared<Problem>(report.at("problem").get<Problem>());

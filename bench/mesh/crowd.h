@@ -55,6 +55,7 @@ class Crowd {
   Deadline beat_at_ = Steady::now();
   Roster roster_;
   std::vector<std::string> servers_;
+  std::vector<RecordCodec> codecs_;
   std::vector<Form> forms_;
 };
 

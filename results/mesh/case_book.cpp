@@ -7,6 +7,8 @@
 namespace fabperf::mesh {
 namespace {
 
+constexpr std::size_t page_bytes = 256U << 10U;
+
 std::string error_member(const Problem* problem, const Record& record) {
   return problem == nullptr || record.body.starts_with(R"("status":"ok")")
              ? ""
@@ -46,8 +48,11 @@ void CaseBook::add(Pair pair, std::size_t round, const std::vector<Record>& reco
         to_text(fmt::format("{}/from={}/to={}", identity.name, ends_[pair.from].name, ends_[pair.to].name)),
         identity.test, identity.op, identity.size_bytes, pair.from, pair.to, round, own_settings(record.settings),
         record.body, error_member(problem, record));
-    lines_.push_back(spool_.keep(line));
+    (open_page_ += line) += '\n';
     bytes_ += line.size();
+  }
+  if (open_page_.size() >= page_bytes) {
+    pages_.push_back(spool_.keep(std::exchange(open_page_, {})));
   }
 }
 
@@ -63,14 +68,22 @@ void CaseBook::add_retest(std::size_t origin, const char* purpose, bool poor, Pa
 
 void CaseBook::write(const Json& head, const Emit& emit) const {
   emit(left_open(head, 0, "cases"));
-  for (std::size_t index = 0; index < lines_.size(); ++index) {
-    emit(index == 0 ? "\n    " : ",\n    ");
-    emit(spool_.fetch(lines_[index]));
-    if (const auto retests = retests_.find(index); retests != retests_.end()) {
-      emit(R"(,"retests":[)" + retests->second + "]");
+  std::size_t index = 0;
+  const auto write_page = [&](std::string_view page) {
+    for (std::size_t end = 0; !page.empty(); page.remove_prefix(end + 1), ++index) {
+      end = page.find('\n');
+      emit(index == 0 ? "\n    " : ",\n    ");
+      emit(page.substr(0, end));
+      if (const auto retests = retests_.find(index); retests != retests_.end()) {
+        emit(R"(,"retests":[)" + retests->second + "]");
+      }
+      emit("}");
     }
-    emit("}");
+  };
+  for (const Spool::Piece& page : pages_) {
+    write_page(spool_.fetch(page));
   }
+  write_page(open_page_);
   emit("\n  ]\n}\n");
 }
 

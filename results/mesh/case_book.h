@@ -34,7 +34,8 @@ class CaseBook {
   std::unordered_map<std::string, std::string> own_settings_;
   Spool spool_;
   std::uint64_t bytes_ = 0;
-  std::vector<Spool::Piece> lines_;  ///< Without their closing braces.
+  std::vector<Spool::Piece> pages_;
+  std::string open_page_;  ///< A line for each case, without its closing brace.
   std::map<std::size_t, std::string> retests_;
 };
 

@@ -62,13 +62,22 @@ Record record_of(const Json& entry) {
 
 Record unmeasured_record() { return {R"("status":"failed","summary":null,"repetitions":[])", "{}"}; }
 
-void to_json(Json& json, const Record& record) {
-  json = Json::array({record.body, record.settings, record.value, record.messages_per_s, record.missed_mark});
+Json RecordCodec::encode(const Record& record) {
+  const auto known = std::ranges::find(known_settings_, record.settings);
+  const bool is_new = known == known_settings_.end();
+  Json settings = is_new ? Json(record.settings) : Json(known - known_settings_.begin());
+  if (is_new) {
+    known_settings_.push_back(record.settings);
+  }
+  return Json::array({record.body, std::move(settings), record.value, record.messages_per_s, record.missed_mark});
 }
 
-void from_json(const Json& json, Record& record) {
-  record = {json.at(0).get<std::string>(), json.at(1).get<std::string>(), json.at(2).get<double>(),
-            json.at(3).get<double>(), json.at(4).get<std::string>()};
+Record RecordCodec::decode(const Json& json) {
+  const Json& settings = json.at(1);
+  return {json.at(0).get<std::string>(),
+          settings.is_string() ? known_settings_.emplace_back(settings.get<std::string>())
+                               : known_settings_.at(settings.get<std::size_t>()),
+          json.at(2).get<double>(), json.at(3).get<double>(), json.at(4).get<std::string>()};
 }
 
 }  // namespace fabperf::mesh

@@ -22,7 +22,14 @@ struct Record {
 /// For a case that never started.
 [[nodiscard]] Record unmeasured_record();
 
-void to_json(Json& json, const Record& record);
-void from_json(const Json& json, Record& record);
+/// One end of one rank's stream of records. Settings are half of a record and seldom change, so each travels once.
+class RecordCodec {
+ public:
+  [[nodiscard]] Json encode(const Record& record);
+  [[nodiscard]] Record decode(const Json& json);
+
+ private:
+  std::vector<std::string> known_settings_;
+};
 
 }  // namespace fabperf::mesh

@@ -9,7 +9,12 @@
 namespace fabperf::mesh {
 
 SimulatedFleet::SimulatedFleet(std::uint32_t ranks, std::uint32_t rails, std::uint64_t seed)
-    : rails_(rails), nics_(std::size_t{ranks} * rails), random_(seed), orders_(ranks), flows_(nics_.size()) {
+    : rails_(rails),
+      nics_(std::size_t{ranks} * rails),
+      random_(seed),
+      orders_(ranks),
+      codecs_(ranks),
+      flows_(nics_.size()) {
   for (Nic& one : nics_) {
     // No two healthy NICs are quite alike.
     one.sends = one.receives = 1 - std::abs(std::normal_distribution(0.0, 0.007)(random_));
@@ -148,7 +153,7 @@ Json SimulatedFleet::fly(std::uint32_t rank, const Json& order) {
   if (from.is_dead || to.is_dead || frozen.contains(ends[1] / rails_)) {
     ++deadlines_missed;
     report["problem"] = Problem{Exit::peer, "timeout", "no progress for 10s while warming up", "", "client"};
-    report["records"].push_back(unmeasured_record());
+    report["records"].push_back(codecs_[rank].encode(unmeasured_record()));
     return report;
   }
   const auto path = paths.find({rank, ends[1] / rails_});
@@ -161,7 +166,7 @@ Json SimulatedFleet::fly(std::uint32_t rank, const Json& order) {
   if (!from.counters.empty() || !to.counters.empty()) {
     report["counters"].push_back({{"client", from.counters}, {"server", to.counters}});
   }
-  report["records"].push_back(record(speed));
+  report["records"].push_back(codecs_[rank].encode(record(speed)));
   return report;
 }
 

@@ -49,6 +49,7 @@ class SimulatedFleet final : public Post {
   Plan plan_{Test::bandwidth};
   std::deque<std::pair<std::uint32_t, const char*>> due_;
   std::vector<Json> orders_;
+  std::vector<RecordCodec> codecs_;
   std::vector<std::array<unsigned, 2>> flows_;  ///< Out of and into each NIC, in this round.
   std::size_t flows_in_round_ = 0;
   bool is_measuring_ = false;
