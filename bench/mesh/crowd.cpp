@@ -88,7 +88,7 @@ void Crowd::await_ranks(Duration patience, const std::function<void(std::uint32_
     }
     if (!message) {
       // Only with nothing left to read does silence mean anything.
-      lose_silent_ranks(patience);
+      lose_silent_ranks(std::max<Duration>(patience, std::chrono::seconds(1)));
       continue;
     }
     const auto rank = message->at("from").get<std::uint32_t>();

@@ -19,7 +19,7 @@ class Headquarters final : public Post {
   void send(std::uint32_t rank, Json message) override;
   [[nodiscard]] std::optional<Json> receive(Deadline deadline) override;
 
-  /// Ends the job. Unless it is `whole`, with every rank still there, MPI is told to end the others.
+  /// Ends the job. Unless it is `whole`, with no rank lost or stopping, MPI is told to end the others.
   void dismiss(bool whole, Exit exit);
 
  private:

@@ -91,7 +91,8 @@ Relay::Relay(const Launch& launch, Duration timeout) : timeout_(timeout) {
 
 void Relay::leave(std::optional<Exit> abort_code) {
   channel_->send({{"leave", abort_code ? Json(static_cast<int>(*abort_code)) : Json()}});
-  const Deadline deadline = Steady::now() + std::max<Duration>(timeout_, std::chrono::seconds(10));
+  const Deadline deadline =
+      Steady::now() + (abort_code ? std::chrono::seconds(1) : std::max<Duration>(timeout_, std::chrono::seconds(10)));
   channel_->flush(deadline);
   process_->wait_until(deadline);
 }

@@ -156,6 +156,13 @@ def test_a_frozen_rank_costs_its_own_pairs_and_not_the_job(fabperf, model):
     assert [entry["peer"][-2:] for entry in run.result["mesh"]["findings"] if entry["kind"] == "failed"] == ["@2"]
 
 
+def test_a_signal_to_rank_zero_alone_ends_the_job(fabperf, model):
+    run = fabperf.start("mesh --duration 1m", **open_mpi(3, model.env("instant")))
+    wait_until(lambda: any("internal-worker" in read_proc(pid, "cmdline") for pid in run.members()))
+    os.kill(process_of(run, 0), signal.SIGTERM)
+    assert run.finish(143).result["status"] == "interrupted"
+
+
 def test_an_interrupted_node_check_calls_no_host_good(fabperf, model):
     run = fabperf.start("mesh --pattern loopback --duration 1m", env=model.env("instant"))
     wait_until(lambda: any("internal-worker" in read_proc(pid, "cmdline") for pid in run.members()))

@@ -68,3 +68,32 @@ def test_a_fault(fabperf, rig, record_property, backend, phase, fault):
     else:
         os.killpg(server.pid, signal.SIGCONT)
         server.takes_the_next_client(backend.split()[0] if backend not in BACKENDS else backend)
+
+
+OTHER_MODES = ["lat --op read --rate 1k/s", "lat --op read --load", "bw --memory cuda:0 --remote-memory cuda:0"]
+OTHER_MODES = [f"{mode} --duration 1m --interval 10ms --warmup 0" for mode in OTHER_MODES]
+OTHER_MODES += ["bw --endless --interval 10ms", "setup --connections 1000000 --size 4K"]
+OTHER_CELLS = list(itertools.product(OTHER_MODES, FAULTS))
+
+
+@pytest.mark.skipif(IN_LAB, reason="it runs on the model device, which the host has too")
+@pytest.mark.parametrize("line, fault", sampled(OTHER_CELLS, OTHER_CELLS[::3]), ids=str)
+def test_a_fault_while_another_mode_measures(fabperf, model, line, fault):
+    number, side = signal.Signals[fault[0]], fault[1]
+    env = {**model.env("strict,dmabuf"), "MOCK_GPU": "", "LD_LIBRARY_PATH": f"{fabperf.program.parent}/mock_gpu"}
+    server = fabperf.serve(env=env)
+    client = fabperf.start(
+        f"{line} --timeout {'1500ms' if number == signal.SIGSTOP else '1h'}", server.address, env=env
+    )
+    server.read_until("setup/") if line.startswith("setup") else client.await_measuring()
+    os.killpg((client if side == "client" else server).pid, number)
+    if side == "client" and number in (signal.SIGKILL, signal.SIGSTOP):
+        server.read_until("error", "err")
+        os.killpg(client.pid, signal.SIGKILL)
+        client.finish(None)
+    else:
+        status = "interrupted" if number in (signal.SIGINT, signal.SIGTERM) else "failed"
+        assert client.finish(128 + number if side == "client" else 4).result["status"] == status
+    if side == "client" or number == signal.SIGSTOP:
+        os.killpg(server.pid, signal.SIGCONT)
+        fabperf.run("bw --iters 3 --size 8 --warmup 0", server.address, env=env)

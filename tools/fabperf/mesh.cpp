@@ -85,7 +85,7 @@ Exit lead(const MeshFlags& flags, const mesh::Job& job, mesh::Relay* relay, cons
     exit = problem.exit;
     is_whole = problem.code != "rank_lost";
   }
-  post.dismiss(is_whole, exit);
+  post.dismiss(is_whole && !signals::stop_requested(), exit);
   return exit;
 }
 
