@@ -91,7 +91,8 @@ class Inquirer {
       }
     }
     std::vector<Trial> controls;
-    const std::size_t count = std::min(controls_wanted, fine.size());
+    // With fewer healthy pairs than that, one is run again.
+    const std::size_t count = fine.empty() ? 0 : controls_wanted;
     for (std::size_t place = 0; place < count; ++place) {
       const std::uint32_t index = fine[(2 * place + 1) * fine.size() / (2 * count)];
       if (const Retest* control = run_alone(index, Retest::Purpose::control, trials_[index].pair)) {
