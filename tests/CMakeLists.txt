@@ -25,8 +25,8 @@ target_compile_options(unit_tests PRIVATE -O0)
 target_compile_options(contract_tests PRIVATE -O0)
 target_compile_options(loops_tests PRIVATE $<$<CONFIG:Release>:-O1>)
 if(FABPERF_SANITIZE STREQUAL "thread")
-  # The sanitizer's operator new would collide with the one that counts allocations.
-  target_link_options(fabperf_test_support PUBLIC -fno-sanitize-link-c++-runtime)
+  # The sanitizer's operator new takes the place of the one that counts allocations.
+  target_link_options(contract_tests PRIVATE LINKER:--allow-multiple-definition)
 endif()
 
 # What stands in for libraries, and the bare loops. None of it is the product, so none of it is sanitized, and it is

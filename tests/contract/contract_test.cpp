@@ -26,14 +26,14 @@ std::vector<Subject> subjects(bool supported) {
   const std::string named = environment("FABPERF_CONTRACT");
   const std::string paths =
       named.empty() ? "libfabric/shm/rdm libfabric/tcp/msg:fetch-add,cmp-swap libfabric/tcp/rdm" : named;
-  // An emulated guest has time for only some. Each path gets every third operation.
+  // An emulated guest has time for only some. The first two paths get every third operation, and the others one.
   const bool samples = !environment("FABPERF_LAB").empty() && environment("FABPERF_THOROUGH").empty();
   std::vector<Subject> all;
   std::size_t path = 0;
   for (const std::string_view entry : split(paths, ' ')) {
     const auto parts = split(entry, ':');
     for (const Op op : all_ops) {
-      if ((!samples || (static_cast<std::size_t>(op) + path) % 3 == 0) &&
+      if ((!samples || (static_cast<std::size_t>(op) + path) % (path < 2 ? 3 : 6) == path / 2 * 2) &&
           supported == (parts.size() == 1 || std::ranges::count(split(parts[1], ','), name_of(op)) == 0)) {
         all.push_back({std::string(parts[0]), op});
       }

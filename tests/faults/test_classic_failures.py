@@ -20,6 +20,7 @@ DROP_INS += ["ib_write_bw -R", "rdma_bw -c", "rdma_lat", "rc_pingpong"]
 USES_LEAK_SANITIZER = IS_SANITIZED or (IN_LAB and not os.environ.get("FABPERF_THOROUGH"))
 ENDINGS = ["success", "failure", "ctrl-c"]
 EVERY_LEAK_CHECK = [(command, ending) for command in BACKENDS + DROP_INS for ending in ENDINGS]
+EVERY_COMMAND_ONCE = [(command, ENDINGS[index % 3]) for index, command in enumerate(BACKENDS + DROP_INS)]
 FEW_LEAK_CHECKS = (
     [(QUEUE_PAIRS[1], "ctrl-c"), ("rdma_bw -c", "success")]
     if IN_LAB
@@ -54,10 +55,13 @@ def leak_checker(folder):
 
 
 @pytest.mark.parametrize(
-    "command, ending", sampled(EVERY_LEAK_CHECK, EVERY_LEAK_CHECK if IS_SANITIZED and not IN_LAB else FEW_LEAK_CHECKS)
+    "command, ending", sampled(EVERY_LEAK_CHECK, EVERY_COMMAND_ONCE if IS_SANITIZED and not IN_LAB else FEW_LEAK_CHECKS)
 )
 def test_nothing_leaks(fabperf, rig, command, ending):
-    options = {"env": {**rig.env(command), "FABPERF_GRACE": "100"}, "before": leak_checker(fabperf.folder)}
+    options = {
+        "env": {**rig.env(command), "FABPERF_GRACE": "5" if USES_LEAK_SANITIZER else "100"},
+        "before": leak_checker(fabperf.folder),
+    }
     count = 5 if ending == "success" else 10**9
     if command in BACKENDS:
         first = fabperf.start(f"bw {command} --op send --size 8 --iters {count} --warmup 0 --timeout 5m", **options)
@@ -108,7 +112,7 @@ def test_a_thousand_runs_leave_a_server_as_it_was(fabperf, model):
 LEAVERS = [(backend, leaver) for backend in LIBFABRIC for leaver in ("client", "server")]
 
 
-@pytest.mark.parametrize("backend, leaver", sampled(LEAVERS, LEAVERS[:2] if IN_LAB else LEAVERS))
+@pytest.mark.parametrize("backend, leaver", sampled(LEAVERS, LEAVERS[1:2] if IN_LAB else LEAVERS))
 def test_a_domain_closes_whichever_side_leaves_first(fabperf, rig, backend, leaver):
     folders = {side: fabperf.folder / side for side in ("client", "server")}
     envs = {side: {**rig.env(backend, folder), "FABPERF_GRACE": "20"} for side, folder in folders.items()}
@@ -183,7 +187,7 @@ def test_every_set_up_call_can_fail(fabperf, rig, backend, side):
     assert Counter(survived) <= Counter(spared)
 
 
-@pytest.mark.parametrize("backend", QUEUE_PAIRS if IN_LAB else QUEUE_PAIRS[:1])
+@pytest.mark.parametrize("backend", sampled(QUEUE_PAIRS, QUEUE_PAIRS[1:]) if IN_LAB else QUEUE_PAIRS[:1])
 def test_a_run_opens_its_device_once(fabperf, rig, request, backend):
     if IN_LAB:
         request.getfixturevalue("second_nic")

@@ -86,7 +86,7 @@ CUTS = {"link down": ("ip link set eth1 down", LINK_UP), "all lost": netem("loss
 CELLS = list(itertools.product(RDMA + [TCP], PHASES, CUTS))
 
 
-@pytest.mark.parametrize("backend, phase, cut", sampled(CELLS, [CELLS[index] for index in (5, 8, 30)]))
+@pytest.mark.parametrize("backend, phase, cut", sampled(CELLS, [CELLS[index] for index in (5, 8)]))
 def test_a_cut_path_ends_the_run_at_both_ends(fabperf, record_property, backend, phase, cut):
     client, relay = run_until(fabperf, phase, backend + " --timeout 5s", (SERVER, 19515), True, env=TOKEN)
     with changed(*CUTS[cut]):

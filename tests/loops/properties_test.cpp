@@ -12,6 +12,13 @@ constexpr Traits like_infiniband{.proves_arrival = true, .favours_batching = tru
 constexpr Traits like_iwarp{.needs_credits = true, .favours_batching = true};
 constexpr Traits like_libfabric{.needs_progress = true, .silent_inline = true};
 
+// A sanitized build is twenty times slower, and is there for memory errors, which show in the first few seeds.
+#ifdef _GLIBCXX_ASSERTIONS
+constexpr std::uint64_t thinning = 10;
+#else
+constexpr std::uint64_t thinning = 1;
+#endif
+
 /// Draws a trial from its seed. `forced` overrides what is drawn.
 Trial draw(std::uint64_t seed, const char* test, const Json& forced = Json::object()) {
   std::mt19937_64 random(seed);
@@ -77,7 +84,7 @@ void expect_true_counts(const Trial& trial, const Trial::Outcome& outcome) {
 class Loops : public ::testing::TestWithParam<const char*> {};
 
 TEST_P(Loops, MoveExactlyTheMessagesAskedForAndAllocateNothing) {
-  for (std::uint64_t seed = 0; seed < 600 && !HasFailure(); ++seed) {
+  for (std::uint64_t seed = 0; seed < 600 / thinning && !HasFailure(); ++seed) {
     const Trial trial = draw(seed, GetParam());
     SCOPED_TRACE(story(trial));
     const auto ends = trial.run();
@@ -97,7 +104,7 @@ TEST_P(Loops, MoveExactlyTheMessagesAskedForAndAllocateNothing) {
 }
 
 TEST_P(Loops, DrainAndConfirmWhenTheTimeIsUp) {
-  for (std::uint64_t seed = 1000; seed < 1120 && !HasFailure(); ++seed) {
+  for (std::uint64_t seed = 1000; seed < 1000 + 120 / thinning && !HasFailure(); ++seed) {
     const Trial trial = draw(seed, GetParam(), {{"duration", "300us"}});
     SCOPED_TRACE(story(trial));
     const auto ends = trial.run();
@@ -110,7 +117,7 @@ TEST_P(Loops, DrainAndConfirmWhenTheTimeIsUp) {
 }
 
 TEST_P(Loops, DrainAndConfirmWhenAskedToStop) {
-  for (std::uint64_t seed = 2000; seed < 2120 && !HasFailure(); ++seed) {
+  for (std::uint64_t seed = 2000; seed < 2000 + 120 / thinning && !HasFailure(); ++seed) {
     Trial trial = draw(seed, GetParam(), {{"iters", 1'000'000'000}, {"size", 8}});
     trial.stop_at = 1 + seed % 97;
     SCOPED_TRACE(story(trial));

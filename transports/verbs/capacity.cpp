@@ -57,8 +57,9 @@ Json probe_contexts(const std::string& device, std::uint64_t bound, Pulse& pulse
 
 Json probe_queue_pairs(const Handle<ibv_pd>& domain, const std::string& device, std::uint64_t bound, Pulse& pulse) {
   const auto entries = std::min(2 * bound, static_cast<std::uint64_t>(query_device(domain->context).max_cqe));
- const auto completions = own(created(ibv_create_cq(domain->context, static_cast<int>(entries), nullptr, nullptr, 0), "creating a completion queue"),
-          "completion queue", ibv_destroy_cq, {domain});
+  const auto completions = own(created(ibv_create_cq(domain->context, static_cast<int>(entries), nullptr, nullptr, 0),
+                                       "creating a completion queue"),
+                               "completion queue", ibv_destroy_cq, {domain});
   std::vector<Handle<ibv_qp>> held;
   int error = 0;
   while (held.size() < bound && error == 0) {
