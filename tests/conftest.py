@@ -47,17 +47,24 @@ def model(fabperf):
     assert [path.read_text() for path in folder.glob("violations")] == []
 
 
+def kernel_objects():
+    """Without each device's number, which changes if a test makes it anew."""
+    return [line.partition(":")[2] for line in shell("exec rdma resource show").splitlines()]
+
+
+@pytest.fixture(scope="session")
+def kernel_objects_at_boot():
+    return kernel_objects()
+
+
 @pytest.fixture
-def kernel_objects_are_released():
-    # Without the device's number, which changes if a test makes it anew.
-    census = "rdma resource show | cut -d: -f2-"
-    before = shell(census)
+def kernel_objects_are_released(kernel_objects_at_boot):
     yield
-    wait_until(lambda: shell(census) == before)
+    wait_until(lambda: kernel_objects() == kernel_objects_at_boot)
 
 
 @pytest.fixture
-def second_nic():
+def second_nic(kernel_objects_are_released):
     """rxe1, at 198.18.1.1 on eth2."""
     add = "ip link add eth2 type dummy && ip link set eth2 up && ip address add 198.18.1.1/24 dev eth2"
     with changed(add + " && rdma link add rxe1 type rxe netdev eth2", "rdma link delete rxe1 && ip link delete eth2"):

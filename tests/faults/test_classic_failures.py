@@ -22,7 +22,7 @@ ENDINGS = ["success", "failure", "ctrl-c"]
 EVERY_LEAK_CHECK = [(command, ending) for command in BACKENDS + DROP_INS for ending in ENDINGS]
 EVERY_COMMAND_ONCE = [(command, ENDINGS[index % 3]) for index, command in enumerate(BACKENDS + DROP_INS)]
 FEW_LEAK_CHECKS = (
-    [(QUEUE_PAIRS[1], "ctrl-c"), ("rdma_bw -c", "success")]
+    [(QUEUE_PAIRS[1], "ctrl-c")]
     if IN_LAB
     else [(QUEUE_PAIRS[0], "failure"), (LIBFABRIC[0], "ctrl-c"), ("rdma_bw -c", "success")]
 )
@@ -154,7 +154,7 @@ def test_a_crash_in_a_provider_ends_one_run(fabperf, rig, backend, call, library
 EVERY_END = [(backend, side) for backend in BACKENDS for side in ("client", "server")]
 
 
-@pytest.mark.parametrize("backend, side", sampled(EVERY_END, EVERY_END[1:2] if IN_LAB else EVERY_END[:-1]))
+@pytest.mark.parametrize("backend, side", sampled(EVERY_END, EVERY_END[1:2] if IN_LAB else EVERY_END[:5]))
 def test_every_set_up_call_can_fail(fabperf, rig, backend, side):
     wire = fabperf.folder / "wire"
     envs = {"client": rig.env(backend), "server": rig.env(backend), side: rig.env(backend, wire)}

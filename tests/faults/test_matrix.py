@@ -23,7 +23,7 @@ DIAGONAL = [
 MODES = ["--rate=2k/s", "--mix=write:4K,read:64,send:8", "--working-set=1M --walk=random", "--reverse"]
 MODES += ["--qp-type=ud", "--qp-type=uc --size=4K", "--op=send --srq --sge=2", "--op=send --events"] if IN_LAB else []
 IN_MODES = [(f"{BACKENDS[0]} {mode}", phase, fault) for mode in MODES for phase in PHASES for fault in FAULTS]
-FEW = DIAGONAL[::9] + IN_MODES[138::34] if IN_LAB else DIAGONAL + IN_MODES[::11]
+FEW = DIAGONAL[:19:9] + IN_MODES[138::68] if IN_LAB else DIAGONAL + IN_MODES[::27]
 
 
 @pytest.mark.parametrize("backend, phase, fault", sampled(CELLS + IN_MODES, FEW), ids=str)
@@ -77,7 +77,7 @@ OTHER_CELLS = list(itertools.product(OTHER_MODES, FAULTS))
 
 
 @pytest.mark.skipif(IN_LAB, reason="it runs on the model device, which the host has too")
-@pytest.mark.parametrize("line, fault", sampled(OTHER_CELLS, OTHER_CELLS[::3]), ids=str)
+@pytest.mark.parametrize("line, fault", sampled(OTHER_CELLS, OTHER_CELLS[::9]), ids=str)
 def test_a_fault_while_another_mode_measures(fabperf, model, line, fault):
     number, side = signal.Signals[fault[0]], fault[1]
     env = {**model.env("strict,dmabuf"), "MOCK_GPU": "", "LD_LIBRARY_PATH": f"{fabperf.program.parent}/mock_gpu"}

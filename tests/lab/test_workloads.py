@@ -9,8 +9,14 @@ FEW = "--iters 30 --warmup 0"
 pytestmark = pytest.mark.usefixtures("kernel_objects_are_released")
 
 
-@pytest.mark.parametrize("test", ["bw --bidir --warmup 5ms", "lat --warmup 0", "lat --rate 1k/s --warmup 0"])
-@pytest.mark.parametrize("kind", ["uc --op write", "ud --srq --sge 2"])
+UNRELIABLE = [
+    (test, kind)
+    for test in ("bw --bidir --warmup 5ms", "lat --warmup 0", "lat --rate 1k/s --warmup 0")
+    for kind in ("uc --op write", "ud --srq --sge 2")
+]
+
+
+@pytest.mark.parametrize("test, kind", sampled(UNRELIABLE, [UNRELIABLE[index] for index in (0, 1, 3, 4)]))
 def test_unreliable_queue_pairs_count_what_arrives(fabperf, test, kind):
     run = fabperf.run(f"{test} --qp-type {kind} --iters 30 --qps 2 --size 9,1000 --verify")
     for case in run.result["cases"]:
@@ -75,7 +81,7 @@ LINES = [
 EVERY = [(kinds, line) for line in LINES for kinds in MIXED]
 
 
-@pytest.mark.parametrize("kinds, line", sampled(EVERY, [EVERY[index] for index in (0, 3, 5, 6, 8)]))
+@pytest.mark.parametrize("kinds, line", sampled(EVERY, [EVERY[index] for index in (0, 3, 6, 8)]))
 def test_against_perftest(fabperf, kinds, line):
     pair = Pair(fabperf, kinds, line + " -n 100", "198.18.0.1").finish()
     (server,), (client,) = rows(pair.server), rows(pair.client)

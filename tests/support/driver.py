@@ -1,5 +1,7 @@
 """Runs fabperf as a user does, and validates every result against the schema."""
 
+import contextlib
+import functools
 import json
 import os
 import re
@@ -32,10 +34,14 @@ def wait_until(condition):
     return value
 
 
+@functools.cache
+def validate(text):
+    VALIDATOR.validate(json.loads(text))
+
+
 def load(text):
-    document = json.loads(text)
-    VALIDATOR.validate(document)
-    return document
+    validate(text)
+    return json.loads(text)
 
 
 def read_proc(pid, name):
@@ -43,6 +49,17 @@ def read_proc(pid, name):
         return Path(f"/proc/{pid}/{name}").read_text()
     except OSError:
         return ""
+
+
+def members_of(sessions):
+    """Their live processes, as {pid: parent}."""
+    found = {}
+    for name in filter(str.isdigit, os.listdir("/proc")):
+        with contextlib.suppress(ProcessLookupError):
+            fields = read_proc(name, "stat").rpartition(")")[2].split() if os.getsid(int(name)) in sessions else []
+            if fields and fields[0] != "Z":
+                found[int(name)] = int(fields[1])
+    return found
 
 
 class Process:
@@ -87,13 +104,7 @@ class Process:
         return self.result["cases"][0]
 
     def members(self):
-        """The live processes of this command's session, as {pid: parent}."""
-        found = {}
-        for name in filter(str.isdigit, os.listdir("/proc")):
-            fields = read_proc(name, "stat").rpartition(")")[2].split()
-            if fields and fields[0] != "Z" and int(fields[3]) == self.pid:
-                found[int(name)] = int(fields[1])
-        return found
+        return members_of({self.pid})
 
     def worker(self, side):
         for pid, parent in self.members().items():
@@ -144,7 +155,7 @@ class Driver:
         for server in self.servers:
             server.popen.send_signal(signal.SIGTERM)
         deadline = time.monotonic() + 10
-        while (left := [pid for run in self.processes for pid in run.members()]) and time.monotonic() < deadline:
+        while (left := members_of({run.pid for run in self.processes})) and time.monotonic() < deadline:
             time.sleep(0.01)
         names = [read_proc(pid, "cmdline") for pid in left]
         for pid in left:
