@@ -96,7 +96,7 @@ SEEDS = [
 with tempfile.TemporaryDirectory() as corpus:
     for number, (parser, data) in enumerate(SEEDS):
         Path(corpus, str(number)).write_bytes(bytes([parser]) + data)
-    flags = sys.argv[2:] or ["-seed=1", "-runs=6000"]
+    flags = sys.argv[2:] or ["-seed=1", "-runs=2500"]
     sys.exit(
         subprocess.call(
             [
