@@ -9,6 +9,7 @@
 
 #include "common/text.h"
 #include "results/figures.h"
+#include "results/gate/drift.h"
 
 namespace fabperf {
 namespace {
@@ -51,26 +52,12 @@ Sample logs_of(Sample values) {
 
 double as_percent(double log_ratio) { return std::expm1(log_ratio) * 100; }
 
-/// How far a side moved by itself: between its halves, and between its files.
 double drift_of(const Gathered& side) {
-  const Sample logs = logs_of(side.values());
-  const auto between = [&](std::size_t first, std::size_t last) {
-    return median_of(
-        {logs.begin() + static_cast<std::ptrdiff_t>(first), logs.begin() + static_cast<std::ptrdiff_t>(last)});
-  };
-  double drift = logs.size() < 4 ? 0 : std::abs(between(0, logs.size() / 2) - between(logs.size() / 2, logs.size()));
-  Sample files;
-  std::size_t first = 0;
+  std::vector<std::size_t> counts;
   for (const auto& [file, entry] : side.copies) {
-    if (entry->repetitions.size() >= 4) {
-      files.push_back(between(first, first + entry->repetitions.size()));
-    }
-    first += entry->repetitions.size();
+    counts.push_back(entry->repetitions.size());
   }
-  if (!files.empty()) {
-    drift = std::max(drift, std::ranges::max(files) - std::ranges::min(files));
-  }
-  return drift;
+  return drift_of_case(logs_of(side.values()), counts);
 }
 
 /// Logarithms of the ratios at which a change counts, signed so that worse is positive.
@@ -103,9 +90,11 @@ class Gate {
     Sample drifts(tested_.size());
     std::ranges::transform(tested_, drifts.begin(), &Tested::drift);
     std::ranges::sort(drifts);
+    // It goes on between the runs too, where nobody sees it, and so is counted twice.
+    const double machine = rules_.paired ? 0 : 2 * std::max(machine_drift(0), machine_drift(1));
     for (std::size_t index = 0; index < tested_.size(); ++index) {
       comparison_.cases[tested_[index].index].p_adjusted = adjusted[index];
-      decide(tested_[index], std::max(tested_[index].drift, drifts[drifts.size() * 3 / 4]));
+      decide(tested_[index], std::max({tested_[index].drift, drifts[drifts.size() * 3 / 4], machine}));
     }
     return std::move(comparison_);
   }
@@ -116,6 +105,18 @@ class Gate {
     Shift shift;
     double drift;
   };
+
+  [[nodiscard]] double machine_drift(std::size_t side) const {
+    std::vector<Sample> speeds;
+    for (const Tested& tested : tested_) {
+      const ComparedCase& compared = comparison_.cases[tested.index];
+      Sample& logs = speeds.emplace_back(logs_of(compared.values.at(side)));
+      if (compared.is_latency) {
+        std::ranges::transform(logs, logs.begin(), std::negate());
+      }
+    }
+    return drift_of_machine(std::move(speeds));
+  }
 
   void gather(std::size_t side, std::span<const Stored> files, const std::string& suffix) {
     for (const Stored& file : files) {
@@ -231,7 +232,7 @@ class Gate {
       compared.verdict = Verdict::same;
     } else if (significant && least > margins.worse) {
       compared.reason = fmt::format(
-          "these runs drifted by {:.1f}% on their own, which more repetitions will not cure; use `fabperf ab`",
+          "drift could move these runs by {:.1f}% on their own, which more repetitions will not cure; use `fabperf ab`",
           as_percent(drift));
     } else if (least > margins.worse) {
       undecided("the rank test is not significant", 0);

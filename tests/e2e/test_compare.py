@@ -83,7 +83,27 @@ def test_holm_applies_to_the_test_and_not_to_the_interval(fabperf):
 
 def test_runs_that_drift_by_themselves_prove_nothing(fabperf):
     (entry,) = compare(fabperf, [case(BW, noisy(110, 5) + noisy(100, 5))], [case(BW, noisy(92))], expect=6)["cases"]
-    assert "drifted by" in entry["reason"]
+    assert "drift could move" in entry["reason"]
+
+
+@pytest.mark.parametrize(
+    "moods, slower, verdict",
+    [
+        ([1.0] * 10, 0.92, "regressed"),
+        ([0.8] + [1.0] * 9, 0.88, "regressed"),
+        # Its halves are alike, so that no case shows it alone.
+        ([1, 1, 1.02, 1.04, 1.04, 1.04, 1.04, 1.02, 1, 1], 0.92, "inconclusive"),
+        ([1, 1, 1.02, 1.04, 1.04, 1.04, 1.04, 1.02, 1, 1], 0.7, "regressed"),
+    ],
+)
+def test_a_drift_that_all_cases_share_widens_the_margin(fabperf, moods, slower, verdict):
+    def side(speeds):
+        for size in range(1, 7):
+            yield case(f"bw/write/{size}", [value * speed for value, speed in zip(noisy(100, seed=size), speeds)])
+            yield case(f"lat/send/{size}", [value / speed for value, speed in zip(noisy(900, seed=size), speeds)])
+
+    compared = compare(fabperf, list(side(moods)), list(side([slower] * 10)))
+    assert {entry["verdict"] for entry in compared["cases"]} == {verdict}
 
 
 def test_a_missing_or_failed_case_is_never_a_pass(fabperf):
