@@ -6,7 +6,7 @@ import signal
 import pytest
 from driver import sampled
 from guest import shell
-from stock import MIXED, OURS, STOCK, Pair, rows, shape
+from stock import BAD_CLOCK, MIXED, OURS, STOCK, Pair, rows, shape
 
 HOST = "198.18.0.1"
 OPS = ("write", "read", "send", "atomic")
@@ -133,6 +133,13 @@ def test_a_stock_peer_dies(fabperf, kinds, line):
     pair.stock.read_until("#bytes|remote address.*GID")
     pair.stock.popen.kill()
     assert pair.finish_failed()["code"] in ("peer_lost", "completion_error", "timeout")
+
+
+@pytest.mark.parametrize("kinds", sampled(MIXED, MIXED[:1]))
+def test_a_stock_peer_cannot_calibrate_its_clock(fabperf, kinds):
+    pair = Pair(fabperf, kinds, "ib_send_bw -b -n 100 -q 2 -s 4096", HOST, env={"UNSTEADY_CLOCK": "1"})
+    assert "figures are not numbers" in pair.finish_failed()["message"]
+    assert BAD_CLOCK in pair.stock.err
 
 
 def test_an_interrupted_client_leaves_a_stock_server_without_a_row(fabperf):

@@ -8,6 +8,7 @@ from driver import load, read_proc, wait_until
 
 OURS, STOCK = "ours", "stock"
 MIXED = [(OURS, STOCK), (STOCK, OURS)]
+BAD_CLOCK = "Correlation coefficient r^2"
 
 
 def free_port():
@@ -39,12 +40,17 @@ class Pair:
     def __init__(self, fabperf, kinds, line, host="127.0.0.1", server_flags="", client_flags="", **options):
         self.fabperf, self.kinds, self.host, self.options = fabperf, kinds, host, options
         self.name, *self.flags = line.split()
-        self.port = free_port()
         binds = self.name.startswith("ib_") and "rdma" not in self.name and kinds[0] == OURS
-        self.server = self.launch(0, f"{server_flags} {'--bind_source_ip ' + host if binds else ''}")
+        self.server_flags = f"{server_flags} {'--bind_source_ip ' + host if binds else ''}"
+        self.client_flags = client_flags
+        self.start()
+
+    def start(self):
+        self.port = free_port()
+        self.server = self.launch(0, self.server_flags)
         wait_until(lambda: is_listening(self.port) or self.server.popen.poll() is not None)
-        if client_flags is not None:
-            self.client = self.launch(1, f"{client_flags} {host}")
+        if self.client_flags is not None:
+            self.client = self.launch(1, f"{self.client_flags} {self.host}")
 
     def launch(self, end, more):
         words = [*self.flags, *more.split(), "-p", self.port]
@@ -68,9 +74,16 @@ class Pair:
         return self.server if self.kinds[0] == STOCK else self.client
 
     def finish(self, expect=0):
-        self.client.finish(expect)
-        self.server.finish(expect)
+        """Runs again only if perftest itself says that it could not calibrate its clock, which voids its figures."""
+        for attempts_left in reversed(range(4)):
+            self.client.finish(None)
+            self.server.finish(None)
+            if not (attempts_left and STOCK in self.kinds and BAD_CLOCK in self.stock.err):
+                break
+            self.start()
+        said = f"server: {self.server.err}\nclient: {self.client.err}"
         for kind, process in zip(self.kinds, (self.server, self.client)):
+            assert process.code == expect, said
             assert kind == STOCK or expect != 0 or process.err == ""
         return self
 
