@@ -19,6 +19,7 @@ struct Event {
 };
 
 [[noreturn]] void fail_to_connect(const std::string& reason) {
+  require_spare_descriptors(4, "connecting through libfabric");
   throw peer_error(
       "unreachable", "connecting through libfabric failed: " + reason,
       "the data path uses a port of its own: check the firewall, and that the chosen devices reach each other");
@@ -46,6 +47,8 @@ Event await_event(fid_eq* queue, Pulse& pulse) {
     if (length < 0 && length != -FI_EAGAIN && length != -FI_ETIMEDOUT && length != -EINTR) {
       fail_to_connect(error_text(length));
     }
+    // The tcp provider says nothing at all when it cannot accept for want of one.
+    require_spare_descriptors(1, "connecting through libfabric");
   }
 }
 

@@ -126,9 +126,11 @@ std::vector<std::string> provider_names() {
   }
   if (working.empty()) {
     const auto names = provider_names();
-    throw machine_error("no_provider", fmt::format("libfabric has no usable provider '{}' here", query.provider),
-                        names.empty() ? "it has none at all; check FI_PROVIDER, and see why with FI_LOG_LEVEL=info"
-                                      : "it has " + join(names));
+    throw machine_error(
+        "no_provider", fmt::format("libfabric has no usable provider '{}' here", query.provider),
+        names.empty()
+            ? "it has none at all; check FI_PROVIDER, and see why with FI_LOG_LEVEL=info"
+            : "install a libfabric that has it (`fi_info -l` lists them), or give --provider one of " + join(names));
   }
   if (query.gpu && !ask({.provider = query.provider, .type = query.type, .op = query.op, .source = ""}).empty()) {
     refuse_option(

@@ -3,11 +3,15 @@
 #include <dlfcn.h>
 #include <fmt/format.h>
 #include <rdma/fi_errno.h>
+#include <sys/eventfd.h>
 
 #include <algorithm>
+#include <cerrno>
 #include <cstdlib>
+#include <vector>
 
 #include "common/error.h"
+#include "common/fd.h"
 
 namespace fabperf::libfabric {
 namespace {
@@ -65,6 +69,14 @@ Info own_info(fi_info* list) {
 
 std::string error_text(long status) { return Library::get().strerror(static_cast<int>(std::abs(status))); }
 
+void require_spare_descriptors(std::size_t count, const std::string& action) {
+  for (std::vector<Fd> spares; spares.size() < count;) {
+    if (!spares.emplace_back(eventfd(0, EFD_CLOEXEC))) {
+      throw call_error(action, errno);
+    }
+  }
+}
+
 void check(long status, const std::string& action) {
   if (status >= 0) {
     return;
@@ -72,6 +84,8 @@ void check(long status, const std::string& action) {
   if (status == -FI_ENOMEM || status == -FI_EMFILE || status == -FI_EACCES) {
     throw call_error(action, static_cast<int>(-status));
   }
+  // The failed call has given back the few that it did get.
+  require_spare_descriptors(8, action);
   throw machine_error("call_failed", fmt::format("{} failed: {}", action, error_text(status)),
                       "FI_LOG_LEVEL=warn shows the provider's reason");
 }

@@ -29,6 +29,9 @@ using Info = Handle<fi_info>;
 
 [[nodiscard]] std::string error_text(long status);
 
+/// Throws unless that many more can be opened. Providers report a lack of descriptors as almost anything.
+void require_spare_descriptors(std::size_t count, const std::string& action);
+
 /// Throws if a call returned a failure.
 void check(long status, const std::string& action);
 
