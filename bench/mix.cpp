@@ -3,6 +3,9 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <array>
+#include <limits>
+#include <numeric>
 
 #include "common/error.h"
 #include "common/text.h"
@@ -26,16 +29,23 @@ Mix::Mix(std::string_view text) {
     parts_.push_back({*op, parse_bytes(fields[1]),
                       fields.size() == 2 ? 1 : parse_count(fields[2].substr(0, fields[2].find('%')), 1, 1'000'000)});
   }
-  lay_out_order();
-  for (std::size_t part = 0; part < parts_.size(); ++part) {
-    if (count_of(part, period) == 0) {
-      throw usage_error(fmt::format("part {} of the mix is too rare", part + 1),
-                        "give each at least a thousandth of the weight");
-    }
+  std::uint64_t total = 0;
+  std::uint64_t common = 0;
+  for (const Part& part : parts_) {
+    total += part.weight;
+    common = std::gcd(common, part.weight);
   }
+  constexpr std::uint64_t longest_period = 50'000;
+  const std::uint64_t period = total / std::max<std::uint64_t>(common, 1);
+  if (period > longest_period) {
+    throw usage_error("the weights of the mix are too fine to be kept exactly",
+                      fmt::format("round them, so that they add up to {} at most", longest_period));
+  }
+  lay_out_order(period);
 }
 
-void Mix::lay_out_order() {
+void Mix::lay_out_order(std::uint64_t period) {
+  reciprocal_ = std::numeric_limits<std::uint64_t>::max() / std::max<std::uint64_t>(period, 1);
   // Each turn goes to the part that is furthest behind its share.
   std::vector<std::int64_t> owed(parts_.size());
   for (std::size_t turn = 0; turn < period; ++turn) {
@@ -46,8 +56,9 @@ void Mix::lay_out_order() {
     }
     const auto neediest = std::ranges::max_element(owed);
     *neediest -= total;
-    order_.at(turn) = static_cast<std::uint8_t>(neediest - owed.begin());
-    sends_before_.at(turn + 1) = static_cast<std::uint16_t>(sends_before_.at(turn) + (at(turn).op == Op::send ? 1 : 0));
+    order_.push_back(static_cast<std::uint8_t>(neediest - owed.begin()));
+    sends_before_.push_back(
+        static_cast<std::uint16_t>(sends_before_.back() + (parts_[order_.back()].op == Op::send ? 1 : 0)));
   }
 }
 
@@ -61,9 +72,11 @@ std::string Mix::text() const {
 
 std::uint64_t Mix::count_of(std::size_t part, std::uint64_t messages) const {
   const auto among = [&](std::uint64_t turns) {
-    return static_cast<std::uint64_t>(std::count(order_.begin(), order_.begin() + turns, part));
+    return static_cast<std::uint64_t>(
+        std::count(order_.begin(), order_.begin() + static_cast<std::ptrdiff_t>(turns), part));
   };
-  return messages / period * among(period) + among(messages % period);
+  const Place place = place_of(messages);
+  return place.laps * among(order_.size()) + among(place.turn);
 }
 
 std::vector<Op> Mix::ops() const {
@@ -78,10 +91,10 @@ std::uint64_t Mix::largest_size() const { return std::ranges::max_element(parts_
 
 double Mix::mean_size() const {
   double bytes = 0;
-  for (std::uint64_t turn = 0; turn < period; ++turn) {
-    bytes += static_cast<double>(at(turn).size);
+  for (const std::uint8_t part : order_) {
+    bytes += static_cast<double>(parts_[part].size);
   }
-  return bytes / period;
+  return bytes / static_cast<double>(order_.size());
 }
 
 }  // namespace fabperf

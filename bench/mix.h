@@ -1,6 +1,5 @@
 #pragma once
 
-#include <array>
 #include <cstdint>
 #include <string>
 #include <vector>
@@ -24,11 +23,12 @@ class Mix {
   [[nodiscard]] std::string text() const;
 
   [[nodiscard]] const std::vector<Part>& parts() const { return parts_; }
-  [[nodiscard]] const Part& at(std::uint64_t message) const { return parts_[order_[message % period]]; }
+  [[nodiscard]] const Part& at(std::uint64_t message) const { return parts_[order_[place_of(message).turn]]; }
   /// Of the first `messages`.
   [[nodiscard]] std::uint64_t count_of(std::size_t part, std::uint64_t messages) const;
   [[nodiscard]] std::uint64_t sends_in(std::uint64_t messages) const {
-    return messages / period * sends_before_[period] + sends_before_[messages % period];
+    const Place place = place_of(messages);
+    return place.laps * sends_before_.back() + sends_before_[place.turn];
   }
 
   [[nodiscard]] std::vector<Op> ops() const;
@@ -38,13 +38,24 @@ class Mix {
   [[nodiscard]] double mean_size() const;
 
  private:
-  static constexpr std::uint64_t period = 1024;
+  struct Place {
+    std::uint64_t laps;
+    std::uint64_t turn;
+  };
 
-  void lay_out_order();
+  /// Divides by the table's length with a multiplication, whose quotient is at most one short.
+  [[nodiscard]] Place place_of(std::uint64_t message) const {
+    const auto laps = static_cast<std::uint64_t>(static_cast<__uint128_t>(message) * reciprocal_ >> 64U);
+    const std::uint64_t turn = message - laps * order_.size();
+    return turn < order_.size() ? Place{laps, turn} : Place{laps + 1, turn - order_.size()};
+  }
+
+  void lay_out_order(std::uint64_t period);
 
   std::vector<Part> parts_;
-  std::array<std::uint8_t, period> order_{};
-  std::array<std::uint16_t, period + 1> sends_before_{};
+  std::vector<std::uint8_t> order_;  ///< The shortest that holds the weights exactly.
+  std::vector<std::uint16_t> sends_before_{0};
+  std::uint64_t reciprocal_ = 0;
 };
 
 }  // namespace fabperf

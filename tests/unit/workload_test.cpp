@@ -37,6 +37,19 @@ TEST(Mix, KeepsItsWeightsInEveryShortStretch) {
   }
 }
 
+TEST(Mix, KeepsAnyWeightsExactlyForEver) {
+  for (const std::uint64_t writes : {1U, 2U, 99U, 700U, 1023U, 1999U, 49'997U}) {
+    const Mix mix("write:64:" + std::to_string(writes) + ",send:64K:3");
+    const auto share = 3 / static_cast<double>(writes + 3);
+    EXPECT_NEAR(mix.mean_size(), 65536 * share + 64 * (1 - share), 1e-6);
+    for (const std::uint64_t laps : {std::uint64_t{1}, std::uint64_t{1000}, UINT64_MAX / (writes + 3)}) {
+      EXPECT_EQ(mix.count_of(0, laps * (writes + 3)), laps * writes);
+      EXPECT_EQ(mix.sends_in(laps * (writes + 3)), laps * 3);
+      EXPECT_EQ(mix.at(laps * (writes + 3) - 1).op, mix.at(writes + 2).op);
+    }
+  }
+}
+
 TEST(Series, KeepsRecentIntervalsAtTheirFirstWidthForEver) {
   Series series(10);
   for (std::uint64_t time = 1; time <= 100'001; ++time) {
