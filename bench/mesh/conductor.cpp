@@ -74,7 +74,6 @@ void Conductor::run_rounds(Store& store) {
     for (Outcome& outcome : crowd_.run(round)) {
       book_.add(outcome.trial.pair, rounds_done_, outcome.records, outcome.trial.problem.get());
       for (std::size_t size = 0; size < totals_.size() && !outcome.trial.problem; ++size) {
-        first_miss_ = first_miss_.empty() ? outcome.records[size].missed_mark : first_miss_;
         totals_[size][0] += outcome.records[size].value;
         totals_[size][1] += outcome.records[size].messages_per_s;
       }
@@ -157,16 +156,17 @@ std::optional<Problem> Conductor::gravest_failure() const {
 }
 
 std::optional<Problem> Conductor::missed_marks() const {
-  const auto first = std::ranges::find(trials_, true, &Trial::missed_mark);
+  const auto missed = [](const Trial& trial) { return trial.miss != nullptr; };
+  const auto first = std::ranges::find_if(trials_, missed);
   if (first == trials_.end()) {
     return std::nullopt;
   }
   const std::vector<End>& ends = crowd_.roster().ends;
-  return Problem{
-      Exit::missed, "missed_mark",
-      fmt::format("{} of {} missed a mark; from {} to {}, {}", std::ranges::count(trials_, true, &Trial::missed_mark),
-                  counted(trials_.size(), "pair"), ends[first->pair.from].name, ends[first->pair.to].name, first_miss_),
-      "", ""};
+  return Problem{Exit::missed, "missed_mark",
+                 fmt::format("{} of {} missed a mark; from {} to {}, {}", std::ranges::count_if(trials_, missed),
+                             counted(trials_.size(), "pair"), ends[first->pair.from].name, ends[first->pair.to].name,
+                             *first->miss),
+                 "", ""};
 }
 
 Json Conductor::overview() const {

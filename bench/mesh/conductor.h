@@ -47,7 +47,6 @@ class Conductor {
   std::vector<Trial> trials_;
   std::vector<std::array<double, 2>> totals_;  ///< For each size, over all pairs: Gb/s, and messages a second.
   std::size_t rounds_done_ = 0;
-  std::string first_miss_;
   Json diagnosis_ = Json::object();
 };
 

@@ -144,7 +144,7 @@ Outcome Crowd::unmeasured(Pair pair) const {
   if (!problem) {
     return {{pair}, {}};
   }
-  return {{pair, {}, false, std::make_shared<Problem>(*problem)}, {job_.plan.sizes.size(), unmeasured_record()}};
+  return {{pair, {}, std::make_shared<Problem>(*problem)}, {job_.plan.sizes.size(), unmeasured_record()}};
 }
 
 std::vector<Outcome> Crowd::run(const Round& round) {
@@ -185,7 +185,9 @@ Outcome Crowd::take_report(Pair pair, const Json& report) {
   for (const Record& record : outcome.records) {
     // Never zero, because speeds are divided by.
     trial.values.push_back(static_cast<float>(std::max(record.value, 1e-12)));
-    trial.missed_mark = trial.missed_mark || (!record.missed_mark.empty() && !trial.problem);
+    if (!record.missed_mark.empty() && !trial.problem && !trial.miss) {
+      trial.miss = std::make_shared<std::string>(record.missed_mark);
+    }
   }
   learn_of_ends(pair, report);
   note_form(trial);

@@ -14,6 +14,7 @@ namespace fabperf::mesh {
 namespace {
 
 constexpr std::size_t most_pairs_listed = 100;
+constexpr std::array speed_marks{"--min-bandwidth", "--min-message-rate", "--max-latency"};
 
 class Reporter {
  public:
@@ -87,7 +88,7 @@ class Reporter {
     for (const std::uint32_t member : members) {
       if (member < trials_.size() && !trials_[member].problem) {
         together.push_back(trials_[member].values[size]);
-        missed += trials_[member].missed_mark ? 1U : 0U;
+        missed += trials_[member].miss ? 1U : 0U;
         if (const auto again = retested_.find(member); again != retested_.end() && !again->second->trial.problem) {
           alone.push_back(again->second->trial.values[size]);
         }
@@ -106,6 +107,9 @@ class Reporter {
     }
     if (!alone.empty()) {
       parts.push_back(fmt::format("{} retested alone ran at {}", alone.size(), figure_text(alone)));
+      if (inquiry_.alone.medians[size] != inquiry_.norm.medians[size]) {
+        parts.back() += ", against a healthy pair's " + figure_text({inquiry_.alone.medians[size]});
+      }
     }
     if (const std::size_t probes = members.size() - count_trials(members); probes != 0) {
       parts.push_back(fmt::format("it was no better with {}", counted(probes, "other partner")));
@@ -130,10 +134,23 @@ class Reporter {
     if (failure != nullptr) {
       evidence.insert(evidence.begin(), failure->message + (failure->hint.empty() ? "" : " (" + failure->hint + ")"));
     }
-    const bool is_missing = failure != nullptr && (failure->code == "no_device" || failure->code == "port_down");
-    const char* kind = is_missing ? "missing" : "failed";
-    return add(failure == nullptr ? "slow" : kind, scope, count_trials(members), subject + ": " + symptoms(members),
-               evidence);
+    const auto missed = std::ranges::find_if(members, [&](auto member) { return trial_of(member).miss != nullptr; });
+    if (missed != members.end()) {
+      evidence.push_back(*trial_of(*missed).miss);
+    }
+    return add(kind_of(members), scope, count_trials(members), subject + ": " + symptoms(members), evidence);
+  }
+
+  [[nodiscard]] const char* kind_of(const std::vector<std::uint32_t>& members) const {
+    if (const Problem* failure = first_failure(members)) {
+      return failure->code == "no_device" || failure->code == "port_down" ? "missing" : "failed";
+    }
+    const auto is_slow = [&](std::uint32_t member) {
+      const Trial& trial = trial_of(member);
+      return !trial.miss || inquiry_.norm.is_below(trial) ||
+             std::ranges::any_of(speed_marks, [&](const char* mark) { return trial.miss->starts_with(mark); });
+    };
+    return std::ranges::any_of(members, is_slow) ? "slow" : "unfit";
   }
 
   void add_causes() {

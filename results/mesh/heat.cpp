@@ -82,12 +82,13 @@ std::vector<std::string> overview_of(const Json& mesh) {
                         : format_figure(number_at(source, key)) + " Gb/s";
     };
     const Json& spread = member(size, "fairness");
-    lines.push_back(fmt::format("{} bytes: the fleet's median is {}, from {} to {}{}", text_at(size, "size_bytes"),
-                                figure(size, "median"), figure(spread, "min"), figure(spread, "max"),
-                                size.contains("total_gbps") ? fmt::format("; total {} Gb/s, fairness {:.3f}",
-                                                                          format_figure(number_at(size, "total_gbps")),
-                                                                          number_at(spread, "jain"))
-                                                            : ""));
+    lines.push_back(
+        fmt::format("{} bytes: the fleet's median is {} without its slowest rank; pairs ran from {} to {}{}",
+                    text_at(size, "size_bytes"), figure(size, "median"), figure(spread, "min"), figure(spread, "max"),
+                    size.contains("total_gbps")
+                        ? fmt::format("; total {} Gb/s, fairness {:.3f}", format_figure(number_at(size, "total_gbps")),
+                                      number_at(spread, "jain"))
+                        : ""));
   }
   return lines;
 }

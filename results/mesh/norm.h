@@ -13,7 +13,7 @@ struct Norm {
   /// Its worst size's share of the median, where under 1 is slower.
   [[nodiscard]] double share(const Trial& trial) const;
   [[nodiscard]] bool is_below(const Trial& trial) const;
-  [[nodiscard]] bool is_poor(const Trial& trial) const { return trial.problem || trial.missed_mark || is_below(trial); }
+  [[nodiscard]] bool is_poor(const Trial& trial) const { return trial.problem || trial.miss || is_below(trial); }
   /// For pairs that run alone: moved to what the slowest of these healthy ones achieved so.
   [[nodiscard]] Norm moved_to(const std::vector<Trial>& controls) const;
 };

@@ -33,8 +33,8 @@ struct Pair {
 struct Trial {
   Pair pair;
   std::vector<float> values;  ///< For each size: Gb/s, or the median latency in nanoseconds.
-  bool missed_mark = false;
   std::shared_ptr<const Problem> problem;
+  std::shared_ptr<const std::string> miss;  ///< The first missed mark, with its figures.
 };
 
 }  // namespace fabperf::mesh

@@ -121,7 +121,9 @@ def test_only_a_mesh_of_several_ranks_needs_mpi(fabperf):
     assert (
         fabperf.run(f"mesh --pattern loopback {FEW}", env={**step, "SLURM_STEP_NUM_TASKS": "1"}).case["status"] == "ok"
     )
-    run = fabperf.run("mesh", expect=3, **open_mpi(2, mpich(2, fabperf.program.parent)["env"]))
+    # The launcher kills the slower rank, and a UCX that is killed as it starts leaves its shared-memory file behind.
+    foreign = {**mpich(2, fabperf.program.parent)["env"], "UCX_TLS": "self"}
+    run = fabperf.run("mesh", expect=3, **open_mpi(2, foreign))
     assert "built with this launcher's MPI" in run.err
 
 
@@ -131,6 +133,12 @@ def test_a_node_check_fails_for_a_missing_nic_and_runs_the_rest(fabperf, model):
     assert [(entry["kind"], entry["device"]) for entry in run.result["mesh"]["findings"]] == [("missing", "gone0")]
     assert (fabperf.folder / "bad").read_text() == os.uname().nodename + "\n"
     assert "fallback" in fabperf.run(f"mesh --pattern loopback --min-bandwidth 1M {FEW}", expect=1).err
+
+
+def test_a_mark_that_is_not_of_speed_does_not_call_a_host_slow(model):
+    run = model("instant", "mesh --pattern loopback --min-nics 8 --iters 20 --warmup 0", expect=1)
+    (finding,) = run.result["mesh"]["findings"]
+    assert finding["kind"] == "unfit" and finding["evidence"][-1].startswith("--min-nics: ")
 
 
 def test_when_a_rank_dies_the_finished_rounds_are_on_disk(fabperf, model):

@@ -133,7 +133,7 @@ Record SimulatedFleet::record(double speed) const {
     const std::string message =
         fmt::format("bandwidth is {:.6g} Gb/s, and the mark is {:g} Gb/s ({:g}% of 400)", gbps, mark, mark / 4);
     marks = fmt::format(R"("marks":[{{"mark":"min-bandwidth","met":{},"message":"{}"}}],)", gbps >= mark, message);
-    missed = gbps >= mark ? "" : message;
+    missed = gbps >= mark ? "" : "--min-bandwidth: " + message;
   }
   return {
       fmt::format(
