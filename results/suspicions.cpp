@@ -45,6 +45,7 @@ class Examination {
     }
     end_ = 0;
     check_loss();
+    check_load();
     const bool is_paced = number_at(settings_, "rate_messages_per_s") != 0;
     if (repetition_.value("complete", true) && is_paced) {
       check_pace();
@@ -143,6 +144,17 @@ class Examination {
             "the path or the thread cannot carry it, and an open loop's latency then grows with the run: lower --rate, "
             "or raise --threads or --depth");
       }
+    }
+  }
+
+  void check_load() {
+    const Json& load = member(repetition_, "load");
+    const double asked = number_at(load, "asked_messages_per_s");
+    // Beside a short run, the load may have had time for only a few messages, and one is always under way.
+    if (const double rate = number_at(load, "messages_per_s"); rate + 1 / number_at(load, "elapsed_s") < 0.99 * asked) {
+      add("rate_not_held",
+          fmt::format("the load of {} reached only {:.1f}% of the rate asked for", identity_.name, 100 * rate / asked),
+          "the path or the load's thread cannot carry it: lower --load, or raise --load-size or --load-qps");
     }
   }
 

@@ -18,8 +18,9 @@
 namespace fabperf {
 namespace {
 
-std::optional<Problem> run_repetitions(const Plan& plan, const Destination& destination, Document& document,
-                                       Store& store, Audience& audience) {
+std::optional<Problem> run_repetitions(const Plan& plan, Destination destination, Document& document, Store& store,
+                                       Audience& audience) {
+  destination.needs_several = destination.needs_several || !plan.load.rates.empty();
   std::optional<Control> control;
   const auto connect = [&]() -> Channel& {
     if (!control) {

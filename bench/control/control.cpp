@@ -47,6 +47,10 @@ void Control::await_admission(const Destination& destination, Duration timeout, 
     } else if (type == "queued" && !std::exchange(queued, true)) {
       audience.on_waiting(name_ + " is busy with another run; waiting for our turn");
     } else if (type == "ready") {
+      if (destination.needs_several && message.value("once", false)) {
+        throw peer_error("server_once", name_ + " will exit after one connection, and this needs several",
+                         "start it without --once");
+      }
       machine_ = Json::object();
       machine_.update(message.at("machine"));
     }

@@ -12,6 +12,7 @@ struct Destination {
   std::string token_file;
   std::vector<std::string> environment;  ///< NAME=VALUE, for the ends that this machine starts.
   std::string secret;                    ///< A token that is in no file.
+  bool needs_several = false;            ///< The job takes more than one connection.
 };
 
 /// The control connection, to a server or to an other end that we start ourselves. It has been admitted.

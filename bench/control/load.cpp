@@ -85,7 +85,9 @@ Json Load::figures() const {
   const Json all = repetition_figures(identify_case(assignment_.plan, assignment_.plan.sizes.front()), measured_, 1);
   return {{"bandwidth_gbps", number_at(all, "bandwidth_gbps")},
           {"messages_per_s", number_at(all, "messages_per_s")},
-          {"elapsed_s", number_at(all, "elapsed_s")}};
+          {"elapsed_s", number_at(all, "elapsed_s")},
+          {"asked_messages_per_s",
+           assignment_.plan.rate.messages_per_s(static_cast<double>(assignment_.plan.sizes.front()))}};
 }
 
 }  // namespace fabperf

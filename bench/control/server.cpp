@@ -54,7 +54,7 @@ class Server {
         accept_one(listener);
       }
       hear_strangers();
-      if (const auto exit = hear_services(); exit && settings_.once) {
+      if (const auto exit = hear_services(); exit && settings_.limits.once) {
         return *exit;
       }
       give_turns();
@@ -156,7 +156,7 @@ class Server {
   }
 
   void start_service(Caller& caller) {
-    const std::uint64_t most = settings_.once ? 1 : settings_.limits.clients;
+    const std::uint64_t most = settings_.limits.once ? 1 : settings_.limits.clients;
     if (services_.size() >= most) {
       throw peer_error(
           "server_busy",

@@ -44,6 +44,7 @@ Campaign::Campaign(const std::vector<SuiteCase>& cases, std::vector<Variant> var
       identity.name = entry.name + variants_[variant].suffix;
       add_case(document, plan, identity);
       total_s_ += step_seconds(plan) * plan.repeat;
+      variants_[variant].destination.needs_several = cases.size() > 1 || plan.repeat > 1 || !plan.load.rates.empty();
     }
   }
 }

@@ -26,7 +26,8 @@ void require_within_server_limit(std::uint64_t bytes, std::uint64_t most) {
     throw machine_error(
         "server_limit",
         fmt::format("this run needs {} of memory, and the server allows {}", format_bytes(bytes), format_bytes(most)),
-        "lower --size, --threads or --qps, or start the server with a higher --max-memory");
+        "lower --size (a load's is --load-size), --working-set, --threads or --qps, or start the server with a higher "
+        "--max-memory");
   }
 }
 

@@ -87,12 +87,13 @@ def test_a_bad_plan_is_refused_with_its_place(fabperf, text, told):
 
 def test_flags_override_the_plan_and_a_filter_keeps_the_names(fabperf):
     plan = {"defaults": {"duration": "1s"}, "cases": [{"test": ["bw", "lat"], "transport": ["verbs", "rdmacm"]}]}
-    (case,) = listed(fabperf, plan, "--iters 5 --depth 4 --filter lat.*rdmacm")
+    _, case = listed(fabperf, plan, "--iters 5 --depth 4 --filter rdmacm")
     assert case["name"] == "lat/send/8/transport=rdmacm" and case["plan"]["iters"] == 5
     assert not {"duration", "depth"} & set(case["plan"])
     assert len(listed(fabperf, plan, "--filter *verbs")) == 2
     assert "matches no case" in fabperf.run("run plan.json --filter nothing", expect=2).err
     assert "applies to no case" in fabperf.run("run smoke --receive-depth 4 --op write --size 8", expect=2).err
+    assert "applies to no case" in fabperf.run("run plan.json --filter lat --min-bandwidth 1G", expect=2).err
     assert "is an input" in fabperf.run("run plan.json --json plan.json", expect=2).err
 
 
@@ -116,7 +117,7 @@ def test_rounds_are_interleaved_by_the_seed_each_on_a_fresh_connection(fabperf, 
         return result["seed"], "".join(size for _, size in served)
 
     seed, sizes = order("")
-    assert [sorted(sizes[first:first + 4]) for first in (0, 4, 8)] == [list("1248")] * 3
+    assert [sorted(sizes[first : first + 4]) for first in (0, 4, 8)] == [list("1248")] * 3
     assert order(f"--seed {seed}") == (seed, sizes) and order("--seed 1")[1] != order("--seed 2")[1]
 
 

@@ -55,6 +55,14 @@ def test_a_client_waits_for_its_server_and_once_ends_it(fabperf):
     assert gave_up.result["error"]["code"] == "connect_failed"
 
 
+@pytest.mark.parametrize("line", ["run smoke", "lat --provider tcp --load", "doctor"])
+def test_a_job_of_several_connections_says_that_once_will_not_do(fabperf, line):
+    server = fabperf.serve("--once")
+    run = fabperf.run(line, server.address, expect=4)
+    assert "start it without --once" in run.out + run.err
+    server.finish(4)
+
+
 def test_the_token_is_created_private_and_needed(fabperf):
     server = fabperf.serve("--once")
     token_file = fabperf.folder / ".config/fabperf/token"

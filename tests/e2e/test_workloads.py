@@ -29,6 +29,7 @@ from stock import OURS, Pair, rows
         ("lat --load-size 4K", "give --load"),
         ("bw --mix write:4K --size 8", "leave --op and --size"),
         ("bw --mix fetch-add:8", "not a part"),
+        ("bw --mix write:8:99999,read:8:1", "too fine"),
         ("lat --mix write:8", "--mix is for bw"),
         ("bw --memory vram", "kind of memory"),
         ("bw --memory null --verify", "keeps nothing"),
@@ -76,7 +77,20 @@ def test_a_list_of_loads_gives_the_curve(fabperf, model):
         and "Latency against throughput" in fabperf.run("report -o -", run.result_file).out
     )
     assert fabperf.run("lat --op read --iters 9 --load", server.address, env=env).case["name"] == "lat/read/8/load=max"
+    too_much = model("link,gbps=1", "lat --op read --iters 9 --load=2G").result["warnings"]
+    assert any(entry["code"] == "rate_not_held" and "the load" in entry["message"] for entry in too_much)
     assert "in the load" in model("strict,iwarp", "lat --load --load-op fetch-add", expect=3).err
+
+
+@pytest.mark.parametrize("flags, words", [("--events", "completion queue"), ("--qp-type ud", "leave --qp-type out")])
+def test_what_a_device_lacks_is_refused(model, flags, words):
+    assert words in model("strict", f"lat {flags}", expect=3).err
+
+
+@pytest.mark.parametrize("endpoint", ["msg", "rdm"])
+def test_running_out_of_descriptors_is_not_blamed_on_the_network(fabperf, endpoint):
+    line = f"bw --provider tcp --endpoint {endpoint} --qps 100 --size 8 --iters 1"
+    assert "ulimit -n" in fabperf.run(line, before=["prlimit", "--nofile=64"], expect=3).err
 
 
 def test_a_mix_has_figures_for_each_part(model):

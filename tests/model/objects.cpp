@@ -214,6 +214,11 @@ int ibv_dereg_mr(ibv_mr* mr) {
   return 0;
 }
 
+ibv_comp_channel* ibv_create_comp_channel(ibv_context* /*context*/) {
+  errno = EOPNOTSUPP;
+  return nullptr;
+}
+
 ibv_cq* ibv_create_cq(ibv_context* context, int cqe, void* cq_context, ibv_comp_channel* /*channel*/,
                       int /*comp_vector*/) {
   auto* queue = new Cq;

@@ -27,6 +27,7 @@ class Doctor {
   explicit Doctor(const DoctorFlags& flags)
       : flags_(flags), destination_(flags.host.destination()), store_(flags.json_path, false) {
     flags.plan.apply_to(base_);
+    destination_.needs_several = true;
     if (flags.limits && destination_.server) {
       throw usage_error("--limits examines only this machine", "leave HOST out, and run it on each host");
     }

@@ -21,7 +21,6 @@ struct ServeFlags {
   std::uint64_t port = default_port;
   std::string token_file;
   bool no_auth = false;
-  bool once = false;
   ServerLimits limits;
 };
 
@@ -31,7 +30,7 @@ Exit serve_command(const ServeFlags& flags) {
   const bool bracketed = flags.bind.starts_with('[') && flags.bind.ends_with(']');
   const std::vector<Fd> listeners = listen_on(bracketed ? flags.bind.substr(1, flags.bind.size() - 2) : flags.bind,
                                               static_cast<std::uint16_t>(flags.port));
-  ServerSettings settings{std::nullopt, flags.once, flags.limits};
+  ServerSettings settings{std::nullopt, flags.limits};
   if (!flags.no_auth) {
     settings.token = find_or_create_token(flags.token_file);
   }
@@ -60,7 +59,7 @@ Runner declare_serve(CLI::App& command) {
   command.add_option("--bind", flags->bind, "Listen on this address only. Default: all, IPv4 and IPv6")
       ->type_name("ADDRESS");
   add_count(command, "--port", "TCP port; 0 takes a free one", flags->port, 0, 65535);
-  command.add_flag("--once", flags->once, "Exit after one client, with its run's exit code");
+  command.add_flag("--once", flags->limits.once, "Exit after one client, with its run's exit code");
   CLI::Option* token_file = command
                                 .add_option("--token-file", flags->token_file,
                                             "Default: FABPERF_TOKEN, else ~/.config/fabperf/token, created if need be")

@@ -85,9 +85,18 @@ void SuiteFlags::declare(CLI::App& command) {
 
 Suite SuiteFlags::read() const {
   Suite suite = read_plan(plan_word, plan.given());
+  const auto is_in_use = [&](const auto& flag) {
+    return std::ranges::any_of(suite.cases, [&](const SuiteCase& entry) { return entry.typed.contains(flag.first); });
+  };
+  Typed used;
+  std::ranges::copy_if(plan.given(), std::inserter(used, used.end()), is_in_use);
   std::erase_if(suite.cases, [&](const SuiteCase& entry) { return !rules.filter.picks(entry.name); });
   if (suite.cases.empty()) {
     throw usage_error("--filter matches no case of " + plan_word, "--dry-run without it lists their names");
+  }
+  if (const auto idle = std::ranges::find_if_not(used, is_in_use); idle != used.end()) {
+    throw usage_error(fmt::format("--{} applies to no case that --filter picks", idle->first),
+                      "leave it out, or widen the filter");
   }
   return suite;
 }

@@ -80,6 +80,9 @@ void DataPath::check_abilities() const {
   int most = request_.op == Op::read && device_.max_sge_rd > 0 ? device_.max_sge_rd : device_.max_sge;
   most = (request_.shares_receives ? std::min(most, device_.max_srq_sge) : most) -
          (request_.qp_type == QpType::ud ? 1 : 0);
+  if (most < 1 && request_.qp_type == QpType::ud) {
+    refuse_option(port().device + " cannot receive a UD header apart from its message", "leave --qp-type out");
+  }
   if (static_cast<int>(request_.pieces) > most) {
     throw machine_error(
         "device_limit",
