@@ -16,8 +16,6 @@ from stock import OURS, Pair
 
 DROP_INS = [f"ib_{op}_{test}" for op in ("write", "read", "send", "atomic") for test in ("bw", "lat")]
 DROP_INS += ["ib_write_bw -R", "rdma_bw -c", "rdma_lat", "rc_pingpong"]
-# On an emulated CPU, valgrind takes minutes for each run.
-USES_LEAK_SANITIZER = IS_SANITIZED or (IN_LAB and not os.environ.get("FABPERF_THOROUGH"))
 ENDINGS = ["success", "failure", "ctrl-c"]
 EVERY_LEAK_CHECK = [(command, ending) for command in BACKENDS + DROP_INS for ending in ENDINGS]
 EVERY_COMMAND_ONCE = [(command, ENDINGS[index % 3]) for index, command in enumerate(BACKENDS + DROP_INS)]
@@ -28,39 +26,47 @@ FEW_LEAK_CHECKS = (
 )
 
 
-def leak_checker(folder):
+def leak_checker(folder, with_valgrind):
     """How to start a command under valgrind or LeakSanitizer. A sanitized build has the latter built in."""
-    if USES_LEAK_SANITIZER and not IS_SANITIZED:
+    if with_valgrind:
         return [
-            "env",
-            f"LD_PRELOAD={subprocess.check_output(['cc', '-print-file-name=liblsan.so'], text=True).strip()}",
-            f"LSAN_OPTIONS=log_path={folder}/sanitizer",
-        ]
-    return (
-        []
-        if IS_SANITIZED
-        else [
             "valgrind",
             "--trace-children=yes",
             "--leak-check=full",
             "--errors-for-leak-kinds=all",
             "--show-leak-kinds=all",
             "--undef-value-errors=no",
+            "--read-inline-info=no",
             "--fair-sched=yes",
             "--num-callers=40",
             f"--log-file={folder}/valgrind-%p",
             f"--suppressions={ROOT}/tests/faults/libraries.supp",
         ]
-    )
+    if IS_SANITIZED:
+        return []
+    library = subprocess.check_output(["cc", "-print-file-name=liblsan.so"], text=True).strip()
+    return ["env", f"LD_PRELOAD={library}", f"LSAN_OPTIONS=log_path={folder}/sanitizer"]
 
 
 @pytest.mark.parametrize(
     "command, ending", sampled(EVERY_LEAK_CHECK, EVERY_COMMAND_ONCE if IS_SANITIZED and not IN_LAB else FEW_LEAK_CHECKS)
 )
 def test_nothing_leaks(fabperf, rig, command, ending):
+    check_for_leaks(fabperf, rig, command, ending, with_valgrind=not (IS_SANITIZED or IN_LAB))
+
+
+if IN_LAB and os.environ.get("FABPERF_THOROUGH") and not IS_SANITIZED:
+    # On an emulated CPU, valgrind takes minutes for each run.
+    @pytest.mark.parametrize("command, ending", [(backend, "ctrl-c") for backend in BACKENDS])
+    def test_valgrind_agrees_on_the_real_libraries(fabperf, rig, monkeypatch, command, ending):
+        monkeypatch.setattr("driver.PATIENCE_S", 900)
+        check_for_leaks(fabperf, rig, command, ending, with_valgrind=True)
+
+
+def check_for_leaks(fabperf, rig, command, ending, with_valgrind):
     options = {
-        "env": {**rig.env(command), "FABPERF_GRACE": "5" if USES_LEAK_SANITIZER else "100"},
-        "before": leak_checker(fabperf.folder),
+        "env": {**rig.env(command), "FABPERF_GRACE": "100" if with_valgrind else "5"},
+        "before": leak_checker(fabperf.folder, with_valgrind),
     }
     count = 5 if ending == "success" else 10**9
     if command in BACKENDS:
@@ -89,7 +95,7 @@ def test_nothing_leaks(fabperf, rig, command, ending):
         if ending != "failure" or log.name != f"valgrind-{victim}"
     ]
     logs = [log for log in logs if "internal-lookout" not in log]
-    assert len(logs) == (0 if USES_LEAK_SANITIZER else 3 if ending == "failure" else 4)
+    assert len(logs) == (0 if not with_valgrind else 3 if ending == "failure" else 4)
     for log in logs:
         assert "ERROR SUMMARY: 0 errors" in log, log
 

@@ -6,7 +6,7 @@ import signal
 import pytest
 from driver import sampled
 from guest import shell
-from stock import BAD_CLOCK, MIXED, OURS, STOCK, Pair, rows, shape
+from stock import BAD_CLOCK, MIXED, OURS, STOCK, Pair, mended, rows, shape
 
 HOST = "198.18.0.1"
 OPS = ("write", "read", "send", "atomic")
@@ -17,8 +17,8 @@ pytestmark = pytest.mark.usefixtures("kernel_objects_are_released")
 def both_ways(fabperf, line, **options):
     """With ours as the server, and then as the client. Each of our outputs must have the shape of the stock one."""
     first, second = (Pair(fabperf, kinds, line, HOST, **options).finish() for kinds in MIXED)
-    assert shape(first.server.out) == shape(second.server.out)
-    assert shape(second.client.out) == shape(first.client.out)
+    assert shape(mended(first.server)) == shape(mended(second.server))
+    assert shape(mended(second.client)) == shape(mended(first.client))
     return first, second
 
 

@@ -22,8 +22,13 @@ def is_listening(port):
     return re.search(rf":{port:04X} 0+:0000 0A", tables)
 
 
+def mended(process):
+    """perftest squares deviations in an int, so one sample that is 47 ms late can make it print -nan. Ours may not."""
+    return process.out.replace("-nan", "0.00") if process.popen.args[0] == "stdbuf" else process.out
+
+
 def rows(process):
-    return [line.split() for line in process.out.splitlines() if re.fullmatch(r" \d+(\s+[\d.]+)+\s*", line)]
+    return [line.split() for line in mended(process).splitlines() if re.fullmatch(r" \d+(\s+[\d.]+)+\s*", line)]
 
 
 def shape(text):
