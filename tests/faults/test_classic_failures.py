@@ -185,11 +185,15 @@ def test_every_set_up_call_can_fail(fabperf, rig, backend, side):
             assert run.code in (3, 4) and run.result["error"]["side"] == side, f"{name}: {run.err}"
             # A failure inside the connection manager reaches us only as a missing device.
             assert re.search("Input/output error|[Nn]o (such )?device", run.err), f"{name}: {run.err}"
-        assert backend in QUEUE_PAIRS or name == "fabric" or made[-1] == ["closed", "0"], name
+        # libfabric 1.17's RxM crashes as it closes an endpoint whose first bind, to its address vector, has failed.
+        crashes = "--endpoint=rdm" in backend and number == calls.index("bind") + 1
+        assert backend in QUEUE_PAIRS or name == "fabric" or crashes or made[-1] == ["closed", "0"], name
     # Creating a queue pair is tried again with less inline room, and stopping one is only a courtesy.
     spared = ["ibv_create_qp", "rdma_create_qp_ex", "ibv_modify_qp", "ibv_modify_qp"]
     # librdmacm makes these three itself, to see whether the kernel has AF_IB.
     spared += ["rdma_create_event_channel", "rdma_create_id", "rdma_bind_addr"] if IN_LAB else []
+    # Its way of creating a queue pair includes a first change of state.
+    spared += ["ibv_modify_qp"] if IN_LAB and backend == QUEUE_PAIRS[1] else []
     assert Counter(survived) <= Counter(spared)
 
 

@@ -36,6 +36,7 @@ Handle<rdma_cm_id> Manager::create_id() const {
 
 std::optional<Event> Manager::next_event() const {
   rdma_cm_event* raw = nullptr;
+  errno = 0;
   if (rdma_get_cm_event(channel_.get(), &raw) != 0) {
     if (errno == EAGAIN || errno == EINTR) {
       return std::nullopt;
@@ -46,7 +47,9 @@ std::optional<Event> Manager::next_event() const {
   // Declared after `event`, so that the acknowledgement comes before any id is destroyed, which would block on it.
   const std::unique_ptr<rdma_cm_event, int (*)(rdma_cm_event*)> acknowledge(raw, rdma_ack_cm_event);
   event.type = raw->event;
-  event.status = raw->status;
+  // When one of librdmacm's own steps fails, it leaves that call's -1 here, and the reason in errno.
+  const bool is_own_failure = raw->event == RDMA_CM_EVENT_CONNECT_ERROR && raw->status == -1 && errno != 0;
+  event.status = is_own_failure ? -errno : raw->status;
   event.id = raw->id;
   if (raw->event == RDMA_CM_EVENT_CONNECT_REQUEST) {
     const rdma_conn_param& offered = raw->param.conn;
