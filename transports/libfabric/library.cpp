@@ -84,6 +84,11 @@ void check(long status, const std::string& action) {
   if (status == -FI_ENOMEM || status == -FI_EMFILE || status == -FI_EACCES) {
     throw call_error(action, static_cast<int>(-status));
   }
+  // The verbs provider looks for its peer as early as when it opens an endpoint.
+  if (status == -FI_ENETUNREACH || status == -FI_EHOSTUNREACH || status == -FI_ETIMEDOUT) {
+    throw peer_error("unreachable", fmt::format("{} failed: {}", action, error_text(status)),
+                     "ping the peer from this NIC, or choose another path with --device and --remote-device");
+  }
   // The failed call has given back the few that it did get.
   require_spare_descriptors(8, action);
   throw machine_error("call_failed", fmt::format("{} failed: {}", action, error_text(status)),
