@@ -54,7 +54,7 @@ class Server {
         accept_one(listener);
       }
       hear_strangers();
-      if (const auto exit = hear_services(); exit && settings_.limits.once) {
+      if (const auto exit = hear_services(); exit && settings_.once) {
         return *exit;
       }
       give_turns();
@@ -156,7 +156,7 @@ class Server {
   }
 
   void start_service(Caller& caller) {
-    const std::uint64_t most = settings_.limits.once ? 1 : settings_.limits.clients;
+    const std::uint64_t most = settings_.once ? 1 : settings_.limits.clients;
     if (services_.size() >= most) {
       throw peer_error(
           "server_busy",
@@ -165,7 +165,7 @@ class Server {
     }
     auto [ours, theirs] = socket_pair();
     Channel line(std::move(ours));
-    line.send(settings_.limits);
+    line.send({{"limits", settings_.limits}, {"once", settings_.once}});
     auto process = std::make_unique<Child>(std::vector<std::string>{admitted_service_command},
                                            std::vector{caller.channel.fd(), theirs.get()}, Child::Output::shared);
     services_.push_back({std::move(process), std::move(line), caller.name, "", 0});

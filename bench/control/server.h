@@ -13,6 +13,7 @@ namespace fabperf {
 
 struct ServerSettings {
   std::optional<Token> token;  ///< Empty: admit anyone.
+  bool once = false;
   ServerLimits limits;
   int stop_fd = -1;  ///< It also stops when this becomes readable.
 };

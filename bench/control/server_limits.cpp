@@ -42,7 +42,6 @@ void to_json(Json& json, const ServerLimits& limits) {
           {"run_seconds", limits.run_seconds},
           {"clients", limits.clients},
           {"concurrent", limits.concurrent},
-          {"once", limits.once},
           {"silent", limits.silent}};
 }
 
@@ -55,7 +54,6 @@ void from_json(const Json& json, ServerLimits& limits) {
   json.at("run_seconds").get_to(limits.run_seconds);
   json.at("clients").get_to(limits.clients);
   json.at("concurrent").get_to(limits.concurrent);
-  json.at("once").get_to(limits.once);
   json.at("silent").get_to(limits.silent);
 }
 

@@ -16,7 +16,6 @@ struct ServerLimits {
   std::uint64_t run_seconds = 7 * 24 * 3600;
   std::uint64_t clients = 256;
   bool concurrent = false;  ///< Runs share a NIC instead of taking turns.
-  bool once = false;        ///< It exits after one connection.
   bool silent = false;      ///< It prints nothing of its clients, which report for both ends.
 
   /// Refuses what the plan alone shows to be too much. Memory, and the length of a counted run, show only later.

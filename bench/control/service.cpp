@@ -42,7 +42,7 @@ class TimedForwarder final : public Forwarder {
 
 std::optional<Problem> serve_client(Channel& client, const std::optional<Terms>& terms,
                                     const std::function<void(const Plan&)>& on_first_plan) {
-  client.send({{"type", "ready"}, {"machine", describe_host()}, {"once", terms && terms->limits.once}});
+  client.send({{"type", "ready"}, {"machine", describe_host()}, {"once", terms && terms->once}});
   TimedForwarder forwarder(client, terms);
   Duration patience = grace(10s);
   try {

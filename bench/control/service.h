@@ -18,6 +18,7 @@ inline constexpr const char* admitted_service_command = "internal-client-end";
 struct Terms {
   ServerLimits limits;
   int turnstile = -1;
+  bool once = false;  ///< The server exits after this client.
 };
 
 /// Runs the server's end of each repetition that an admitted client asks for, and returns what went wrong, if anything.

@@ -117,7 +117,7 @@ def test_rounds_are_interleaved_by_the_seed_each_on_a_fresh_connection(fabperf, 
         return result["seed"], "".join(size for _, size in served)
 
     seed, sizes = order("")
-    assert [sorted(sizes[first : first + 4]) for first in (0, 4, 8)] == [list("1248")] * 3
+    assert [sorted(sizes[first:][:4]) for first in (0, 4, 8)] == [list("1248")] * 3
     assert order(f"--seed {seed}") == (seed, sizes) and order("--seed 1")[1] != order("--seed 2")[1]
 
 

@@ -21,6 +21,7 @@ struct ServeFlags {
   std::uint64_t port = default_port;
   std::string token_file;
   bool no_auth = false;
+  bool once = false;
   ServerLimits limits;
 };
 
@@ -30,7 +31,7 @@ Exit serve_command(const ServeFlags& flags) {
   const bool bracketed = flags.bind.starts_with('[') && flags.bind.ends_with(']');
   const std::vector<Fd> listeners = listen_on(bracketed ? flags.bind.substr(1, flags.bind.size() - 2) : flags.bind,
                                               static_cast<std::uint16_t>(flags.port));
-  ServerSettings settings{std::nullopt, flags.limits};
+  ServerSettings settings{std::nullopt, flags.once, flags.limits};
   if (!flags.no_auth) {
     settings.token = find_or_create_token(flags.token_file);
   }
@@ -59,7 +60,7 @@ Runner declare_serve(CLI::App& command) {
   command.add_option("--bind", flags->bind, "Listen on this address only. Default: all, IPv4 and IPv6")
       ->type_name("ADDRESS");
   add_count(command, "--port", "TCP port; 0 takes a free one", flags->port, 0, 65535);
-  command.add_flag("--once", flags->limits.once, "Exit after one client, with its run's exit code");
+  command.add_flag("--once", flags->once, "Exit after one client, with its run's exit code");
   CLI::Option* token_file = command
                                 .add_option("--token-file", flags->token_file,
                                             "Default: FABPERF_TOKEN, else ~/.config/fabperf/token, created if need be")
@@ -89,7 +90,8 @@ Exit admitted_service() {
   die_with_parent();
   signals::catch_stop_requests();
   Channel server(inherited_fd(1));
-  const Terms terms{server.receive().value_or(Json()).get<ServerLimits>(), server.fd()};
+  const Json told = server.receive().value_or(Json());
+  const Terms terms{told.at("limits").get<ServerLimits>(), server.fd(), told.at("once").get<bool>()};
   Channel client(inherited_fd(0), terms.limits.message_bytes, static_cast<unsigned>(terms.limits.nesting));
   if (terms.limits.silent) {
     return serve_client(client, terms, [](const Plan& /*plan*/) {}).value_or(Problem{}).exit;
