@@ -1,13 +1,15 @@
-file(GLOB sources CONFIGURE_DEPENDS *.cpp control/*.cpp doctor/*.cpp loops/*.cpp mesh/*.cpp stock/*.cpp suite/*.cpp worker/*.cpp)
+file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp)
+list(FILTER sources EXCLUDE REGEX "/bench/micro/[^/]*$")
 add_library(fabperf_bench STATIC ${sources})
 target_link_libraries(fabperf_bench PUBLIC fabperf_transports fabperf_results)
 
 fabperf_write_backend_list("${CMAKE_CURRENT_BINARY_DIR}/registered_backends.h")
 target_include_directories(fabperf_bench PRIVATE "${CMAKE_CURRENT_BINARY_DIR}")
 # The loops are compiled here. On their own, their inlining does not compete with set-up code for the compiler's budget.
-set(timed backends.cpp loops/pattern.cpp loops/verifier.cpp)
+set(timed worker/backends.cpp loops/features/pattern.cpp loops/features/verifier.cpp)
 set_source_files_properties(${timed} PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON COMPILE_OPTIONS $<$<CONFIG:Release>:-O3>)
 fabperf_untimed(fabperf_bench)
+fabperf_group_by_folder(fabperf_bench)
 
 # The named plans are built in, so that the program alone is enough, and installed, as examples to copy.
 file(GLOB plans CONFIGURE_DEPENDS suite/plans/*.json)

@@ -16,7 +16,7 @@ function(fabperf_backend name)
   endif()
 
   message(STATUS "fabperf: backend ${name} is on")
-  file(GLOB sources CONFIGURE_DEPENDS "${CMAKE_CURRENT_SOURCE_DIR}/${name}/*.cpp")
+  file(GLOB_RECURSE sources CONFIGURE_DEPENDS "${CMAKE_CURRENT_SOURCE_DIR}/${name}/*.cpp")
   target_sources(fabperf_transports PRIVATE ${sources})
   target_include_directories(fabperf_transports SYSTEM PUBLIC ${${upper}_INCLUDE_DIRS})
   if(NOT ARG_HEADERS_ONLY)
@@ -26,7 +26,7 @@ function(fabperf_backend name)
   set_property(GLOBAL APPEND_STRING PROPERTY FABPERF_BACKEND_INCLUDES "#include \"transports/${name}/endpoint.h\"\n")
 endfunction()
 
-# Writes the header through which bench/backends.cpp learns of them.
+# Writes the header through which bench/worker/backends.cpp learns of them.
 function(fabperf_write_backend_list file)
   get_property(entries GLOBAL PROPERTY FABPERF_BACKEND_ENTRIES)
   get_property(includes GLOBAL PROPERTY FABPERF_BACKEND_INCLUDES)

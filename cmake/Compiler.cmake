@@ -11,7 +11,7 @@ set(CMAKE_RUNTIME_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}")
 # A library that was found outside the system's folders is still found once installed.
 set(CMAKE_INSTALL_RPATH_USE_LINK_PATH ON)
 
-# Most of the compile time goes on the JSON library's templates, so each folder pays for them once.
+# Most of the compile time goes on the JSON library's templates, so files are compiled in groups that pay for them once.
 if(NOT DEFINED CMAKE_UNITY_BUILD)
   set(CMAKE_UNITY_BUILD ON)
 endif()
@@ -32,6 +32,21 @@ if(FABPERF_SANITIZE)
   add_link_options("$<$<LINK_LANGUAGE:CXX>:-fsanitize=${FABPERF_SANITIZE}>")
   add_compile_definitions(_GLIBCXX_ASSERTIONS)
 endif()
+
+# Makes a group of each folder of a target, or several of a large one, so that one edit recompiles little.
+function(fabperf_group_by_folder target)
+  set(most_files 12)
+  set_target_properties(${target} PROPERTIES UNITY_BUILD_MODE GROUP)
+  get_target_property(sources ${target} SOURCES)
+  foreach(source IN LISTS sources)
+    get_filename_component(folder "${source}" DIRECTORY)
+    file(RELATIVE_PATH folder "${PROJECT_SOURCE_DIR}" "${folder}")
+    string(MAKE_C_IDENTIFIER "${folder}" folder)
+    math(EXPR part "(0${files_in_${folder}}) / ${most_files}")
+    math(EXPR files_in_${folder} "0${files_in_${folder}} + 1")
+    set_source_files_properties("${source}" PROPERTIES UNITY_GROUP ${folder}_${part})
+  endforeach()
+endfunction()
 
 # Code that never runs while the clock does is optimised lightly, which halves the time to build it.
 function(fabperf_untimed target)

@@ -5,3 +5,4 @@ target_link_libraries(fabperf_common
   PUBLIC fmt::fmt nlohmann_json::nlohmann_json Threads::Threads ${CMAKE_DL_LIBS}
   PRIVATE PkgConfig::HWLOC PkgConfig::SODIUM)
 fabperf_untimed(fabperf_common)
+fabperf_group_by_folder(fabperf_common)

@@ -59,12 +59,12 @@ Problem warning(std::string code, std::string message, std::string hint) {
 std::string errno_text(int error_number) { return std::generic_category().message(error_number); }
 
 Error call_error(const std::string& action, int error_number) {
+  const std::string message = fmt::format("{} failed: {}", action, errno_text(error_number));
   if (error_number == ENETUNREACH || error_number == EHOSTUNREACH || error_number == ENETDOWN) {
-    return peer_error("unreachable", fmt::format("{} failed: {}", action, errno_text(error_number)),
-                      "check that the link is up, and that the peer's address answers a ping from it");
+    const char* hint = "check that the link is up, and that the peer's address answers a ping from it";
+    return Error({Exit::peer, "unreachable", message, hint, {}, error_number});
   }
-  return machine_error("call_failed", fmt::format("{} failed: {}", action, errno_text(error_number)),
-                       hint_for_errno(error_number));
+  return Error({Exit::machine, "call_failed", message, hint_for_errno(error_number), {}, error_number});
 }
 
 Problem current_problem() {

@@ -27,6 +27,7 @@ struct Problem {
   std::string message;   ///< The cause.
   std::string hint;      ///< The fix.
   std::string side;      ///< "client" or "server", filled in by whoever knows.
+  int error_number = 0;  ///< The errno of the call that failed, if one did. It stays inside the process.
 };
 
 class Error : public std::exception {

@@ -25,15 +25,15 @@ void wait_for(std::span<pollfd> fds, Deadline deadline) {
   }
 }
 
-Bell::Bell() : fd_(eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK)) {
+EventFd::EventFd() : fd_(eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK)) {
   if (!fd_) {
     throw call_error("creating an eventfd", errno);
   }
 }
 
-void Bell::ring() const { eventfd_write(fd_.get(), 1); }
+void EventFd::notify() const { eventfd_write(fd_.get(), 1); }
 
-void Bell::silence() const {
+void EventFd::clear() const {
   eventfd_t rings = 0;
   eventfd_read(fd_.get(), &rings);
 }

@@ -42,12 +42,12 @@ void make_nonblocking(int fd);
 /// Sleeps until a descriptor is ready, a signal arrives or the deadline passes. Negative descriptors are skipped.
 void wait_for(std::span<pollfd> fds, Deadline deadline);
 
-/// Wakes a thread that is in wait_for. Ringing is safe in a signal handler.
-class Bell {
+/// Wakes a thread that is in wait_for. `notify` is safe in a signal handler.
+class EventFd {
  public:
-  Bell();
-  void ring() const;
-  void silence() const;
+  EventFd();
+  void notify() const;
+  void clear() const;
   [[nodiscard]] int fd() const { return fd_.get(); }
 
  private:

@@ -16,7 +16,7 @@ namespace {
 
 std::atomic<int> first_signal{0};
 std::atomic<Steady::rep> first_signal_time{0};
-std::atomic<const Bell*> stop_bell{nullptr};
+std::atomic<const EventFd*> stop_bell{nullptr};
 
 std::atomic<void (*)(const char*)> crash_teller{nullptr};
 std::array<struct sigaction, NSIG> earlier_actions{};
@@ -50,7 +50,7 @@ void on_signal(int number) {
   if (first_signal == 0) {
     first_signal_time = now.count();
     first_signal = number;
-    stop_bell.load()->ring();
+    stop_bell.load()->notify();
   } else if (now - Steady::duration(first_signal_time) > std::chrono::milliseconds(500)) {
     static_cast<void>(std::signal(number, SIG_DFL));
     static_cast<void>(std::raise(number));
@@ -61,7 +61,7 @@ void on_signal(int number) {
 }  // namespace
 
 void catch_stop_requests() {
-  static const Bell bell;
+  static const EventFd bell;
   stop_bell = &bell;
   struct sigaction action {};
   action.sa_handler = on_signal;

@@ -1,5 +1,6 @@
-file(GLOB sources CONFIGURE_DEPENDS *.cpp export/*.cpp gate/*.cpp mesh/*.cpp report/*.cpp)
+file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp)
 add_library(fabperf_results STATIC ${sources})
 target_link_libraries(fabperf_results PUBLIC fabperf_common)
 fabperf_untimed(fabperf_results)
+fabperf_group_by_folder(fabperf_results)
 install(FILES result.schema.json DESTINATION "${CMAKE_INSTALL_DATADIR}/fabperf")

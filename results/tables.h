@@ -4,7 +4,7 @@
 #include <vector>
 
 #include "results/gate/comparison.h"
-#include "results/stored.h"
+#include "results/model/stored.h"
 
 namespace fabperf {
 

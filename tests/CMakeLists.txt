@@ -133,6 +133,10 @@ add_test(NAME lab_two_hosts COMMAND lab/two-guests "lab/server '$<TARGET_FILE:fa
 set_tests_properties(lab_contract lab_one_host lab_two_hosts
                      PROPERTIES LABELS lab SKIP_RETURN_CODE 77)
 
+if(EXISTS "${CMAKE_CURRENT_SOURCE_DIR}/emulated/CMakeLists.txt")
+  add_subdirectory(emulated)
+endif()
+
 # Polling threads need the cores to themselves.
 get_property(all_tests DIRECTORY PROPERTY TESTS)
 set_tests_properties(${all_tests} PROPERTIES WORKING_DIRECTORY "${CMAKE_CURRENT_SOURCE_DIR}" RUN_SERIAL ON)

@@ -1,7 +1,8 @@
-file(GLOB sources CONFIGURE_DEPENDS fabperf/*.cpp drop_ins/*.cpp)
+file(GLOB sources CONFIGURE_DEPENDS fabperf/*.cpp drop_ins/*.cpp terminal/*.cpp)
 add_executable(fabperf ${sources})
 target_link_libraries(fabperf PRIVATE fabperf_bench CLI11::CLI11)
 fabperf_untimed(fabperf)
+fabperf_group_by_folder(fabperf)
 install(TARGETS fabperf)
 
 # MPI is linked into this program alone. -DMPI_CXX_COMPILER=/path/to/mpicxx chooses among several.

@@ -1,4 +1,4 @@
-file(GLOB sources CONFIGURE_DEPENDS *.cpp)
+file(GLOB sources CONFIGURE_DEPENDS *.cpp host/*.cpp)
 add_library(fabperf_transports STATIC ${sources})
 target_link_libraries(fabperf_transports PUBLIC fabperf_common)
 # The lanes are in headers, and are compiled with the loops.
@@ -11,3 +11,5 @@ if(NOT FABPERF_WITH_VERBS)
 endif()
 fabperf_backend(rdmacm MODULES librdmacm libibverbs>=1.14 PACKAGE "librdmacm-dev")
 fabperf_backend(libfabric MODULES libfabric>=1.11 PACKAGE "libfabric-dev" HEADERS_ONLY)
+
+fabperf_group_by_folder(fabperf_transports)

@@ -122,9 +122,9 @@ struct Location {
 };
 
 /// Lets set-up be watched and cancelled. Both calls throw once the run has been abandoned.
-class Pulse {
+class SetupMonitor {
  public:
-  virtual ~Pulse() = default;
+  virtual ~SetupMonitor() = default;
   /// Counts as progress, and names what to blame for a crash or a missed deadline.
   virtual void step(std::string_view doing) = 0;
   /// Call this at least every 50 ms while waiting.
@@ -134,15 +134,15 @@ class Pulse {
 };
 
 /// Tells `pulse` how long its own life was.
-class Lap {
+class SetupTimer {
  public:
-  Lap(Pulse& pulse, std::string_view part) : pulse_(pulse), part_(part) {}
-  Lap(const Lap&) = delete;
-  Lap& operator=(const Lap&) = delete;
-  ~Lap() { pulse_.lap(part_, Steady::now() - began_); }
+  SetupTimer(SetupMonitor& pulse, std::string_view part) : pulse_(pulse), part_(part) {}
+  SetupTimer(const SetupTimer&) = delete;
+  SetupTimer& operator=(const SetupTimer&) = delete;
+  ~SetupTimer() { pulse_.lap(part_, Steady::now() - began_); }
 
  private:
-  Pulse& pulse_;
+  SetupMonitor& pulse_;
   std::string_view part_;
   Deadline began_ = Steady::now();
 };
@@ -203,5 +203,9 @@ class Endpoint {
 
 /// Refuses an option that this path cannot apply.
 [[noreturn]] void refuse_option(const std::string& message, const std::string& hint);
+
+// Released names, for backends that use them.
+using Pulse = SetupMonitor;
+using Lap = SetupTimer;
 
 }  // namespace fabperf

@@ -23,11 +23,11 @@ struct Work {
   std::uint32_t steps = 1;
   bool inlined = false;
   bool verified = false;  ///< The caller relies on which messages completed, not only on how many.
-  bool numbered = false;  ///< Each message carries its Aim::operand, which the peer finds in its Landing.
+  bool numbered = false;  ///< Each message carries its WrAddress::operand, which the peer finds in its RecvInfo.
 };
 
 /// Points one request at its own memory.
-struct Aim {
+struct WrAddress {
   std::uint64_t local = 0;
   std::uint64_t remote = 0;
   std::uint64_t operand = 0;  ///< What an atomic adds or swaps in.
@@ -76,32 +76,32 @@ struct DiscardingSink {
 
 /// A lane that can sleep, after a poll that found nothing, until a completion comes or a few milliseconds pass.
 template <class L>
-concept Sleeper = requires(L lane) {
+concept WaitsForEvents = requires(L lane) {
   lane.sleep();
 };
 
 /// A lane that can give an aimed request another operation and size. In a mix the caller does that for every one.
 template <class L>
-concept Mixer = requires(L lane, std::uint32_t index, Op op, std::uint64_t size) {
+concept SetsOpcode = requires(L lane, std::uint32_t index, Op op, std::uint64_t size) {
   lane.recast(index, op, size);
 };
 
-struct Landing {
+struct RecvInfo {
   std::uint64_t offset = 0;  ///< Of the receive that it took.
   std::uint32_t number = 0;
 };
 
 /// A lane on which a message may be lost, or take another link's receive. During `on_arrived` it says which came where.
 template <class L>
-concept Loose = requires(L lane) {
-  { lane.landing() } -> std::same_as<Landing>;
+concept ReportsRecvInfo = requires(L lane) {
+  { lane.landing() } -> std::same_as<RecvInfo>;
 };
 
 /// Apart from `prepare`, nothing here allocates, locks or blocks. A busy transport takes fewer requests than it was
 /// offered, and the caller polls and tries again. A failure is thrown.
 template <class L>
 concept Lane = requires(L lane, Work work, std::uint32_t link, std::uint32_t count, std::uint64_t offset, Burst burst,
-                        Aim aim, DiscardingSink sink) {
+                        WrAddress aim, DiscardingSink sink) {
   lane.prepare(work);
   /// Redirects request `index` of the next burst, which will have `count`. A caller aims all requests or none.
   lane.aim(count, /*index=*/count, aim);
@@ -115,5 +115,15 @@ concept Lane = requires(L lane, Work work, std::uint32_t link, std::uint32_t cou
   /// Writes Mailbox::outgoing to the peer. A link has one probe or announcement in flight at most.
   { lane.announce(link) } -> std::same_as<bool>;
 };
+
+// Released names, for backends that use them.
+using Aim = WrAddress;
+using Landing = RecvInfo;
+template <class L>
+concept Sleeper = WaitsForEvents<L>;
+template <class L>
+concept Mixer = SetsOpcode<L>;
+template <class L>
+concept Loose = ReportsRecvInfo<L>;
 
 }  // namespace fabperf

@@ -12,7 +12,7 @@ struct Counts {
 };
 
 /// Counts that cross the fabric while their owner may be changing them. The seal exposes a torn copy.
-class alignas(32) Note {
+class alignas(32) CounterSnapshot {
  public:
   void write(Counts counts) {
     done_.store(counts.done, std::memory_order_release);
@@ -37,10 +37,13 @@ class alignas(32) Note {
 /// One for each link, in registered memory. Credits and confirmations travel through it as one-sided operations, so
 /// they take no receive and can never be mistaken for a measured message.
 struct Mailbox {
-  Note published;  ///< The target keeps it current, and the peer's probe reads it.
-  Note announced;  ///< The peer's announcement lands here.
-  Note fetched;    ///< Our probe lands here.
-  Note outgoing;   ///< Our announcement leaves from here.
+  CounterSnapshot published;  ///< The target keeps it current, and the peer's probe reads it.
+  CounterSnapshot announced;  ///< The peer's announcement lands here.
+  CounterSnapshot fetched;    ///< Our probe lands here.
+  CounterSnapshot outgoing;   ///< Our announcement leaves from here.
 };
+
+/// The released name, for backends that use it.
+using Note = CounterSnapshot;
 
 }  // namespace fabperf

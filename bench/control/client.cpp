@@ -3,28 +3,28 @@
 #include <fmt/format.h>
 
 #include "bench/control/load.h"
-#include "bench/control/protocol.h"
 #include "bench/control/recorder.h"
 #include "bench/control/service.h"
 #include "bench/control/supervisor.h"
 #include "bench/control/token.h"
-#include "bench/options.h"
+#include "bench/plan/options.h"
+#include "bench/protocol/native/wire.h"
 #include "common/host.h"
 #include "common/process.h"
 #include "common/signals.h"
 #include "common/socket.h"
-#include "results/suspicions.h"
+#include "results/model/warnings.h"
 
 namespace fabperf {
 namespace {
 
 std::optional<Problem> run_repetitions(const Plan& plan, Destination destination, Document& document, Store& store,
-                                       Audience& audience) {
+                                       Observer& observer) {
   destination.needs_several = destination.needs_several || !plan.load.rates.empty();
   std::optional<Control> control;
   const auto connect = [&]() -> Channel& {
     if (!control) {
-      document.describe_end(1, control.emplace(destination, plan.timeout, audience).machine());
+      document.describe_end(1, control.emplace(destination, plan.timeout, observer).machine());
     }
     return control->channel();
   };
@@ -35,8 +35,8 @@ std::optional<Problem> run_repetitions(const Plan& plan, Destination destination
         throw signals::interruption();
       }
       store.checkpoint(document.author());
-      Recorder recorder(connections[index], Side::client, repetition, document, audience, index);
-      if (auto problem = run_repetition(connections[index], destination, connect, recorder, audience)) {
+      Recorder recorder(connections[index], Side::client, repetition, document, observer, index);
+      if (auto problem = run_repetition(connections[index], destination, connect, recorder, observer)) {
         return problem;
       }
       // A connection keeps its turn, which the next load needs.
@@ -64,14 +64,14 @@ Document start_document(const Plan& plan, const std::vector<std::string>& comman
 
 std::optional<Problem> run_repetition(const Plan& plan, const Destination& destination,
                                       const std::function<Channel&()>& connect, Recorder& recorder,
-                                      Audience& audience) {
+                                      Observer& observer) {
   Assignment assignment{plan, Side::client, new_run_id(), std::nullopt};
   assignment.environment = destination.environment;
   std::optional<Load> load;
   if (!plan.load.rates.empty()) {
     if (plan.load.rates.front()) {
       try {
-        load.emplace(plan, destination, audience);
+        load.emplace(plan, destination, observer);
       } catch (const Error& error) {
         Problem problem = error.problem();
         problem.side = problem.side.empty() ? "client" : problem.side;
@@ -99,10 +99,10 @@ std::optional<Problem> run_repetition(const Plan& plan, const Destination& desti
 }
 
 std::optional<Problem> run_plan(const Plan& plan, const Destination& destination, Document& document, Store& store,
-                                Audience& audience) {
+                                Observer& observer) {
   std::optional<Problem> problem;
   try {
-    problem = run_repetitions(plan, destination, document, store, audience);
+    problem = run_repetitions(plan, destination, document, store, observer);
   } catch (...) {
     problem = current_problem();
     problem->side = problem->side.empty() ? "client" : problem->side;

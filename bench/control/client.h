@@ -5,10 +5,10 @@
 
 #include "bench/control/control.h"
 #include "bench/control/recorder.h"
-#include "bench/plan.h"
+#include "bench/plan/plan.h"
 #include "common/address.h"
-#include "results/document.h"
-#include "results/store.h"
+#include "results/io/document.h"
+#include "results/io/store.h"
 
 namespace fabperf {
 
@@ -20,10 +20,10 @@ namespace fabperf {
 /// because a server does not wait that long for a silent client.
 [[nodiscard]] std::optional<Problem> run_repetition(const Plan& plan, const Destination& destination,
                                                     const std::function<Channel&()>& connect, Recorder& recorder,
-                                                    Audience& audience);
+                                                    Observer& observer);
 
 /// Runs every repetition of a settled plan into `document`, and returns what went wrong, if anything.
 [[nodiscard]] std::optional<Problem> run_plan(const Plan& plan, const Destination& destination, Document& document,
-                                              Store& store, Audience& audience);
+                                              Store& store, Observer& observer);
 
 }  // namespace fabperf

@@ -1,18 +1,18 @@
 #include "bench/control/control.h"
 
-#include "bench/control/protocol.h"
 #include "bench/control/service.h"
 #include "bench/control/token.h"
+#include "bench/protocol/native/wire.h"
 #include "common/socket.h"
 
 namespace fabperf {
 
 using namespace std::chrono_literals;
 
-Control::Control(const Destination& destination, Duration timeout, Audience& audience) {
+Control::Control(const Destination& destination, Duration timeout, Observer& observer) {
   if (destination.server) {
     name_ = "the server at " + destination.server->text();
-    channel_.emplace(connect_to(*destination.server, timeout, [&] { audience.on_waiting("waiting for " + name_); }));
+    channel_.emplace(connect_to(*destination.server, timeout, [&] { observer.on_waiting("waiting for " + name_); }));
     channel_->send({{"type", "hello"}, {"protocol", protocol_version}});
   } else {
     auto [ours, theirs] = socket_pair();
@@ -20,7 +20,7 @@ Control::Control(const Destination& destination, Duration timeout, Audience& aud
                        Child::Output::to_stderr, destination.environment);
     channel_.emplace(std::move(ours));
   }
-  await_admission(destination, timeout, audience);
+  await_admission(destination, timeout, observer);
 }
 
 Control::~Control() {
@@ -30,7 +30,7 @@ Control::~Control() {
   }
 }
 
-void Control::await_admission(const Destination& destination, Duration timeout, Audience& audience) {
+void Control::await_admission(const Destination& destination, Duration timeout, Observer& observer) {
   bool queued = false;
   while (machine_.is_null()) {
     // A server of release 0.1 queues clients before it admits them, and speaks up every second.
@@ -45,7 +45,7 @@ void Control::await_admission(const Destination& destination, Duration timeout, 
           token_source_.empty() || problem.code != "auth_failed" ? "" : " (it came from " + token_source_ + ")";
       throw Error(problem);
     } else if (type == "queued" && !std::exchange(queued, true)) {
-      audience.on_waiting(name_ + " is busy with another run; waiting for our turn");
+      observer.on_waiting(name_ + " is busy with another run; waiting for our turn");
     } else if (type == "ready") {
       if (destination.needs_several && message.value("once", false)) {
         throw peer_error("server_once", name_ + " will exit after one connection, and this needs several",

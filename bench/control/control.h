@@ -18,7 +18,7 @@ struct Destination {
 /// The control connection, to a server or to an other end that we start ourselves. It has been admitted.
 class Control {
  public:
-  Control(const Destination& destination, Duration timeout, Audience& audience);
+  Control(const Destination& destination, Duration timeout, Observer& observer);
   Control(const Control&) = delete;
   Control& operator=(const Control&) = delete;
   ~Control();
@@ -27,7 +27,7 @@ class Control {
   [[nodiscard]] const Json& machine() const { return machine_; }
 
  private:
-  void await_admission(const Destination& destination, Duration timeout, Audience& audience);
+  void await_admission(const Destination& destination, Duration timeout, Observer& observer);
   void answer(const Json& challenge, const Destination& destination);
 
   std::string name_ = "the local server";

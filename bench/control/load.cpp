@@ -1,6 +1,6 @@
 #include "bench/control/load.h"
 
-#include "bench/options.h"
+#include "bench/plan/options.h"
 #include "common/socket.h"
 
 namespace fabperf {
@@ -25,15 +25,15 @@ Plan bulk_plan(const Plan& beside) {
   plan.rate = load.rates.front().value_or(Rate{});
   plan.endless = true;
   plan.warmup = Duration(0);
-  settle(plan);
+  complete_plan(plan);
   return plan;
 }
 
 }  // namespace
 
-Load::Load(const Plan& plan, const Destination& destination, Audience& audience)
-    : audience_(audience),
-      control_(destination, plan.timeout, audience),
+Load::Load(const Plan& plan, const Destination& destination, Observer& observer)
+    : observer_(observer),
+      control_(destination, plan.timeout, observer),
       assignment_{bulk_plan(plan), Side::client, new_run_id(), local_address(control_.channel().fd())} {
   assignment_.environment = destination.environment;
   control_.channel().send(
@@ -63,16 +63,16 @@ void Load::stop() {
   }
 }
 
-void Load::on_news(Side from, const Json& news) {
-  if (news.contains("measured")) {
-    measured_.at(static_cast<std::size_t>(from)) = news.at("measured").get<Measurement>();
-  } else if (news.contains("waiting") && !started_) {
-    // Until then the other thread is asleep, and the audience is ours.
-    audience_.on_waiting(news.at("waiting").get<std::string>());
+void Load::on_report(Side from, const Report& report) {
+  if (const auto* measured = std::get_if<MeasurementReport>(&report)) {
+    measured_.at(static_cast<std::size_t>(from)) = measured->measurement;
+  } else if (const auto* waiting = std::get_if<WaitingReport>(&report); waiting != nullptr && !started_) {
+    // Until then the other thread is asleep, and the observer is ours.
+    observer_.on_waiting(waiting->reason);
   }
 }
 
-void Load::on_tick(const Board& board) {
+void Load::on_tick(const SharedStatus& board) {
   if (board.open_case() && !started_.exchange(true)) {
     started_.notify_all();
   }

@@ -12,7 +12,7 @@ namespace fabperf {
 class Load final : Listener {
  public:
   /// Returns once traffic is flowing, at the plan's one rate. Throws if it cannot be started.
-  Load(const Plan& plan, const Destination& destination, Audience& audience);
+  Load(const Plan& plan, const Destination& destination, Observer& observer);
   Load(const Load&) = delete;
   Load& operator=(const Load&) = delete;
   ~Load() override { stop(); }
@@ -23,10 +23,10 @@ class Load final : Listener {
   [[nodiscard]] const std::optional<Problem>& problem() const { return problem_; }
 
  private:
-  void on_news(Side from, const Json& news) override;
-  void on_tick(const Board& board) override;
+  void on_report(Side from, const Report& report) override;
+  void on_tick(const SharedStatus& board) override;
 
-  Audience& audience_;
+  Observer& observer_;
   Control control_;
   Assignment assignment_;
   EndMeasurements measured_;

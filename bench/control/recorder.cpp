@@ -3,51 +3,55 @@
 #include <algorithm>
 
 #include "common/json.h"
-#include "results/suspicions.h"
+#include "results/model/warnings.h"
 
 namespace fabperf {
 
-void Recorder::on_news(Side from, const Json& news) {
-  audience_.on_news(from, news);
+void Recorder::on_report(Side from, const Report& report) {
+  observer_.on_report(from, report);
   const auto end = static_cast<std::size_t>(from);
-  if (news.contains("machine")) {
-    document_.describe_end(end, news.at("machine"));
-  } else if (news.contains("waiting")) {
-    audience_.on_waiting(news.at("waiting").get<std::string>());
-  } else if (news.contains("warning")) {
-    warn(news.at("warning").get<Problem>());
-  } else if (news.contains("settings") && from == (plan_.reverse && !plan_.drop_in ? Side::server : keeper_)) {
-    document_.set_settings(case_of(news), news.at("settings"));
+  if (const auto* machine = std::get_if<MachineReport>(&report)) {
+    document_.describe_end(end, machine->facts);
+  } else if (const auto* waiting = std::get_if<WaitingReport>(&report)) {
+    observer_.on_waiting(waiting->reason);
+  } else if (const auto* warning = std::get_if<WarningReport>(&report)) {
+    warn(warning->warning);
+  } else if (const auto* settings = std::get_if<SettingsReport>(&report);
+             settings != nullptr && from == (plan_.reverse && !plan_.drop_in ? Side::server : keeper_)) {
+    document_.set_settings(case_of(settings->case_index), settings->settings);
     shown_until_s_ = 0;
-    audience_.on_case(case_of(news), repetition_);
-  } else if (news.contains("stock_totals") && plan_.has_stock_peer()) {
-    take_stock_totals(case_of(news), news.at("stock_totals"));
-  } else if (news.contains("interval")) {
-    take_interval(case_of(news), news.at("interval"));
-  } else if (news.contains("measured")) {
-    EndMeasurements& ends = unpaired_[case_of(news)];
-    ends.at(end) = news.at("measured").get<Measurement>();
+    observer_.on_case(case_of(settings->case_index), repetition_);
+  } else if (const auto* totals = std::get_if<PeerTotalsReport>(&report);
+             totals != nullptr && !plan_.peer.sends_measurements) {
+    take_peer_totals(*totals);
+  } else if (const auto* interval = std::get_if<IntervalReport>(&report)) {
+    take_interval(*interval);
+  } else if (const auto* measured = std::get_if<MeasurementReport>(&report)) {
+    EndMeasurements& ends = unpaired_[case_of(measured->case_index)];
+    ends.at(end) = measured->measurement;
     if (ends[0] && ends[1]) {
       flush();
     }
   }
 }
 
-void Recorder::take_stock_totals(std::size_t index, const Json& totals) {
+void Recorder::take_peer_totals(const PeerTotalsReport& totals) {
+  const std::size_t index = case_of(totals.case_index);
   // A passive server is told the size only now.
-  document_.rename_case(index, identify_case(plan_, totals.at("size_bytes").get<std::uint64_t>()));
+  document_.rename_case(index, identify_case(plan_, totals.size_bytes));
   Flow& flow =
       unpaired_[index].at(static_cast<std::size_t>(other(keeper_))).emplace(Measurement{}).flow.emplace(Flow{});
-  totals.at("messages").get_to(flow.messages);
-  totals.at("elapsed_ns").get_to(flow.elapsed_ns);
+  flow.messages = totals.messages;
+  flow.elapsed_ns = totals.elapsed_ns;
   flow.complete = flow.confirmed = true;
   flow.has_series = false;
 }
 
-void Recorder::take_interval(std::size_t index, const Json& row) {
-  const auto [number, count, sum_ns, min_ns, max_ns] = row.get<std::array<std::uint64_t, 5>>();
-  Interval interval{count, sum_ns, min_ns, max_ns};
-  if (plan_.bidirectional && !plan_.has_stock_peer()) {
+void Recorder::take_interval(const IntervalReport& report) {
+  const std::size_t index = case_of(report.case_index);
+  const std::uint64_t number = report.number;
+  Interval interval = report.interval;
+  if (plan_.bidirectional && plan_.peer.sends_measurements) {
     if (halves_.try_emplace(number, interval).second) {
       halves_.erase(halves_.begin(), halves_.lower_bound(number - std::min(number, Series::kept_recent)));
       return;
@@ -55,10 +59,10 @@ void Recorder::take_interval(std::size_t index, const Json& row) {
     interval.merge(halves_.extract(number).mapped());
   }
   const auto width = static_cast<std::uint64_t>(plan_.series_width().count());
-  audience_.on_interval(interval_figures(document_.identity(index), interval, number * width, width));
+  observer_.on_interval(interval_figures(document_.identity(index), interval, number * width, width));
 }
 
-void Recorder::on_tick(const Board& board) {
+void Recorder::on_tick(const SharedStatus& board) {
   const auto index = board.open_case();
   if (!index || plan_.endless) {
     return;
@@ -77,7 +81,7 @@ void Recorder::on_tick(const Board& board) {
       plan_.iterations
           ? static_cast<double>(messages) / static_cast<double>(*plan_.iterations * plan_.queue_pairs.value_or(1))
           : to_seconds(Duration(slowest_ns)) / to_seconds(plan_.duration.value_or(std::chrono::seconds(1)));
-  audience_.on_progress(std::min(share, 1.0));
+  observer_.on_progress(std::min(share, 1.0));
 }
 
 void Recorder::flush() {
@@ -90,17 +94,16 @@ void Recorder::flush() {
     for (const Json& interval : figures.at("intervals")) {
       show_interval(interval);
     }
-    audience_.on_repetition(entry.key(), figures);
+    observer_.on_repetition(entry.key(), figures);
     for (const Problem& doubt :
-         suspicions(document_.identity(entry.key()), {&document_.machine(0), &document_.machine(1)},
-                    document_.settings(entry.key()), figures)) {
+         measurement_warnings(document_.identity(entry.key()), {&document_.machine(0), &document_.machine(1)},
+                              document_.settings(entry.key()), figures)) {
       warn(doubt);
     }
   }
 }
 
-std::size_t Recorder::case_of(const Json& news) const {
-  const auto index = news.at("case").get<std::size_t>();
+std::size_t Recorder::case_of(std::size_t index) const {
   if (index >= case_count_) {
     throw protocol_error("it reported a case that the plan does not have");
   }
@@ -109,7 +112,7 @@ std::size_t Recorder::case_of(const Json& news) const {
 
 void Recorder::warn(const Problem& warning) {
   if (document_.add_warning(warning)) {
-    audience_.on_warning(warning);
+    observer_.on_warning(warning);
   }
 }
 
@@ -118,11 +121,11 @@ void Recorder::show_interval(const Json& figures) {
   const auto elapsed_s = figures.at("elapsed_s").get<double>();
   if (plan_.interval && !plan_.endless && start_s + elapsed_s * 0.75 > shown_until_s_) {
     shown_until_s_ = start_s + elapsed_s;
-    audience_.on_interval(figures);
+    observer_.on_interval(figures);
   }
 }
 
-void Recorder::show_live_intervals(const Board& board, std::size_t index, std::uint64_t slowest_ns) {
+void Recorder::show_live_intervals(const SharedStatus& board, std::size_t index, std::uint64_t slowest_ns) {
   const Flow flow = board.flow();
   const std::uint64_t width = flow.series.width_ns();
   const auto intervals = flow.series.intervals();

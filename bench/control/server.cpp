@@ -6,8 +6,8 @@
 #include <csignal>
 #include <list>
 
-#include "bench/control/protocol.h"
 #include "bench/control/service.h"
+#include "bench/protocol/native/wire.h"
 #include "common/host.h"
 #include "common/json.h"
 #include "common/process.h"

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "bench/plan.h"
+#include "bench/plan/plan.h"
 #include "common/channel.h"
 #include "common/error.h"
 

@@ -2,10 +2,10 @@
 
 #include <fcntl.h>
 
-#include "bench/control/protocol.h"
 #include "bench/control/supervisor.h"
 #include "bench/doctor/examination.h"
-#include "bench/options.h"
+#include "bench/plan/options.h"
+#include "bench/protocol/native/wire.h"
 #include "common/host.h"
 #include "common/json.h"
 #include "common/process.h"
@@ -21,7 +21,7 @@ class TimedForwarder final : public Forwarder {
  public:
   TimedForwarder(Channel& client, const std::optional<Terms>& terms) : Forwarder(Side::server, client), terms_(terms) {}
 
-  void on_tick(const Board& board) override {
+  void on_tick(const SharedStatus& board) override {
     const Deadline now = Steady::now();
     // Time in the queue is not the client's doing.
     if (const Deadline before = std::exchange(last_tick_, now); !board.step().starts_with(queueing_step)) {

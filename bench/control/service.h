@@ -4,7 +4,7 @@
 #include <optional>
 
 #include "bench/control/server_limits.h"
-#include "bench/plan.h"
+#include "bench/plan/plan.h"
 #include "common/channel.h"
 #include "common/error.h"
 

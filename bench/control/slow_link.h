@@ -2,8 +2,8 @@
 
 #include <optional>
 
+#include "bench/protocol/report.h"
 #include "common/files.h"
-#include "common/json_fwd.h"
 
 namespace fabperf {
 
@@ -12,8 +12,7 @@ namespace fabperf {
 /// only until everything in flight could have come.
 class SlowLink {
  public:
-  /// Takes a worker's `odometer` news.
-  void watch(const Json& odometer);
+  void watch(const RxCounterReport& counter) { counter_ = counter; }
   void on_completion() {
     last_reading_.reset();
     seen_bytes_ = 0;
@@ -22,9 +21,7 @@ class SlowLink {
   [[nodiscard]] bool is_moving();
 
  private:
-  Path file_;
-  std::uint64_t unit_bytes_ = 1;
-  std::uint64_t in_flight_bytes_ = 0;
+  RxCounterReport counter_;
   std::uint64_t seen_bytes_ = 0;
   std::optional<std::int64_t> last_reading_;
 };

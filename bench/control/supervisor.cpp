@@ -99,8 +99,8 @@ class Supervisor {
   }
 
   void start_worker() {
-    const Fd board_file = Board::create_file(assignment_.plan.threads);
-    board_ = std::make_unique<Board>(board_file, assignment_.plan.threads);
+    const Fd board_file = SharedStatus::create_file(assignment_.plan.threads);
+    board_ = std::make_unique<SharedStatus>(board_file, assignment_.plan.threads);
     auto [ours, theirs] = socket_pair();
     to_worker_ = std::make_unique<Channel>(std::move(ours));
     to_worker_->send(assignment_to_json(assignment_));
@@ -180,14 +180,22 @@ class Supervisor {
         } else {
           held_start_ = *message;
         }
-      } else if (const Json& news = message->at("news"); news.contains("failed")) {
-        fail(own(news.at("failed").get<Problem>()));
-      } else if (news.contains("odometer")) {
-        slow_link_.watch(news.at("odometer"));
       } else {
-        last_reported_ = news.contains("measured") ? std::optional(news.at("case").get<std::size_t>()) : last_reported_;
-        listener_.on_news(assignment_.side, news);
+        take_report(report_from_json(message->at("news")));
       }
+    }
+  }
+
+  void take_report(const Report& report) {
+    if (const auto* failure = std::get_if<FailureReport>(&report)) {
+      fail(own(failure->problem));
+    } else if (const auto* counter = std::get_if<RxCounterReport>(&report)) {
+      slow_link_.watch(*counter);
+    } else {
+      if (const auto* measured = std::get_if<MeasurementReport>(&report)) {
+        last_reported_ = measured->case_index;
+      }
+      listener_.on_report(assignment_.side, report);
     }
   }
 
@@ -204,9 +212,7 @@ class Supervisor {
               .problem()));
     }
     if (const auto index = board_->open_case(); index && index != last_reported_) {
-      guarded([&] {
-        listener_.on_news(assignment_.side, {{"case", *index}, {"measured", Measurement{board_->flow(), {}, {}}}});
-      });
+      guarded([&] { listener_.on_report(assignment_.side, MeasurementReport{*index, {board_->flow(), {}, {}}}); });
     }
     say_finished();
   }
@@ -236,7 +242,7 @@ class Supervisor {
     if (type == "talk" && worker_) {
       to_worker_->send(message);
     } else if (type == "report") {
-      listener_.on_news(other(assignment_.side), message.at("news"));
+      listener_.on_report(other(assignment_.side), report_from_json(message.at("news")));
     } else if (type == "heartbeat") {
       peer_progress_ = message.at("progress").get<std::uint64_t>();
       progressed_at_ = message.value("slow", false) ? Steady::now() : progressed_at_;
@@ -330,8 +336,7 @@ class Supervisor {
       for (unsigned lane = 0; lane < lanes; ++lane) {
         all.merge(board_->lane(lane).flow.series.recent(next_interval_));
       }
-      listener_.on_news(assignment_.side,
-                        {{"case", 0}, {"interval", {next_interval_, all.count, all.sum_ns, all.min_ns, all.max_ns}}});
+      listener_.on_report(assignment_.side, IntervalReport{0, next_interval_, all});
     }
   }
 
@@ -350,7 +355,7 @@ class Supervisor {
   Channel* peer_;   ///< Null with a stock peer.
   Fd side_socket_;  ///< For the worker: to a stock peer, or to the server that gives out turns.
   Listener& listener_;
-  std::unique_ptr<Board> board_;
+  std::unique_ptr<SharedStatus> board_;
   std::unique_ptr<Channel> to_worker_;
   std::unique_ptr<Child> worker_;
 
@@ -376,12 +381,12 @@ class Supervisor {
 
 }  // namespace
 
-void Forwarder::on_news(Side from, const Json& news) {
+void Forwarder::on_report(Side from, const Report& report) {
   if (from == side_) {
-    peer_.send({{"type", "report"}, {"news", news}});
+    peer_.send({{"type", "report"}, {"news", report_to_json(report)}});
   }
   if (keeper_ != nullptr) {
-    keeper_->on_news(from, news);
+    keeper_->on_report(from, report);
   }
 }
 

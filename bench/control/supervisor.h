@@ -2,8 +2,9 @@
 
 #include <optional>
 
-#include "bench/board.h"
-#include "bench/worker/assignment.h"
+#include "bench/protocol/assignment.h"
+#include "bench/protocol/report.h"
+#include "bench/protocol/shared_status.h"
 #include "common/channel.h"
 #include "common/error.h"
 
@@ -13,9 +14,9 @@ namespace fabperf {
 class Listener {
  public:
   virtual ~Listener() = default;
-  virtual void on_news(Side from, const Json& news) = 0;
+  virtual void on_report(Side from, const Report& report) = 0;
   /// Called a few times a second.
-  virtual void on_tick(const Board& /*board*/) {}
+  virtual void on_tick(const SharedStatus& /*board*/) {}
   /// Called when a case is warm. Measuring starts once the descriptor is readable, or at once if it is -1.
   [[nodiscard]] virtual int hold_start() { return -1; }
 };
@@ -25,7 +26,7 @@ class Forwarder : public Listener {
  public:
   /// `keeper` hears everything too, if this end keeps a result of its own.
   Forwarder(Side own_side, Channel& peer, Listener* keeper = nullptr) : side_(own_side), peer_(peer), keeper_(keeper) {}
-  void on_news(Side from, const Json& news) override;
+  void on_report(Side from, const Report& report) override;
 
  private:
   Side side_;

@@ -6,7 +6,7 @@
 #include "common/json.h"
 #include "common/text.h"
 #include "common/topology.h"
-#include "results/suspicions.h"
+#include "results/model/warnings.h"
 
 namespace fabperf {
 namespace {

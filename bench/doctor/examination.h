@@ -1,6 +1,6 @@
 #pragma once
 
-#include "transports/diagnosis.h"
+#include "transports/host/diagnosis.h"
 
 namespace fabperf {
 

@@ -2,30 +2,30 @@
 
 #include <fmt/format.h>
 
-#include "bench/board.h"
-#include "bench/route.h"
+#include "bench/protocol/shared_status.h"
+#include "bench/worker/route.h"
 #include "common/channel.h"
 #include "common/host.h"
 #include "common/json.h"
 #include "common/process.h"
 #include "common/signals.h"
 #include "common/socket.h"
-#include "transports/diagnosis.h"
+#include "transports/host/diagnosis.h"
 
 namespace fabperf {
 namespace {
 
-class BoardPulse final : public Pulse {
+class StatusMonitor final : public SetupMonitor {
  public:
-  explicit BoardPulse(const Board& board) : board_(board) {}
+  explicit StatusMonitor(const SharedStatus& board) : board_(board) {}
   void step(std::string_view doing) override { board_.begin_step(doing); }
   void check() override {}
 
  private:
-  const Board& board_;
+  const SharedStatus& board_;
 };
 
-Json inventory_here(Pulse& pulse) {
+Json inventory_here(SetupMonitor& pulse) {
   Json inventory = {{"schema", "fabperf.devices/1"},
                     {"host", describe_host()},
                     {"backends", Json::array()},
@@ -65,8 +65,8 @@ Json inventory_here(Pulse& pulse) {
 
 Json ask_probe(const Json& orders) {
   const Duration patience = grace(std::chrono::seconds(10));
-  const Fd board_file = Board::create_file(1);
-  const Board board(board_file, 1);
+  const Fd board_file = SharedStatus::create_file(1);
+  const SharedStatus board(board_file, 1);
   auto [ours, theirs] = socket_pair();
   Channel channel(std::move(ours));
   channel.send(orders);
@@ -109,9 +109,9 @@ void run_probe() {
   die_with_parent();
   raise_soft_limits();
   Channel parent(inherited_fd(0));
-  const Board board(inherited_fd(1), 1);
+  const SharedStatus board(inherited_fd(1), 1);
   board.watch_for_crashes();
-  BoardPulse pulse(board);
+  StatusMonitor pulse(board);
   try {
     const Json orders = parent.receive().value_or(Json());
     if (orders.contains("device")) {

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "bench/backends.h"
+#include "bench/worker/backends.h"
 
 namespace fabperf {
 

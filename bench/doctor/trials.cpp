@@ -3,14 +3,14 @@
 #include <fmt/format.h>
 
 #include "bench/control/client.h"
-#include "bench/control/protocol.h"
-#include "bench/route.h"
+#include "bench/protocol/native/wire.h"
+#include "bench/worker/route.h"
 #include "common/signals.h"
 
 namespace fabperf {
 namespace {
 
-class NoAudience final : public Audience {
+class NullObserver final : public Observer {
  public:
   void on_case(std::size_t /*index*/, unsigned /*repetition*/) override {}
   void on_repetition(std::size_t index, const Json& figures) override {
@@ -33,15 +33,15 @@ Trial run_trial(Plan plan, const Destination& destination) {
   plan.depth = 2;
   plan.warmup = Duration(0);
   plan.verify = true;
-  settle(plan);
+  complete_plan(plan);
   Document document = start_document(plan, {});
   Store nowhere("", false);
-  NoAudience audience;
-  const auto problem = run_plan(plan, destination, document, nowhere, audience);
+  NullObserver observer;
+  const auto problem = run_plan(plan, destination, document, nowhere, observer);
   if (signals::stop_requested()) {
     throw signals::interruption();
   }
-  return {problem, audience.passed_small, document.settings(0)};
+  return {problem, observer.passed_small, document.settings(0)};
 }
 
 Finding large_packets_lost(const std::string& what, Plan plan, const Destination& destination, const Trial& failed) {
@@ -136,8 +136,8 @@ Findings try_backends(const Json& inventory, const Plan& base, const Destination
 }
 
 Findings examine_server(const Destination& destination, Duration timeout) {
-  NoAudience audience;
-  Control control(destination, timeout, audience);
+  NullObserver observer;
+  Control control(destination, timeout, observer);
   control.channel().send({{"type", "examine"}});
   // Long enough for the server to give up on a provider that hangs.
   const Json answer = await_message(control.channel(), timeout + std::chrono::seconds(25), "the server");

@@ -1,7 +1,7 @@
 #pragma once
 
 #include "bench/control/control.h"
-#include "transports/diagnosis.h"
+#include "transports/host/diagnosis.h"
 
 namespace fabperf {
 

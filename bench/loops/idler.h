@@ -5,18 +5,19 @@
 #include <exception>
 #include <optional>
 
-#include "bench/loops/script.h"
+#include "bench/loops/loop_config.h"
 #include "transports/lane.h"
 
 namespace fabperf {
 
 /// Ends a timed run against a stock peer, which stops answering by its own clock and does not say so.
-struct Curtain : std::exception {};
+struct PeerDeadline : std::exception {};
 
 /// What a loop does, other than poll again, when it has to wait. In a plain run that is nothing.
 class Idler {
  public:
-  explicit Idler(const Script& script) : yields_(script.crowded), sleeps_(script.sleeps), active_(yields_ || sleeps_) {}
+  explicit Idler(const LoopConfig& config)
+      : yields_(config.crowded), sleeps_(config.sleeps), active_(yields_ || sleeps_) {}
 
   void drop_curtain_at(Deadline when) {
     curtain_ = when;
@@ -35,13 +36,13 @@ class Idler {
     }
     // Only now and then, so that the clock does not delay the sight of an answer.
     if (curtain_ && (sleeps_ || ++spins_ == 0) && Steady::now() > *curtain_) {
-      throw Curtain();
+      throw PeerDeadline();
     }
   }
 
   template <Lane L>
   void doze(L& lane) const {
-    if constexpr (Sleeper<L>) {
+    if constexpr (WaitsForEvents<L>) {
       if (sleeps_) [[unlikely]] {
         lane.sleep();
       }

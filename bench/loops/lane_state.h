@@ -3,7 +3,7 @@
 #include <cstdint>
 #include <vector>
 
-#include "bench/loops/verifier.h"
+#include "bench/loops/features/verifier.h"
 
 namespace fabperf {
 
@@ -59,7 +59,7 @@ struct Outbound {
 };
 
 /// What the initiator knows of the target.
-struct Account {
+struct CreditState {
   enum class Pending : std::uint8_t { nothing, probe, announcement };
 
   Counts peer;
@@ -92,7 +92,7 @@ struct alignas(cache_line_bytes) LaneState {
 
   LaneMemory memory;
   std::vector<Outbound> outbound;
-  std::vector<Account> accounts;
+  std::vector<CreditState> accounts;
   std::vector<Inbound> inbound;
   std::vector<std::uint64_t> finished_at;  ///< When each link of a stream was last done, in ticks.
   Worklist to_post;

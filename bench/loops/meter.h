@@ -5,8 +5,8 @@
 #include <exception>
 #include <limits>
 
-#include "bench/board.h"
-#include "bench/loops/script.h"
+#include "bench/loops/loop_config.h"
+#include "bench/protocol/shared_status.h"
 
 namespace fabperf {
 
@@ -14,9 +14,9 @@ namespace fabperf {
 struct Abandoned : std::exception {};
 
 /// A lane's line to its supervisor.
-class Lifeline {
+class StopToken {
  public:
-  Lifeline(const std::atomic<Stop>& stop, std::atomic<std::uint64_t>& progress) : stop_(&stop), progress_(&progress) {}
+  StopToken(const std::atomic<Stop>& stop, std::atomic<std::uint64_t>& progress) : stop_(&stop), progress_(&progress) {}
 
   /// Reports progress, and returns whether to stop posting. Throws if the run has been abandoned.
   [[nodiscard]] bool check_in(std::uint64_t progress) const {
@@ -37,7 +37,7 @@ class Lifeline {
 class Meter {
  public:
   /// `flow` must be fresh. `start` is in ticks, and is the same moment for every thread.
-  Meter(Flow& flow, const Clock& clock, std::uint64_t start, const Extent& extent)
+  Meter(Flow& flow, const Clock& clock, std::uint64_t start, const RunLength& extent)
       : flow_(&flow),
         clock_(clock),
         start_(start),

@@ -3,8 +3,8 @@
 #include <atomic>
 #include <limits>
 
+#include "bench/loops/features/flow_control.h"
 #include "bench/loops/idler.h"
-#include "bench/loops/ledger.h"
 #include "bench/loops/meter.h"
 #include "bench/loops/responder.h"
 
@@ -23,32 +23,32 @@ enum class Arrival : std::uint8_t {
 template <Lane L, Arrival Seen, bool Guarded>
 class RoundTrip {
  public:
-  RoundTrip(L& lane, const Script& script, LaneState& state, Lifeline lifeline)
+  RoundTrip(L& lane, const LoopConfig& config, LaneState& state, StopToken stop_token)
       : lane_(lane),
-        script_(script),
+        config_(config),
         state_(state),
-        lifeline_(lifeline),
-        idler_(script),
-        verifier_(script_, state.memory),
-        ledger_(lane, script_, state, verifier_),
-        responder_(lane, script_, state, verifier_) {}
+        stop_token_(stop_token),
+        idler_(config),
+        verifier_(config_, state.memory),
+        ledger_(lane, config_, state, verifier_),
+        responder_(lane, config_, state, verifier_) {}
 
   /// Gets ready to be the peer's target.
   void open() {
-    lane_.prepare(script_.work);
-    for (std::uint32_t link = 0; link < script_.links; ++link) {
+    lane_.prepare(config_.work);
+    for (std::uint32_t link = 0; link < config_.links; ++link) {
       state_.outbound[link].limit = std::numeric_limits<std::uint64_t>::max();
       if constexpr (Seen == Arrival::last_byte) {
         // A new size may put the last byte where an earlier case left data. Anywhere else it is left alone, because a
         // stock peer does not wait for us before it writes there.
-        if (script_.work.size <= state_.largest_size) {
+        if (config_.work.size <= state_.largest_size) {
           last_byte(state_.memory.exposed, link) = 0;
         }
         state_.inbound[link].mark = 0;
         state_.outbound[link].mark = 0;
       }
     }
-    state_.largest_size = std::max(state_.largest_size, script_.work.size);
+    state_.largest_size = std::max(state_.largest_size, config_.work.size);
     responder_.open();
     while (!responder_.service()) {
       serve();
@@ -66,12 +66,12 @@ class RoundTrip {
     static_cast<void>(check_in());
   }
 
-  [[nodiscard]] Ledger<L>& ledger() { return ledger_; }
+  [[nodiscard]] FlowControl<L>& ledger() { return ledger_; }
   [[nodiscard]] Idler& idler() { return idler_; }
 
-  void run(const Extent& extent, Meter& meter) {
+  void run(const RunLength& extent, Meter& meter) {
     std::uint64_t left =
-        extent.messages ? *extent.messages * script_.leads.count : std::numeric_limits<std::uint64_t>::max();
+        extent.messages ? *extent.messages * config_.leads.count : std::numeric_limits<std::uint64_t>::max();
     meter.flow().confirmed = true;
     std::uint32_t link = next_lead();
     std::uint64_t sent = meter.now();
@@ -98,8 +98,8 @@ class RoundTrip {
   /// A rally's first message waits for the peer to get started, so it is no sample. The end that moves second then
   /// stays one arrival ahead, which makes each of its answers the start of a round trip.
   void begin_rally() {
-    head_start_ = script_.moves_first ? 0 : 1;
-    if (script_.moves_first) {
+    head_start_ = config_.moves_first ? 0 : 1;
+    if (config_.moves_first) {
       await([&] { return try_post(0); });
     }
     await([&] { return has_answer(0); });
@@ -107,7 +107,7 @@ class RoundTrip {
 
   /// Gives the last answer, and sees it delivered.
   void end_rally() {
-    if (!script_.moves_first) {
+    if (!config_.moves_first) {
       await([&] { return try_post(0); });
     }
     await([&] { return state_.awaited == 0; });
@@ -126,8 +126,8 @@ class RoundTrip {
   void on_control_done(std::uint32_t link) { ledger_.on_control_done(link); }
 
  protected:
-  [[nodiscard]] bool verified() const { return Guarded && script_.work.verified; }
-  [[nodiscard]] bool check_in() const { return lifeline_.check_in(state_.retired + state_.arrived); }
+  [[nodiscard]] bool verified() const { return Guarded && config_.work.verified; }
+  [[nodiscard]] bool check_in() const { return stop_token_.check_in(state_.retired + state_.arrived); }
 
   static std::uint32_t advance(std::uint32_t& position, LinkRange range) {
     const std::uint32_t link = range.first + position;
@@ -135,16 +135,16 @@ class RoundTrip {
     return link;
   }
 
-  std::uint32_t next_lead() { return advance(state_.next_lead, script_.leads); }
+  std::uint32_t next_lead() { return advance(state_.next_lead, config_.leads); }
 
   std::uint8_t& last_byte(std::byte* buffer, std::uint32_t link) const {
-    return *reinterpret_cast<std::uint8_t*>(buffer + script_.layout.offset_of(link, 0) + script_.work.size - 1);
+    return *reinterpret_cast<std::uint8_t*>(buffer + config_.layout.offset_of(link, 0) + config_.work.size - 1);
   }
 
   bool poll() {
     if constexpr (Seen == Arrival::last_byte) {
       // Polling an empty queue would only delay the sight of the byte. An occasional look still finds errors.
-      if (!script_.needs_progress && state_.awaited == 0 && ++skipped_polls_ != 0) {
+      if (!config_.needs_progress && state_.awaited == 0 && ++skipped_polls_ != 0) {
         return false;
       }
     }
@@ -209,9 +209,9 @@ class RoundTrip {
   }
 
   void echo() {
-    const std::uint32_t link = script_.follows.first + state_.next_follow;
-    if (Seen != Arrival::completion && script_.follows.count != 0 && !has_answer(link) && try_post(link)) {
-      advance(state_.next_follow, script_.follows);
+    const std::uint32_t link = config_.follows.first + state_.next_follow;
+    if (Seen != Arrival::completion && config_.follows.count != 0 && !has_answer(link) && try_post(link)) {
+      advance(state_.next_follow, config_.follows);
     }
   }
 
@@ -231,7 +231,7 @@ class RoundTrip {
 
   bool try_post(std::uint32_t link, std::optional<std::uint64_t> number = std::nullopt) {
     Outbound& out = state_.outbound[link];
-    if (out.posted - out.retired == script_.send_slots) [[unlikely]] {
+    if (out.posted - out.retired == config_.send_slots) [[unlikely]] {
       return false;
     }
     // The answer to the last message shows that the transport has finished with its buffer.
@@ -239,9 +239,9 @@ class RoundTrip {
       number ? ledger_.load_as(link, *number) : ledger_.load(link, out.posted, 1);
     } else if constexpr (Seen == Arrival::last_byte) {
       last_byte(state_.memory.local, link) = static_cast<std::uint8_t>(out.mark + 1);
-      lane_.aim(1, 0, {script_.layout.offset_of(link, 0), script_.layout.offset_of(link, 0)});
+      lane_.aim(1, 0, {config_.layout.offset_of(link, 0), config_.layout.offset_of(link, 0)});
     }
-    const std::uint32_t every = script_.work.signal_every;
+    const std::uint32_t every = config_.work.signal_every;
     const bool signalled = out.unsignalled + 1 == every;
     if (lane_.post(link, signalled ? Burst{1, 0, every, out.unsignalled} : Burst::quiet(1)) == 0) [[unlikely]] {
       return false;
@@ -261,22 +261,22 @@ class RoundTrip {
 
   /// Lets the target check what it still has to.
   void settle() {
-    for (std::uint32_t link = 0; verified() && Seen == Arrival::completion && link < script_.links; ++link) {
+    for (std::uint32_t link = 0; verified() && Seen == Arrival::completion && link < config_.links; ++link) {
       tend_until(link, true, [&] { return ledger_.settled(link); });
     }
   }
 
   L& lane_;
-  const Script script_;
+  const LoopConfig config_;
   LaneState& state_;
-  Lifeline lifeline_;
+  StopToken stop_token_;
   Idler idler_;
   std::uint64_t head_start_ = 0;
   bool stopping_ = false;
   std::uint8_t skipped_polls_ = 0;
   std::optional<Deadline> patience_ends_;
   Verifier verifier_;
-  Ledger<L> ledger_;
+  FlowControl<L> ledger_;
   Responder<L, Guarded> responder_;
 };
 

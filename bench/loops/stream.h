@@ -3,10 +3,10 @@
 #include <algorithm>
 #include <limits>
 
+#include "bench/loops/features/flow_control.h"
+#include "bench/loops/features/pacer.h"
 #include "bench/loops/idler.h"
-#include "bench/loops/ledger.h"
 #include "bench/loops/meter.h"
-#include "bench/loops/pacer.h"
 #include "bench/loops/responder.h"
 
 namespace fabperf {
@@ -16,20 +16,20 @@ namespace fabperf {
 template <Lane L, bool Guarded>
 class Stream {
  public:
-  Stream(L& lane, const Script& script, LaneState& state, Lifeline lifeline)
+  Stream(L& lane, const LoopConfig& config, LaneState& state, StopToken stop_token)
       : lane_(lane),
-        script_(script),
+        config_(config),
         state_(state),
-        lifeline_(lifeline),
-        idler_(script),
-        pacer_(script),
-        verifier_(script_, state.memory),
-        ledger_(lane, script_, state, verifier_),
-        responder_(lane, script_, state, verifier_) {}
+        stop_token_(stop_token),
+        idler_(config),
+        pacer_(config),
+        verifier_(config_, state.memory),
+        ledger_(lane, config_, state, verifier_),
+        responder_(lane, config_, state, verifier_) {}
 
   /// Gets ready to be the peer's target.
   void open() {
-    lane_.prepare(script_.work);
+    lane_.prepare(config_.work);
     responder_.open();
     while (!responder_.service()) {
       serve();
@@ -43,7 +43,7 @@ class Stream {
     if (found == 0) {
       idler_.doze(lane_);
     }
-    if (found < rich_poll && script_.rests) {
+    if (found < rich_poll && config_.rests) {
       // Long enough for the initiator to post a few dozen small messages without a fight for the lock.
       const Deadline rested = Steady::now() + std::chrono::microseconds(4);
       while (Steady::now() < rested) {
@@ -52,14 +52,14 @@ class Stream {
     static_cast<void>(check_in());
   }
 
-  [[nodiscard]] Ledger<L>& ledger() { return ledger_; }
+  [[nodiscard]] FlowControl<L>& ledger() { return ledger_; }
   [[nodiscard]] Idler& idler() { return idler_; }
 
   /// Sends for the extent, drains, and returns once every message is known to have arrived.
-  void run(const Extent& extent, Meter& meter) {
+  void run(const RunLength& extent, Meter& meter) {
     const std::uint64_t before = state_.retired;
     bool posting = true;
-    meter.flow().confirmed = script_.rules.proof == Proof::completion && !script_.lossy;
+    meter.flow().confirmed = config_.rules.proof == Proof::completion && !config_.lossy;
     begin(extent, meter);
     polls_ = empty_polls_ = 0;
     // Reading the clock costs as much as posting several messages, so quick turns share one reading.
@@ -92,14 +92,14 @@ class Stream {
       }
     }
     meter.count(meter.now(), state_.retired - before);
-    meter.flow().confirmed = !script_.lossy;
+    meter.flow().confirmed = !config_.lossy;
     meter.flow().complete = !cut_short;
     meter.flow().polls = polls_;
     meter.flow().empty_polls = empty_polls_;
   }
 
   void on_retired(std::uint32_t link, std::uint32_t count) {
-    if (Guarded && script_.work.verified) {
+    if (Guarded && config_.work.verified) {
       ledger_.check_retiring(link, count);
     }
     state_.outbound[link].retired += count;
@@ -116,7 +116,7 @@ class Stream {
 
  private:
   [[nodiscard]] bool check_in() const {
-    return lifeline_.check_in(state_.retired + state_.arrived + (Guarded ? waits_ : 0));
+    return stop_token_.check_in(state_.retired + state_.arrived + (Guarded ? waits_ : 0));
   }
 
   /// Lets go the bursts whose time has come, to each link in turn. After a stall it catches up.
@@ -126,16 +126,16 @@ class Stream {
     }
     // Waiting for the clock with nothing in flight is no stall.
     waits_ += state_.retired == released_ ? 1U : 0U;
-    for (std::uint32_t most = 4 * script_.depth; most != 0 && pacer_.due() <= now && !meter.time_is_up(pacer_.due());
+    for (std::uint32_t most = 4 * config_.depth; most != 0 && pacer_.due() <= now && !meter.time_is_up(pacer_.due());
          --most) {
       std::uint64_t& released = state_.accounts[next_paced_].released;
       if (released >= state_.outbound[next_paced_].limit) {
         return;
       }
-      released += script_.work.batch;
-      released_ += script_.work.batch;
+      released += config_.work.batch;
+      released_ += config_.work.batch;
       state_.to_post.add(next_paced_);
-      next_paced_ = next_paced_ + 1 == script_.links ? 0 : next_paced_ + 1;
+      next_paced_ = next_paced_ + 1 == config_.links ? 0 : next_paced_ + 1;
       pacer_.advance();
     }
   }
@@ -164,22 +164,22 @@ class Stream {
     return false;
   }
 
-  void begin(const Extent& extent, const Meter& meter) {
+  void begin(const RunLength& extent, const Meter& meter) {
     pacer_.start(meter.start());
     next_paced_ = 0;
     released_ = state_.retired;
-    for (std::uint32_t link = 0; link < script_.links; ++link) {
+    for (std::uint32_t link = 0; link < config_.links; ++link) {
       Outbound& out = state_.outbound[link];
       out.limit = extent.messages ? out.posted + *extent.messages : std::numeric_limits<std::uint64_t>::max();
       out.finished = false;
       state_.accounts[link].released = pacer_.active() ? out.posted : std::numeric_limits<std::uint64_t>::max();
       state_.to_post.add(link);
     }
-    unfinished_ = script_.links;
+    unfinished_ = config_.links;
   }
 
   void wind_down() {
-    for (std::uint32_t link = 0; link < script_.links; ++link) {
+    for (std::uint32_t link = 0; link < config_.links; ++link) {
       Outbound& out = state_.outbound[link];
       if (!out.finished) {
         // Requests that asked for no completion need one more behind them that does.
@@ -212,10 +212,10 @@ class Stream {
   }
 
   bool top_up(std::uint32_t link, Outbound& out) {
-    const std::uint32_t batch = script_.work.batch;
-    const std::uint32_t every = script_.work.signal_every;
+    const std::uint32_t batch = config_.work.batch;
+    const std::uint32_t every = config_.work.signal_every;
     const std::uint64_t left = out.limit - out.posted;
-    std::uint64_t room = script_.depth - (out.posted - out.retired);
+    std::uint64_t room = config_.depth - (out.posted - out.retired);
     if constexpr (Guarded) {
       room = std::min({room, ledger_.credit(link), state_.accounts[link].released - out.posted});
     }
@@ -265,10 +265,10 @@ class Stream {
 
   /// Posts one burst, and returns whether the lane took all of it.
   bool post(std::uint32_t link, Outbound& out, std::uint32_t count, bool closes) {
-    if (Guarded && script_.aims()) {
+    if (Guarded && config_.aims()) {
       ledger_.load(link, out.posted, count);
     }
-    const std::uint32_t every = script_.work.signal_every;
+    const std::uint32_t every = config_.work.signal_every;
     const std::uint32_t taken = lane_.post(link, {count, every - 1 - out.unsignalled, every, out.unsignalled, closes});
     out.posted += taken;
     std::uint32_t unsignalled = out.unsignalled + taken;
@@ -280,9 +280,9 @@ class Stream {
   }
 
   L& lane_;
-  const Script script_;
+  const LoopConfig config_;
   LaneState& state_;
-  Lifeline lifeline_;
+  StopToken stop_token_;
   Idler idler_;
   std::uint32_t unfinished_ = 0;
   std::uint64_t polls_ = 0;
@@ -292,7 +292,7 @@ class Stream {
   std::uint32_t next_paced_ = 0;
   Pacer pacer_;
   Verifier verifier_;
-  Ledger<L> ledger_;
+  FlowControl<L> ledger_;
   Responder<L, Guarded> responder_;
 };
 

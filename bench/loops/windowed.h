@@ -3,7 +3,7 @@
 #include <bit>
 #include <vector>
 
-#include "bench/loops/pacer.h"
+#include "bench/loops/features/pacer.h"
 #include "bench/loops/round_trip.h"
 
 namespace fabperf {
@@ -14,15 +14,15 @@ namespace fabperf {
 template <Lane L, Arrival Seen>
 class Windowed : public RoundTrip<L, Seen, true> {
   using Base = RoundTrip<L, Seen, true>;
-  using Base::lane_, Base::ledger_, Base::responder_, Base::script_, Base::state_;
+  using Base::lane_, Base::ledger_, Base::responder_, Base::config_, Base::state_;
 
  public:
-  Windowed(L& lane, const Script& script, LaneState& state, Lifeline lifeline)
-      : Base(lane, script, state, lifeline),
-        pacer_(script),
-        ring_(script.windowed ? std::bit_ceil(std::max(script.depth, script.receive_slots)) : 0),
-        flights_(std::size_t{ring_} * script.links),
-        windows_(script.windowed ? script.links : 0),
+  Windowed(L& lane, const LoopConfig& config, LaneState& state, StopToken stop_token)
+      : Base(lane, config, state, stop_token),
+        pacer_(config),
+        ring_(config.windowed ? std::bit_ceil(std::max(config.depth, config.receive_slots)) : 0),
+        flights_(std::size_t{ring_} * config.links),
+        windows_(config.windowed ? config.links : 0),
         patience_(Clock::get().to_ticks(std::chrono::milliseconds(250))) {
     for (std::uint32_t link = 0; link < windows_.size(); ++link) {
       windows_[link].resolved = windows_[link].heard = state.outbound[link].posted;
@@ -30,7 +30,7 @@ class Windowed : public RoundTrip<L, Seen, true> {
   }
 
   void serve() {
-    if (!script_.windowed) {
+    if (!config_.windowed) {
       return Base::serve();
     }
     if (!turn(nullptr)) {
@@ -39,9 +39,9 @@ class Windowed : public RoundTrip<L, Seen, true> {
     static_cast<void>(check_in());
   }
 
-  void run(const Extent& extent, Meter& meter) {
+  void run(const RunLength& extent, Meter& meter) {
     if constexpr (Seen != Arrival::last_byte) {
-      if (script_.windowed) {
+      if (config_.windowed) {
         return run_window(extent, meter);
       }
     }
@@ -59,10 +59,10 @@ class Windowed : public RoundTrip<L, Seen, true> {
   void on_arrived(std::uint32_t link, std::uint64_t bytes) {
     const std::uint64_t position = state_.inbound[link].arrived;
     std::uint64_t number = position;
-    if constexpr (Loose<L>) {
+    if constexpr (ReportsRecvInfo<L>) {
       // Only the lower half travels.
       const std::uint64_t near = windows_[link].resolved;
-      number = script_.work.numbered ? near + (lane_.landing().number - static_cast<std::uint32_t>(near)) : position;
+      number = config_.work.numbered ? near + (lane_.landing().number - static_cast<std::uint32_t>(near)) : position;
     }
     Base::on_arrived(link, bytes);
     if (leads(link)) {
@@ -90,14 +90,14 @@ class Windowed : public RoundTrip<L, Seen, true> {
     std::uint64_t heard = 0;     ///< One past the latest that was answered.
   };
 
-  [[nodiscard]] bool leads(std::uint32_t link) const { return link - script_.leads.first < script_.leads.count; }
+  [[nodiscard]] bool leads(std::uint32_t link) const { return link - config_.leads.first < config_.leads.count; }
   Flight& flight(std::uint32_t link, std::uint64_t message) {
     return flights_[std::size_t{link} * ring_ + (message & (ring_ - 1))];
   }
 
   /// An unreliable request completes whether or not it arrives, so only answers show progress.
   [[nodiscard]] bool check_in() const {
-    return this->lifeline_.check_in(state_.arrived + waits_ + (script_.lossy ? 0 : state_.retired));
+    return this->stop_token_.check_in(state_.arrived + waits_ + (config_.lossy ? 0 : state_.retired));
   }
 
   /// An answer that comes after its message was given up is ignored.
@@ -135,7 +135,7 @@ class Windowed : public RoundTrip<L, Seen, true> {
       if (oldest.answered) {
         meter.sample(oldest.due, now_);
         lost_last_ = false;
-      } else if (script_.lossy &&
+      } else if (config_.lossy &&
                  (window.resolved < window.heard || now_ - std::max(oldest.due, last_post_) > patience_)) {
         ++meter.flow().lost;
         lost_last_ = true;
@@ -144,18 +144,18 @@ class Windowed : public RoundTrip<L, Seen, true> {
       }
     }
     const bool tended = !this->verified() || Seen != Arrival::completion || ledger_.tend(link, false);
-    return tended && (!script_.lossy || window.resolved == state_.outbound[link].posted);
+    return tended && (!config_.lossy || window.resolved == state_.outbound[link].posted);
   }
 
   /// Posts the next message, if it is due and there is room.
   bool launch_next() {
-    const std::uint32_t link = script_.leads.first + state_.next_lead;
+    const std::uint32_t link = config_.leads.first + state_.next_lead;
     const std::uint64_t message = state_.outbound[link].posted;
     if (pacer_.active() ? pacer_.due() > now_ : in_flight_ != 0) {
       return false;
     }
     state_.to_post.add(link);
-    if (message - windows_[link].resolved == script_.depth || ledger_.credit(link) == 0 || !this->try_post(link)) {
+    if (message - windows_[link].resolved == config_.depth || ledger_.credit(link) == 0 || !this->try_post(link)) {
       return false;
     }
     flight(link, message) = {pacer_.active() ? pacer_.due() : now_, 0, false};
@@ -168,9 +168,9 @@ class Windowed : public RoundTrip<L, Seen, true> {
     return true;
   }
 
-  void run_window(const Extent& extent, Meter& meter) {
+  void run_window(const RunLength& extent, Meter& meter) {
     std::uint64_t left =
-        extent.messages ? *extent.messages * script_.leads.count : std::numeric_limits<std::uint64_t>::max();
+        extent.messages ? *extent.messages * config_.leads.count : std::numeric_limits<std::uint64_t>::max();
     meter.flow().confirmed = true;
     pacer_.start(meter.start());
     now_ = meter.now();

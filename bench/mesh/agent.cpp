@@ -10,9 +10,9 @@
 
 #include "bench/control/client.h"
 #include "bench/control/server.h"
-#include "bench/mesh/post.h"
+#include "bench/mesh/rank_channel.h"
 #include "bench/mesh/roster.h"
-#include "bench/options.h"
+#include "bench/plan/options.h"
 #include "common/signals.h"
 #include "common/socket.h"
 #include "results/mesh/record.h"
@@ -21,11 +21,11 @@ namespace fabperf::mesh {
 namespace {
 
 /// One pair, on a thread of its own. It is an ordinary client, except that it waits for the word to start measuring.
-class Flight final : public Audience {
+class Flight final : public Observer {
  public:
   enum class State : std::uint8_t { running, waiting, done };
 
-  Flight(const Plan& plan, const Destination& destination, Json order, const Bell& news)
+  Flight(const Plan& plan, const Destination& destination, Json order, const EventFd& news)
       : order_(std::move(order)), news_(news), document_(start_document(plan, {})), thread_([this, plan, destination] {
           Store nowhere("", false);
           problem_ = run_plan(plan, destination, document_, nowhere, *this);
@@ -36,7 +36,7 @@ class Flight final : public Audience {
 
   void start() {
     if (State waiting = State::waiting; state_.compare_exchange_strong(waiting, State::running)) {
-      start_.ring();
+      start_.notify();
     }
   }
 
@@ -65,7 +65,7 @@ class Flight final : public Audience {
 
  private:
   int hold_start() override {
-    start_.silence();
+    start_.clear();
     enter(State::waiting);
     return start_.fd();
   }
@@ -75,12 +75,12 @@ class Flight final : public Audience {
 
   void enter(State state) {
     state_ = state;
-    news_.ring();
+    news_.notify();
   }
 
   Json order_;
-  const Bell& news_;
-  Bell start_;
+  const EventFd& news_;
+  EventFd start_;
   Document document_;
   std::optional<Problem> problem_;
   std::vector<Problem> warnings_;
@@ -107,13 +107,13 @@ class RankServer {
   }
   RankServer(const RankServer&) = delete;
   RankServer& operator=(const RankServer&) = delete;
-  ~RankServer() { stop_.ring(); }
+  ~RankServer() { stop_.notify(); }
 
   [[nodiscard]] std::string name() const { return local_name(listeners_.front().get()).text(); }
 
  private:
   std::vector<Fd> listeners_;
-  Bell stop_;
+  EventFd stop_;
   ServerSettings settings_;
   std::jthread thread_;
 };
@@ -201,7 +201,7 @@ class Agent {
   }
 
   void tell_progress() {
-    news_.silence();
+    news_.clear();
     const auto any_is = [&](Flight::State state) { return std::ranges::count(flights_, state, &Flight::state) != 0; };
     if (flights_.empty() || any_is(Flight::State::running)) {
       return;
@@ -229,7 +229,7 @@ class Agent {
 
   Channel& conductor_;
   Duration timeout_;
-  Bell news_;
+  EventFd news_;
   std::optional<Plan> plan_;
   std::string secret_;
   std::optional<RankServer> server_;

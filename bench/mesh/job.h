@@ -2,7 +2,7 @@
 
 #include <optional>
 
-#include "bench/plan.h"
+#include "bench/plan/plan.h"
 
 namespace fabperf::mesh {
 

@@ -5,8 +5,8 @@
 
 #include <charconv>
 
-#include "bench/control/protocol.h"
-#include "bench/mesh/post.h"
+#include "bench/mesh/rank_channel.h"
+#include "bench/protocol/native/wire.h"
 #include "common/files.h"
 #include "common/socket.h"
 #include "common/text.h"

@@ -6,7 +6,7 @@
 #include <set>
 
 #include "bench/mesh/addresses.h"
-#include "bench/route.h"
+#include "bench/worker/route.h"
 #include "common/host.h"
 #include "common/text.h"
 

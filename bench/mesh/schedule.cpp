@@ -7,7 +7,7 @@
 
 #include "bench/mesh/pairs_file.h"
 #include "common/shuffle.h"
-#include "results/stored.h"
+#include "results/model/stored.h"
 
 namespace fabperf::mesh {
 namespace {

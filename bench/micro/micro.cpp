@@ -14,7 +14,7 @@ namespace {
 class NullLane {
  public:
   void prepare(const Work& work) { answers_ = work.op == Op::send ? 1 : 0; }
-  void aim(std::uint32_t /*count*/, std::uint32_t /*index*/, const Aim& /*aim*/) {}
+  void aim(std::uint32_t /*count*/, std::uint32_t /*index*/, const WrAddress& /*aim*/) {}
 
   std::uint32_t post(std::uint32_t /*link*/, const Burst& burst) {
     burst.for_each_signal([&](std::uint32_t /*index*/, std::uint32_t retires) { retired_ += retires; });
@@ -50,20 +50,20 @@ class NullLane {
 /// One iteration is one message.
 void run_loop(benchmark::State& state, Plan plan) {
   plan.sizes = {8};
-  settle(plan);
+  complete_plan(plan);
   const Traits traits{.proves_arrival = true, .favours_batching = true};
   const Tuning tuning = tune(plan, Limits{}, traits);
-  const Script script(plan, tuning, traits, Side::client, 1, work_for(plan, tuning, traits, 0, 0),
-                      tuning.paces[0].depth);
+  const LoopConfig config(plan, tuning, traits, Side::client, 1, work_for(plan, tuning, traits, 0, 0),
+                          tuning.paces[0].depth);
   Mailbox mailbox;
   LaneState lane_state(1, {nullptr, nullptr, &mailbox, 0});
   const std::atomic<Stop> stop{Stop::no};
   std::atomic<std::uint64_t> progress{0};
   NullLane lane;
   constexpr std::uint64_t messages = 100'000;
-  const Extent extent{messages};
+  const RunLength extent{messages};
   Flow flow;
-  with_loop(lane, script, lane_state, Lifeline(stop, progress), [&](auto& loop) {
+  with_loop(lane, config, lane_state, StopToken(stop, progress), [&](auto& loop) {
     loop.open();
     while (state.KeepRunningBatch(messages)) {
       flow.messages = 0;

@@ -49,7 +49,7 @@ Campaign::Campaign(const std::vector<SuiteCase>& cases, std::vector<Variant> var
   }
 }
 
-std::optional<Problem> Campaign::run(std::uint64_t seed, Store& store, CampaignAudience& audience) {
+std::optional<Problem> Campaign::run(std::uint64_t seed, Store& store, CampaignObserver& observer) {
   std::mt19937_64 random(seed);
   std::vector<std::size_t> due = first_numbers(entries_.size() / variants_.size());
   std::vector<std::size_t> turns = first_numbers(variants_.size());
@@ -60,7 +60,7 @@ std::optional<Problem> Campaign::run(std::uint64_t seed, Store& store, CampaignA
       for (const std::size_t entry : due) {
         shuffle(turns, random);
         for (const std::size_t variant : turns) {
-          run_step(entry * variants_.size() + variant, round, audience);
+          run_step(entry * variants_.size() + variant, round, observer);
           store.checkpoint(document_.author());
         }
       }
@@ -75,7 +75,7 @@ std::optional<Problem> Campaign::run(std::uint64_t seed, Store& store, CampaignA
   return problem_;
 }
 
-void Campaign::run_step(std::size_t index, unsigned round, CampaignAudience& audience) {
+void Campaign::run_step(std::size_t index, unsigned round, CampaignObserver& observer) {
   const Destination& destination = variants_[entries_[index].variant].destination;
   const Plan& plan = entries_[index].plan;
   if (document_.has_failed(index)) {
@@ -85,20 +85,20 @@ void Campaign::run_step(std::size_t index, unsigned round, CampaignAudience& aud
   if (signals::stop_requested()) {
     throw signals::interruption();
   }
-  audience.on_step(index, done_s_, step_seconds(plan), total_s_);
+  observer.on_step(index, done_s_, step_seconds(plan), total_s_);
   done_s_ += step_seconds(plan);
   document_.describe_end(0, describe_host());
   // A server that cannot be reached ends the campaign: every other case would only wait for it in turn.
   std::optional<Control> control;
   const auto connect = [&]() -> Channel& {
-    document_.describe_end(1, control.emplace(destination, plan.timeout, audience).machine());
+    document_.describe_end(1, control.emplace(destination, plan.timeout, observer).machine());
     return control->channel();
   };
   // The server is asked for one repetition, and holds its limits against that.
   Plan once = plan;
   once.repeat = 1;
-  Recorder recorder(once, Side::client, round, document_, audience, index);
-  const std::optional<Problem> problem = run_repetition(once, destination, connect, recorder, audience);
+  Recorder recorder(once, Side::client, round, document_, observer, index);
+  const std::optional<Problem> problem = run_repetition(once, destination, connect, recorder, observer);
   document_.hand_ends_to(index);
   if (!problem) {
     return control->channel().send({{"type", "bye"}});
@@ -107,7 +107,7 @@ void Campaign::run_step(std::size_t index, unsigned round, CampaignAudience& aud
     throw signals::interruption();
   }
   document_.fail_case(index, *problem);
-  audience.on_failure(index, *problem);
+  observer.on_failure(index, *problem);
   if (!problem_ || (problem->exit == Exit::corrupt && problem_->exit != Exit::corrupt)) {
     problem_ = problem;
     problem_->message = fmt::format("{}: {}", document_.identity(index).name, problem->message);

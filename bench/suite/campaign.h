@@ -13,7 +13,7 @@ struct Variant {
 };
 
 /// Hears of a campaign's own steps too.
-class CampaignAudience : public Audience {
+class CampaignObserver : public Observer {
  public:
   /// A repetition is about to begin. The three times are as planned, and count some set-up for each repetition.
   virtual void on_step(std::size_t index, double done_s, double step_s, double total_s) = 0;
@@ -29,7 +29,7 @@ class Campaign {
 
   [[nodiscard]] double total_seconds() const { return total_s_; }
   /// A case that fails is not tried again, and the others go on. Returns the failure that sets the exit code.
-  [[nodiscard]] std::optional<Problem> run(std::uint64_t seed, Store& store, CampaignAudience& audience);
+  [[nodiscard]] std::optional<Problem> run(std::uint64_t seed, Store& store, CampaignObserver& observer);
 
  private:
   struct Entry {
@@ -37,7 +37,7 @@ class Campaign {
     std::size_t variant;
   };
 
-  void run_step(std::size_t index, unsigned round, CampaignAudience& audience);
+  void run_step(std::size_t index, unsigned round, CampaignObserver& observer);
 
   std::vector<Variant> variants_;
   Document& document_;

@@ -5,7 +5,7 @@
 #include <algorithm>
 #include <set>
 
-#include "bench/options.h"
+#include "bench/plan/options.h"
 #include "common/json_file.h"
 #include "common/text.h"
 

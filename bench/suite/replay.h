@@ -4,7 +4,7 @@
 
 #include "bench/suite/suite.h"
 #include "results/gate/fingerprint.h"
-#include "results/stored.h"
+#include "results/model/stored.h"
 
 namespace fabperf {
 

@@ -3,7 +3,7 @@
 #include <set>
 #include <unordered_map>
 
-#include "bench/options.h"
+#include "bench/plan/options.h"
 #include "common/clock.h"
 
 namespace fabperf {
@@ -37,7 +37,7 @@ Plan plan_from(const Typed& typed) {
       apply(*option, plan, text);
     }
   }
-  settle(plan);
+  complete_plan(plan);
   return plan;
 }
 

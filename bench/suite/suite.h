@@ -4,7 +4,7 @@
 #include <string>
 #include <vector>
 
-#include "bench/plan.h"
+#include "bench/plan/plan.h"
 #include "common/json.h"
 
 namespace fabperf {

@@ -6,7 +6,7 @@
 #include "common/handle.h"
 #include "common/host.h"
 #include "common/json.h"
-#include "transports/diagnosis.h"
+#include "transports/host/diagnosis.h"
 
 namespace fabperf {
 
@@ -31,23 +31,23 @@ void require_within_server_limit(std::uint64_t bytes, std::uint64_t most) {
   }
 }
 
-const char* arrival_word(const Script& script) {
-  if (script.listens || script.counts_loss) {
+const char* arrival_word(const LoopConfig& config) {
+  if (config.times_arrivals || config.counts_loss) {
     return "receive";
   }
-  if (script.streams) {
+  if (config.streams) {
     constexpr std::array words{"completion", "probe", "peer_count"};
-    return words.at(static_cast<std::size_t>(script.rules.proof));
+    return words.at(static_cast<std::size_t>(config.rules.proof));
   }
-  if (fetches(script.work.op)) {
+  if (fetches(config.work.op)) {
     return "completion";
   }
-  return notifies(script.work.op) ? "receive" : "last_byte";
+  return notifies(config.work.op) ? "receive" : "last_byte";
 }
 
 }  // namespace
 
-Connection::Connection(const Assignment& assignment, Conversation& conversation, const Board& board)
+Connection::Connection(const Assignment& assignment, Conversation& conversation, const SharedStatus& board)
     : assignment_(assignment), plan_(assignment.plan), conversation_(conversation), board_(board) {}
 
 void Connection::step(std::string_view doing) {
@@ -129,7 +129,7 @@ void Connection::open(const std::vector<Backend>& available) {
   board_.set_subject(
       fmt::format("{} {}", route_.transport, route_.provider.empty() ? request.device : route_.provider));
   {
-    const Lap timed(*this, "open");
+    const SetupTimer timed(*this, "open");
     endpoint_ = backend_->open(request, *this);
   }
   location_ = endpoint_->location();
@@ -176,9 +176,9 @@ void Connection::agree() {
   const Limits limits = tighter_of(endpoint_->limits(), nlohmann::json(peer.at("limits")).get<Limits>());
   tuning_ = tune(plan_, limits, traits_);
   shape_.lane_links = links_by_lane(plan_);
-  const Script script(plan_, tuning_, traits_, assignment_.role(), shape_.lane_links.front(),
-                      work_for(plan_, tuning_, traits_, 0, 0), 1);
-  placement_->settle_near(location_.numa_node, script.polls() ? plan_.threads : 0);
+  const LoopConfig config(plan_, tuning_, traits_, assignment_.role(), shape_.lane_links.front(),
+                          work_for(plan_, tuning_, traits_, 0, 0), 1);
+  placement_->settle_near(location_.numa_node, config.polls() ? plan_.threads : 0);
 
   const Json clients = exchange("tuning", tuning_);
   if (assignment_.side == Side::server) {
@@ -241,7 +241,7 @@ void Connection::rehearse_registration(std::uint64_t bytes) {
   excuse_pinning();
   std::shared_ptr<void> region = endpoint_->register_spare(buffer);
   locked_bytes_ = locked_before;
-  const Lap timed(*this, "deregister");
+  const SetupTimer timed(*this, "deregister");
   region.reset();
 }
 
@@ -288,7 +288,7 @@ void Connection::connect() {
     loopback_ = peer_address.at("loopback").get<bool>();
   }
   {
-    const Lap timed(*this, "connect");
+    const SetupTimer timed(*this, "connect");
     endpoint_->connect(peer_address);
   }
   if (plan_.inline_bytes && !plan_.drop_in && endpoint_->inline_bytes() < shape_.inline_bytes) {
@@ -347,7 +347,7 @@ Problem Connection::explain(Problem problem) const {
 
 void Connection::report_odometer(std::size_t case_index) const {
   const Side poster = fetches(plan_.op) ? assignment_.role() : other(assignment_.role());
-  if (const auto odometer = find_odometer(location_); odometer && plan_.posts(poster)) {
+  if (const auto odometer = find_rx_counter(location_); odometer && plan_.posts(poster)) {
     const std::uint64_t in_flight = plan_.sizes.at(case_index) * tuning_.paces.at(case_index).depth * shape_.links();
     conversation_.report(
         {{"odometer",
@@ -405,16 +405,16 @@ void Connection::explain_path() const {
   }
 }
 
-Script Connection::script_for(std::size_t case_index, std::size_t lane) const {
-  Script script{plan_,
-                tuning_,
-                traits_,
-                assignment_.role(),
-                shape_.lane_links.at(lane),
-                work_for(plan_, tuning_, traits_, case_index, endpoint_->inline_bytes()),
-                tuning_.paces.at(case_index).depth};
-  script.seed = (2 * lane + static_cast<std::size_t>(assignment_.side)) << 32U;
-  return script;
+LoopConfig Connection::script_for(std::size_t case_index, std::size_t lane) const {
+  LoopConfig config{plan_,
+                    tuning_,
+                    traits_,
+                    assignment_.role(),
+                    shape_.lane_links.at(lane),
+                    work_for(plan_, tuning_, traits_, case_index, endpoint_->inline_bytes()),
+                    tuning_.paces.at(case_index).depth};
+  config.seed = (2 * lane + static_cast<std::size_t>(assignment_.side)) << 32U;
+  return config;
 }
 
 LaneMemory Connection::memory_of(std::size_t lane) const {
@@ -427,7 +427,7 @@ LaneMemory Connection::memory_of(std::size_t lane) const {
 }
 
 Json Connection::settings_for(std::size_t case_index) const {
-  const Script script = script_for(case_index, 0);
+  const LoopConfig config = script_for(case_index, 0);
   const auto seconds = [](const std::optional<Duration>& span) {
     return span ? Json(to_seconds(*span)) : Json(nullptr);
   };
@@ -442,13 +442,13 @@ Json Connection::settings_for(std::size_t case_index) const {
                    {"pinned", !plan_.no_pin},
                    {"qps", or_null(plan_.queue_pairs)},
                    {"threads", plan_.threads},
-                   {"depth", script.depth},
-                   {"batch", script.work.batch},
-                   {"signal_every", script.work.signal_every},
-                   {"receive_depth", tuning_.receive_slots * (plan_.shares_receives ? script.links : 1)},
+                   {"depth", config.depth},
+                   {"batch", config.work.batch},
+                   {"signal_every", config.work.signal_every},
+                   {"receive_depth", tuning_.receive_slots * (plan_.shares_receives ? config.links : 1)},
                    {"inline_bytes", endpoint_->inline_bytes()},
-                   {"inlined", script.work.inlined},
-                   {"arrival", arrival_word(script)},
+                   {"inlined", config.work.inlined},
+                   {"arrival", arrival_word(config)},
                    {"memory", plan_.client.memory.text()},
                    {"remote_memory", plan_.server.memory.text()},
                    {"duration_s", seconds(plan_.duration)},
@@ -456,14 +456,14 @@ Json Connection::settings_for(std::size_t case_index) const {
                    {"warmup_s", seconds(plan_.warmup)},
                    {"cooldown_s", seconds(plan_.cooldown)}});
   if (plan_.rate) {
-    const double size = plan_.mean_size(script.work.size);
+    const double size = plan_.mean_size(config.work.size);
     settings.update({{"rate_messages_per_s", plan_.rate.messages_per_s(size)},
                      {"rate_gbps", plan_.rate.messages_per_s(size) * size * 8 / 1e9},
                      {"arrivals", plan_.poisson ? "poisson" : "even"}});
   }
-  if (script.roams) {
-    const std::uint64_t walked = plan_.verify ? script.layout.slot_bytes * script.layout.slots * script.links
-                                              : script.walk.places * script.walk.stride;
+  if (config.roams) {
+    const std::uint64_t walked = plan_.verify ? config.layout.slot_bytes * config.layout.slots * config.links
+                                              : config.walk.places * config.walk.stride;
     settings.update(
         {{"working_set_bytes", walked * plan_.threads}, {"walk", plan_.walks_at_random ? "random" : "sequential"}});
   }
@@ -485,7 +485,7 @@ void Connection::close() {
     endpoint_->settle();
   }
   if (endpoint_) {
-    const Lap timed(*this, "teardown");
+    const SetupTimer timed(*this, "teardown");
     endpoint_->disconnect();
     endpoint_.reset();
   }

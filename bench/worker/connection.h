@@ -3,21 +3,22 @@
 #include <memory>
 #include <optional>
 
-#include "bench/board.h"
-#include "bench/loops/script.h"
-#include "bench/loops/verifier.h"
-#include "bench/route.h"
-#include "bench/worker/assignment.h"
-#include "bench/worker/conversation.h"
+#include "bench/loops/features/verifier.h"
+#include "bench/loops/loop_config.h"
+#include "bench/protocol/assignment.h"
+#include "bench/protocol/conversation.h"
+#include "bench/protocol/shared_status.h"
 #include "bench/worker/placement.h"
+#include "bench/worker/route.h"
+#include "common/error.h"
 #include "common/gpu.h"
 
 namespace fabperf {
 
 /// Everything that one end sets up with its peer, and holds through all the cases of a repetition.
-class Connection final : public Pulse {
+class Connection final : public SetupMonitor {
  public:
-  Connection(const Assignment& assignment, Conversation& conversation, const Board& board);
+  Connection(const Assignment& assignment, Conversation& conversation, const SharedStatus& board);
 
   /// Chooses the backend, opens the device, agrees on the settings and connects.
   void establish(const std::vector<Backend>& available);
@@ -46,7 +47,7 @@ class Connection final : public Pulse {
   /// Throws if the plan marks pages and the last message to reach the server lacks a mark.
   void check_page_marks() const;
 
-  [[nodiscard]] Script script_for(std::size_t case_index, std::size_t lane) const;
+  [[nodiscard]] LoopConfig script_for(std::size_t case_index, std::size_t lane) const;
   [[nodiscard]] LaneMemory memory_of(std::size_t lane) const;
   /// What is in effect for a case, as the result records it.
   [[nodiscard]] Json settings_for(std::size_t case_index) const;
@@ -74,7 +75,7 @@ class Connection final : public Pulse {
   const Assignment& assignment_;
   const Plan& plan_;
   Conversation& conversation_;
-  const Board& board_;
+  const SharedStatus& board_;
 
   Route route_;
   const Backend* backend_ = nullptr;

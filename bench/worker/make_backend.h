@@ -1,7 +1,7 @@
 #pragma once
 
-#include "bench/backends.h"
-#include "bench/worker/perform.h"
+#include "bench/loops/case_runner.h"
+#include "bench/worker/backends.h"
 #include "common/json.h"
 
 namespace fabperf {
@@ -10,7 +10,7 @@ namespace fabperf {
 template <class E>
 [[nodiscard]] Backend make_backend(std::string_view name) {
   Backend backend{name, ""};
-  backend.open = [](const Request& request, Pulse& pulse) -> std::unique_ptr<Endpoint> {
+  backend.open = [](const Request& request, SetupMonitor& pulse) -> std::unique_ptr<Endpoint> {
     return std::make_unique<E>(request, pulse);
   };
   backend.run_lane = [](Endpoint& endpoint, LaneJob& job) {

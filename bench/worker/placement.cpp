@@ -71,7 +71,7 @@ void Placement::pin_lane(std::size_t lane) const {
   }
 }
 
-std::shared_ptr<Buffer> Placement::allocate(std::uint64_t bytes, std::byte filling, Pulse& pulse, bool huge) {
+std::shared_ptr<Buffer> Placement::allocate(std::uint64_t bytes, std::byte filling, SetupMonitor& pulse, bool huge) {
   auto buffer = huge ? std::make_shared<Buffer>(bytes, Buffer::Huge{}) : std::make_shared<Buffer>(bytes);
   // With no NIC to be near, be near the thread.
   std::optional<unsigned> node = nic_node_;

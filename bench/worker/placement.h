@@ -25,7 +25,7 @@ class Placement {
   [[nodiscard]] bool crowded() const { return claims_.crowded(); }
 
   /// A buffer whose every page exists and holds `filling`.
-  [[nodiscard]] std::shared_ptr<Buffer> allocate(std::uint64_t bytes, std::byte filling, Pulse& pulse,
+  [[nodiscard]] std::shared_ptr<Buffer> allocate(std::uint64_t bytes, std::byte filling, SetupMonitor& pulse,
                                                  bool huge = false);
 
   [[nodiscard]] Json describe() const;

@@ -4,7 +4,7 @@
 #include <sys/resource.h>
 
 #include "bench/worker/connection.h"
-#include "bench/worker/crew.h"
+#include "bench/worker/poller_threads.h"
 #include "bench/worker/setup_session.h"
 #include "common/json.h"
 
@@ -23,7 +23,7 @@ Measurement::Usage process_usage() {
 /// Conducts this end's threads through one case, in step with the peer.
 class CaseRun {
  public:
-  CaseRun(const Assignment& assignment, Conversation& conversation, const Board& board, Connection& connection,
+  CaseRun(const Assignment& assignment, Conversation& conversation, const SharedStatus& board, Connection& connection,
           std::size_t index)
       : assignment_(assignment),
         conversation_(conversation),
@@ -41,16 +41,16 @@ class CaseRun {
       return false;
     }
     conversation_.report({{"case", index_}, {"settings", connection_.settings_for(index_)}});
-    play(Stage::greet, "making first contact");
+    play(Phase::greet, "making first contact");
     if (index_ == 0 && connection_.needs_greeting()) {
       exchange("greeted", Json::object());
     }
-    play(Stage::warm_up, "warming up");
+    play(Phase::warm_up, "warming up");
     const Json warm = exchange("warm", own_counts(assignment_.plan.measures(assignment_.role()), false));
     if (assignment_.plan.counts_loss()) {
       expect_counts(warm);
     }
-    play(Stage::pause, "warming up");
+    play(Phase::pause, "warming up");
     const PortCounters counters = read_counters(connection_.location());
     if (agree_to_stop("start")) {
       return false;
@@ -80,14 +80,15 @@ class CaseRun {
                   "use fewer --threads, widen --cpus or the CPU mask, or wait for other runs on this host"));
     }
     const bool greets = index_ == 0 && connection_.needs_greeting() && assignment_.role() == Side::client;
-    const bool has_curtain = plan.has_stock_peer() && !plan.iterations && (plan.rallies() || notifies(plan.op));
+    const bool has_curtain =
+        plan.has_stock_peer() && !plan.iterations && (plan.is_symmetric_ping_pong() || notifies(plan.op));
     for (std::size_t lane = 0; lane < plan.threads; ++lane) {
-      Script script = connection_.script_for(index_, lane);
-      script.crowded = crowded;
-      if (script.polls()) {
+      LoopConfig config = connection_.script_for(index_, lane);
+      config.crowded = crowded;
+      if (config.polls()) {
         crew_.jobs().push_back({lane,
                                 plan.threads,
-                                script,
+                                config,
                                 {plan.iterations, plan.length()},
                                 plan.warmup,
                                 plan.counts_loss() ? Duration(0) : plan.cooldown,
@@ -96,9 +97,9 @@ class CaseRun {
                                 has_curtain,
                                 crew_.cues(),
                                 board_});
-        crew_.jobs().back().shares.resize(plan.streams() ? script.leads.count : 0);
+        crew_.jobs().back().shares.resize(plan.streams() ? config.leads.count : 0);
         if (plan.keeps_samples) {
-          crew_.jobs().back().samples_ns.resize(plan.iterations.value_or(0) * script.leads.count);
+          crew_.jobs().back().samples_ns.resize(plan.iterations.value_or(0) * config.leads.count);
         }
       }
     }
@@ -106,7 +107,7 @@ class CaseRun {
       connection.placement().pin_lane(job.index);
       std::unique_ptr<LaneState>& state = states[job.index];
       if (!state) {
-        state = std::make_unique<LaneState>(job.script.links, connection.memory_of(job.index));
+        state = std::make_unique<LaneState>(job.config.links, connection.memory_of(job.index));
       }
       job.state = state.get();
       connection.run_lane(job);
@@ -116,13 +117,13 @@ class CaseRun {
   Measurement measure() {
     const Plan& plan = assignment_.plan;
     const bool leads = plan.measures(assignment_.role());
-    const bool measures = leads || plan.listens(assignment_.role());
+    const bool measures = leads || plan.times_arrivals(assignment_.role());
     const Measurement::Usage before = process_usage();
     board_.set_open_case(measures ? std::optional(index_) : std::nullopt);
-    play(Stage::measure, "measuring");
+    play(Phase::measure, "measuring");
     Measurement::Usage usage = process_usage();
     if (leads) {
-      play(Stage::cool_down, "cooling down");
+      play(Phase::cool_down, "cooling down");
     }
     const Json peer = exchange("counts", own_counts(leads, measures));
     // A target learns only now that the traffic has ended.
@@ -133,7 +134,7 @@ class CaseRun {
       expect_counts(peer);
     }
     connection_.check_page_marks();
-    play(Stage::finish, "counting the last arrivals");
+    play(Phase::finish, "counting the last arrivals");
     crew_.join();
     for (const LaneJob& job : crew_.jobs()) {
       usage.preemptions += job.interference.preemptions;
@@ -187,7 +188,7 @@ class CaseRun {
     return counts;
   }
 
-  void play(Stage stage, std::string_view doing) {
+  void play(Phase stage, std::string_view doing) {
     crew_.cue(stage);
     await_crew(doing);
   }
@@ -215,16 +216,16 @@ class CaseRun {
 
   const Assignment& assignment_;
   Conversation& conversation_;
-  const Board& board_;
+  const SharedStatus& board_;
   Connection& connection_;
   std::size_t index_;
-  Crew crew_;
+  PollerThreads crew_;
 };
 
 }  // namespace
 
 void run_session(const Assignment& assignment, const std::vector<Backend>& available, Conversation& conversation,
-                 const Board& board) {
+                 const SharedStatus& board) {
   if (assignment.plan.test == Test::setup) {
     return time_set_up(assignment, available, conversation, board);
   }

@@ -42,7 +42,7 @@ class Logbook {
 }  // namespace
 
 void time_set_up(const Assignment& assignment, const std::vector<Backend>& available, Conversation& conversation,
-                 const Board& board) {
+                 const SharedStatus& board) {
   const bool is_client = assignment.side == Side::client;
   Assignment each = assignment;
   each.plan.test = Test::bandwidth;

@@ -6,6 +6,6 @@ namespace fabperf {
 
 /// A session of `fabperf setup`: it connects and parts again and again, and times the client's part in that.
 void time_set_up(const Assignment& assignment, const std::vector<Backend>& available, Conversation& conversation,
-                 const Board& board);
+                 const SharedStatus& board);
 
 }  // namespace fabperf

@@ -3,7 +3,7 @@
 #include <fmt/format.h>
 
 #include "bench/loops/meter.h"
-#include "bench/stock/conversation.h"
+#include "bench/protocol/stock/conversation.h"
 #include "bench/worker/session.h"
 #include "common/channel.h"
 #include "common/json.h"
@@ -99,7 +99,7 @@ void run_worker() {
   }
   if (orders) {
     const Assignment assignment = assignment_from_json(*orders);
-    const Board board(inherited_fd(1), assignment.plan.threads);
+    const SharedStatus board(inherited_fd(1), assignment.plan.threads);
     board.watch_for_crashes();
     RelayedConversation conversation(supervisor, assignment);
     if (assignment.plan.has_stock_peer()) {

@@ -2,7 +2,7 @@
 
 #include <string_view>
 
-#include "results/reader.h"
+#include "results/io/reader.h"
 
 namespace fabperf {
 

@@ -1,8 +1,8 @@
 #include <fmt/format.h>
 
 #include "common/text.h"
-#include "results/escape.h"
 #include "results/export/export.h"
+#include "results/io/escape.h"
 #include "results/tables.h"
 
 namespace fabperf {

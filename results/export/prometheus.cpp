@@ -2,8 +2,8 @@
 
 #include <ctime>
 
-#include "results/escape.h"
 #include "results/export/export.h"
+#include "results/io/escape.h"
 
 namespace fabperf {
 namespace {

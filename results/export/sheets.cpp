@@ -1,8 +1,8 @@
 #include <fmt/format.h>
 
 #include "common/text.h"
-#include "results/escape.h"
 #include "results/export/export.h"
+#include "results/io/escape.h"
 #include "results/tables.h"
 
 namespace fabperf {
@@ -33,8 +33,8 @@ void markdown_row(Cells cells, const Emit& emit) {
   emit("| " + join(cells, " | ") + " |\n");
 }
 
-template <class Item, class Note>
-void markdown_table(Cells heading, const std::vector<Item>& items, Cells (*cells_of)(const Item&), Note note,
+template <class Item, class CounterSnapshot>
+void markdown_table(Cells heading, const std::vector<Item>& items, Cells (*cells_of)(const Item&), CounterSnapshot note,
                     const Emit& emit) {
   std::string rule = "|---|";
   for (std::size_t column = 2; column < heading.size(); ++column) {

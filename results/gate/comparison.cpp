@@ -6,7 +6,7 @@
 
 #include "common/json.h"
 #include "common/text.h"
-#include "results/layout.h"
+#include "results/io/layout.h"
 
 namespace fabperf {
 namespace {

@@ -7,7 +7,7 @@
 #include "common/error.h"
 #include "common/json_fwd.h"
 #include "results/gate/statistics.h"
-#include "results/store.h"
+#include "results/io/store.h"
 
 namespace fabperf {
 

@@ -8,8 +8,8 @@
 #include <unordered_map>
 
 #include "common/text.h"
-#include "results/figures.h"
 #include "results/gate/drift.h"
+#include "results/model/figures.h"
 
 namespace fabperf {
 namespace {

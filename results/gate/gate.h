@@ -4,7 +4,7 @@
 
 #include "common/name_filter.h"
 #include "results/gate/fingerprint.h"
-#include "results/stored.h"
+#include "results/model/stored.h"
 
 namespace fabperf {
 

@@ -2,7 +2,7 @@
 
 #include <fmt/format.h>
 
-#include "results/layout.h"
+#include "results/io/layout.h"
 
 namespace fabperf::mesh {
 namespace {

@@ -8,7 +8,7 @@
 #include "common/text.h"
 #include "common/units.h"
 #include "results/gate/statistics.h"
-#include "results/mesh/oddities.h"
+#include "results/mesh/outliers.h"
 
 namespace fabperf::mesh {
 namespace {

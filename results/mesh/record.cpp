@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "results/suspicions.h"
+#include "results/model/warnings.h"
 
 namespace fabperf::mesh {
 namespace {

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "results/document.h"
+#include "results/io/document.h"
 #include "results/mesh/survey.h"
 
 namespace fabperf::mesh {

@@ -6,7 +6,7 @@
 #include <cmath>
 
 #include "common/units.h"
-#include "results/escape.h"
+#include "results/io/escape.h"
 
 namespace fabperf {
 namespace {

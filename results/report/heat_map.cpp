@@ -7,7 +7,7 @@
 #include <set>
 
 #include "common/units.h"
-#include "results/escape.h"
+#include "results/io/escape.h"
 #include "results/mesh/heat.h"
 
 namespace fabperf {

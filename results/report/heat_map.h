@@ -1,6 +1,6 @@
 #pragma once
 
-#include "results/stored.h"
+#include "results/model/stored.h"
 
 namespace fabperf {
 

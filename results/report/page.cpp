@@ -6,9 +6,9 @@
 
 #include "common/host.h"
 #include "common/text.h"
-#include "results/escape.h"
-#include "results/figures.h"
+#include "results/io/escape.h"
 #include "results/mesh/heat.h"
+#include "results/model/figures.h"
 #include "results/report/heat_map.h"
 #include "results/report/plots.h"
 #include "results/tables.h"

@@ -4,7 +4,7 @@
 #include <span>
 
 #include "results/gate/comparison.h"
-#include "results/stored.h"
+#include "results/model/stored.h"
 
 namespace fabperf {
 

@@ -6,9 +6,9 @@
 #include <map>
 #include <unordered_map>
 
-#include "results/figures.h"
+#include "results/model/figures.h"
+#include "results/model/sweeps.h"
 #include "results/report/chart.h"
-#include "results/sweeps.h"
 
 namespace fabperf {
 namespace {

@@ -2,7 +2,7 @@
 
 #include <span>
 
-#include "results/stored.h"
+#include "results/model/stored.h"
 
 namespace fabperf {
 

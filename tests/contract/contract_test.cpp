@@ -163,9 +163,9 @@ TEST_P(Contract, CatchesAByteThatChangesInFlight) {
     const LaneMemory& memory = job.state->memory;
     const std::jthread vandal([&](const std::stop_token& stop) {
       for (; !stop.stop_requested(); std::this_thread::sleep_for(std::chrono::microseconds(200))) {
-        for (std::uint32_t slot = 0; slot < job.script.layout.slots; ++slot) {
+        for (std::uint32_t slot = 0; slot < job.config.layout.slots; ++slot) {
           std::byte* buffer = memory.local != nullptr ? memory.local : memory.exposed;
-          buffer[job.script.layout.offset_of(0, slot) + 5] ^= std::byte{1};
+          buffer[job.config.layout.offset_of(0, slot) + 5] ^= std::byte{1};
         }
       }
     });
@@ -191,7 +191,7 @@ TEST_P(Contract, ReleasesEverythingWhenEitherEndLeavesMidStream) {
         while (!stop.stop_requested() && job.board.lane(0).progress < 20) {
           std::this_thread::sleep_for(std::chrono::microseconds(200));
         }
-        if (job.script.side == leaver) {
+        if (job.config.side == leaver) {
           job.board.stop() = Stop::abandon;
         }
       });

@@ -38,7 +38,7 @@ Json trade(const char* key, const Json& own, std::optional<Json> early = std::nu
 
 class DirectConversation final : public Conversation {
  public:
-  explicit DirectConversation(const Board& peer_board) : peer_board_(peer_board) {}
+  explicit DirectConversation(const SharedStatus& peer_board) : peer_board_(peer_board) {}
 
   Json exchange(std::string_view /*topic*/, const Json& own, const Wait& wait) override {
     twins.channel->send({{"talk", own}});
@@ -63,7 +63,7 @@ class DirectConversation final : public Conversation {
   std::optional<Json> last_heard;
 
  private:
-  const Board& peer_board_;
+  const SharedStatus& peer_board_;
 };
 
 Pair::End digest(const Json& reports) {
@@ -84,7 +84,7 @@ Pair::End digest(const Json& reports) {
 
 pid_t split_into_two_ends() {
   auto [client_socket, server_socket] = socket_pair();
-  twins.board_files = {Board::create_file(most_lanes), Board::create_file(most_lanes)};
+  twins.board_files = {SharedStatus::create_file(most_lanes), SharedStatus::create_file(most_lanes)};
   const pid_t server = fork();
   if (server == 0) {
     die_with_parent();
@@ -102,8 +102,8 @@ std::array<Pair::End, 2> Pair::run() const {
     };
   }
   const bool is_client = twins.side == Side::client;
-  const Board board(twins.board_files.at(is_client ? 0 : 1), plan.threads);
-  const Board peer_board(twins.board_files.at(is_client ? 1 : 0), plan.threads);
+  const SharedStatus board(twins.board_files.at(is_client ? 0 : 1), plan.threads);
+  const SharedStatus peer_board(twins.board_files.at(is_client ? 1 : 0), plan.threads);
   board.stop() = Stop::no;
   board.lane(0).progress = 0;
   const std::string own_id = new_run_id();

@@ -5,20 +5,20 @@
 
 #include <iostream>
 
-#include "bench/options.h"
-#include "bench/stock/conversation.h"
-#include "bench/stock/records.h"
+#include "bench/plan/options.h"
+#include "bench/plan/tuning.h"
+#include "bench/protocol/stock/conversation.h"
+#include "bench/protocol/stock/records.h"
 #include "bench/suite/plan_file.h"
-#include "bench/tuning.h"
 #include "common/channel.h"
 #include "common/json.h"
 #include "common/socket.h"
 #include "common/text.h"
-#include "results/document.h"
 #include "results/export/export.h"
 #include "results/gate/gate.h"
+#include "results/io/document.h"
+#include "results/model/warnings.h"
 #include "results/report/page.h"
-#include "results/suspicions.h"
 #include "transports/pairing.h"
 
 namespace fabperf {
@@ -73,7 +73,7 @@ void fuzz_message(std::string_view text) {
   const auto measured = message.at("measured").get<Measurement>();
   if (const Json figures = document.add_repetition(0, {measured, measured}); !figures.is_null()) {
     const Json machine = message.value("machine", Json::object());
-    static_cast<void>(suspicions(document.identity(0), {&machine, &machine}, Json::object(), figures));
+    static_cast<void>(measurement_warnings(document.identity(0), {&machine, &machine}, Json::object(), figures));
   }
   document.write([](std::string_view /*text*/) {});
 }
@@ -93,8 +93,8 @@ void fuzz_handshake(std::string_view bytes) {
                         (choice & 2U) != 0 ? Side::client : Side::server};
   assignment.plan.op = (choice & 4U) != 0 ? Op::send : Op::read;
   assignment.plan.dialect = (choice & 8U) != 0 ? Dialect::pingpong : Dialect::perftest;
-  settle(assignment.plan);
-  static const Board board(Board::create_file(1), 1);
+  complete_plan(assignment.plan);
+  static const SharedStatus board(SharedStatus::create_file(1), 1);
   Deaf supervisor;
   auto ends = delivering(bytes);
   const auto peer = stock::converse(assignment, std::move(ends.first), board, supervisor);

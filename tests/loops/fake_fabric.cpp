@@ -62,7 +62,7 @@ FakeLane& FakeLane::peer() { return *fabric_.lanes.at(static_cast<std::size_t>(o
 std::uint32_t FakeLane::post(std::uint32_t link_index, const Burst& burst) {
   const Uncounted uncounted;
   Link& link = links_.at(link_index);
-  const Work& work = script_->work;
+  const Work& work = config_->work;
   demand(burst.count >= 1 && burst.count <= work.batch, "a burst is empty or larger than the batch");
   ++bursts_;
   std::vector<std::uint32_t> retires(burst.count);
@@ -70,7 +70,7 @@ std::uint32_t FakeLane::post(std::uint32_t link_index, const Burst& burst) {
   std::uint32_t taken = 0;
   for (; taken < burst.count && !fabric_.chance(fabric_.misbehaviour.refusal_percent); ++taken) {
     Request& request = link.requests.emplace_back(Request{});
-    request.aim = aims_.at(taken).value_or(Aim{});
+    request.aim = aims_.at(taken).value_or(WrAddress{});
     std::tie(request.op, request.size) = kinds_.at(taken);
     request.notice = link.notices_posted;
     link.notices_posted += notifies(request.op) ? 1U : 0U;
@@ -78,14 +78,14 @@ std::uint32_t FakeLane::post(std::uint32_t link_index, const Burst& burst) {
     request.retires = retires[taken];
     request.number = link.posted++;
     demand(aims_.at(taken) || !work.verified, "a verified request was not aimed");
-    demand(request.aim.local + request.size <= script_->layout.lane_bytes, "a request points outside the buffer");
+    demand(request.aim.local + request.size <= config_->layout.lane_bytes, "a request points outside the buffer");
     if (work.signal_every == 0) {
       demand(request.retires == 0, "an injected request asks for a completion");
       request.copy.assign(memory_.local + request.aim.local, memory_.local + request.aim.local + work.size);
       ++link.retired;
       continue;
     }
-    demand(link.posted - link.retired <= (script_->streams ? script_->depth : script_->send_slots),
+    demand(link.posted - link.retired <= (config_->streams ? config_->depth : config_->send_slots),
            "the send queue overflowed");
     const bool is_due = ++link.unsignalled == work.signal_every || (burst.closes && taken + 1 == burst.count);
     demand(request.retires == (is_due ? link.unsignalled : 0), "a request is signalled out of turn");
@@ -96,7 +96,7 @@ std::uint32_t FakeLane::post(std::uint32_t link_index, const Burst& burst) {
 }
 
 std::uint32_t FakeLane::refill(std::uint32_t link, std::uint32_t count) {
-  demand(count <= script_->work.receive_batch, "a refill is larger than its batch");
+  demand(count <= config_->work.receive_batch, "a refill is larger than its batch");
   std::uint32_t taken = 0;
   while (taken < count && refill_at(link, 0)) {
     ++taken;
@@ -110,7 +110,7 @@ bool FakeLane::refill_at(std::uint32_t link, std::uint64_t offset) {
     return false;
   }
   links_.at(link).receives.push_back(offset);
-  demand(links_[link].receives.size() <= script_->receive_slots, "the receive queue overflowed");
+  demand(links_[link].receives.size() <= config_->receive_slots, "the receive queue overflowed");
   return true;
 }
 
@@ -177,7 +177,7 @@ bool FakeLane::deliver(std::uint32_t link_index, Request& request) {
     const Link& target = peer().links_[link_index];
     // Messages are matched to receives in order, even when their data lands out of order.
     const std::uint64_t place = request.notice - link.notices_given;
-    if (script_->lossy && (place >= target.receives.size() || fabric_.chance(fabric_.misbehaviour.loss_percent))) {
+    if (config_->lossy && (place >= target.receives.size() || fabric_.chance(fabric_.misbehaviour.loss_percent))) {
       ++fabric_.deliveries;
       ++link.notices_given;
       request.lost = true;
@@ -198,7 +198,7 @@ void FakeLane::deliver_some(std::uint32_t link_index) {
   for (Request& request : link.requests) {
     request.delivered =
         request.delivered || (!fabric_.chance(fabric_.misbehaviour.delay_percent) && deliver(link_index, request));
-    if ((!request.delivered && !fabric_.misbehaviour.reorders) || (script_->lossy && request.number >= link.noticed)) {
+    if ((!request.delivered && !fabric_.misbehaviour.reorders) || (config_->lossy && request.number >= link.noticed)) {
       break;
     }
   }

@@ -9,8 +9,8 @@
 #include <set>
 #include <vector>
 
-#include "bench/loops/script.h"
-#include "bench/loops/verifier.h"
+#include "bench/loops/features/verifier.h"
+#include "bench/loops/loop_config.h"
 #include "tests/support/allocations.h"
 
 namespace fabperf::testing {
@@ -34,15 +34,15 @@ class FakeLane {
  public:
   FakeLane(FakeFabric& fabric, Side side, std::uint32_t links, const LaneMemory& memory);
 
-  void expect(const Script& script) { script_ = &script; }
+  void expect(const LoopConfig& config) { config_ = &config; }
 
   void prepare(const Work& work) {
     aims_.assign(work.batch, std::nullopt);
     kinds_.assign(work.batch, {work.op, work.size});
   }
-  void aim(std::uint32_t /*count*/, std::uint32_t index, const Aim& aim) { aims_.at(index) = aim; }
+  void aim(std::uint32_t /*count*/, std::uint32_t index, const WrAddress& aim) { aims_.at(index) = aim; }
   void recast(std::uint32_t index, Op op, std::uint64_t size) { kinds_.at(index) = {op, size}; }
-  [[nodiscard]] Landing landing() const { return landing_; }
+  [[nodiscard]] RecvInfo landing() const { return landing_; }
   std::uint32_t post(std::uint32_t link, const Burst& burst);
   std::uint32_t refill(std::uint32_t link, std::uint32_t count);
   bool refill_at(std::uint32_t link, std::uint64_t offset);
@@ -82,7 +82,7 @@ class FakeLane {
   struct Request {
     Kind kind = Kind::data;
     Op op = Op::send;
-    Aim aim;
+    WrAddress aim;
     std::uint64_t notice = 0;  ///< Its place among the messages that take a receive.
     bool lost = false;
     std::uint64_t size = 0;
@@ -112,7 +112,7 @@ class FakeLane {
     std::uint32_t link = 0;
     std::uint32_t retires = 0;
     std::uint64_t bytes = 0;
-    Landing landing;
+    RecvInfo landing;
   };
 
   FakeLane& peer();
@@ -127,10 +127,10 @@ class FakeLane {
   FakeFabric& fabric_;
   Side side_;
   LaneMemory memory_;
-  const Script* script_ = nullptr;
-  std::vector<std::optional<Aim>> aims_;
+  const LoopConfig* config_ = nullptr;
+  std::vector<std::optional<WrAddress>> aims_;
   std::vector<std::pair<Op, std::uint64_t>> kinds_;
-  Landing landing_;
+  RecvInfo landing_;
   std::set<std::uint64_t> places_;
   std::vector<Link> links_;
   std::deque<Event> events_;

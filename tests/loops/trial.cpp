@@ -78,24 +78,24 @@ class TrialRun {
   }
 
   void run_case(Bench& bench, Side side, std::size_t index) {
-    const Script script(trial_.plan, tuning_, trial_.traits, side, links_,
-                        work_for(trial_.plan, tuning_, trial_.traits, index, tuning_.inline_bytes),
-                        tuning_.paces[index].depth);
-    bench.lane.expect(script);
+    const LoopConfig config(trial_.plan, tuning_, trial_.traits, side, links_,
+                            work_for(trial_.plan, tuning_, trial_.traits, index, tuning_.inline_bytes),
+                            tuning_.paces[index].depth);
+    bench.lane.expect(config);
     Flow flow;
     flow.series = Series(1'000'000);
     Trial::Outcome outcome;
-    note(outcome, bench, script.leads, false);
-    const Extent extent{trial_.plan.iterations, trial_.plan.duration.value_or(Duration(0))};
+    note(outcome, bench, config.leads, false);
+    const RunLength extent{trial_.plan.iterations, trial_.plan.duration.value_or(Duration(0))};
     const Clock& clock = Clock::get();
-    with_loop(bench.lane, script, bench.state, Lifeline(stop_, bench.progress), [&](auto& loop) {
+    with_loop(bench.lane, config, bench.state, StopToken(stop_, bench.progress), [&](auto& loop) {
       loop.open();
       const std::uint64_t before = allocations();
       barrier(loop, bench);
-      if (script.leads.count != 0) {
+      if (config.leads.count != 0) {
         Meter meter(flow, clock, clock.ticks(), extent);
         loop.run(extent, meter);
-        note(outcome, bench, script.leads, true);
+        note(outcome, bench, config.leads, true);
       }
       barrier(loop, bench);
       // As a worker does, once it has the peer's count.

@@ -4,7 +4,7 @@
 
 #include <thread>
 
-#include "bench/options.h"
+#include "bench/plan/options.h"
 
 namespace fabperf::mesh {
 

@@ -4,13 +4,13 @@
 #include <random>
 #include <set>
 
-#include "bench/mesh/conductor.h"
+#include "bench/mesh/coordinator.h"
 
 namespace fabperf::mesh {
 
 /// Ranks that measure nothing and make their figures up, with faults whose truth is known. Everything on rank 0's side
 /// of the post is the real thing, and every answer comes as text.
-class SimulatedFleet final : public Post {
+class SimulatedFleet final : public RankChannel {
  public:
   struct Nic {
     double sends = 1;  ///< Of full speed.

@@ -1,4 +1,4 @@
-#include "bench/route.h"
+#include "bench/worker/route.h"
 #include "tests/support/helpers.h"
 #include "transports/pairing.h"
 

@@ -1,4 +1,4 @@
-#include "transports/diagnosis.h"
+#include "transports/host/diagnosis.h"
 
 #include "bench/control/slow_link.h"
 #include "tests/support/helpers.h"
@@ -43,7 +43,7 @@ TEST(Diagnosis, FindsACardWithoutItsDriver) {
 TEST(SlowLink, CountsArrivingBytesOnlyUntilAllInFlightCouldHaveCome) {
   const ScratchFolder folder;
   SlowLink link;
-  link.watch({{"file", folder.path() / "words"}, {"unit_bytes", 4}, {"in_flight_bytes", 10'000}});
+  link.watch({folder.path() / "words", 4, 10'000});
   const auto moves_to = [&](int words) {
     folder.write("words", std::to_string(words));
     return link.is_moving();

@@ -1,4 +1,4 @@
-#include "results/document.h"
+#include "results/io/document.h"
 
 #include "tests/support/helpers.h"
 

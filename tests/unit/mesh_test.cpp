@@ -1,7 +1,7 @@
 #include <gmock/gmock.h>
 
 #include "bench/mesh/addresses.h"
-#include "results/reader.h"
+#include "results/io/reader.h"
 #include "tests/support/simulated_fleet.h"
 
 namespace fabperf::mesh {
@@ -15,13 +15,13 @@ Job job_of(Pattern pattern, bool all_devices = false, Test test = Test::bandwidt
   Job job{Plan(test)};
   job.pattern = pattern;
   job.all_devices = all_devices;
-  settle(job.plan);
+  complete_plan(job.plan);
   return job;
 }
 
 struct Finished final : Spectator {
   Finished(const Job& job, SimulatedFleet& fleet) {
-    Conductor conductor(job, fleet, {}, *this);
+    Coordinator conductor(job, fleet, {}, *this);
     Store nowhere("", false);
     problem = conductor.run(nowhere);
     mesh = conductor.overview();

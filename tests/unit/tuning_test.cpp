@@ -1,4 +1,4 @@
-#include "bench/tuning.h"
+#include "bench/plan/tuning.h"
 
 #include <random>
 
@@ -8,7 +8,7 @@
 namespace fabperf::testing {
 namespace {
 
-constexpr Traits nic{.proves_arrival = true, .favours_batching = true};
+constexpr Traits verbs_traits{.proves_arrival = true, .favours_batching = true};
 
 TEST(Tuning, DefaultsFitAnyDeviceAndAreAcceptedByTheServer) {
   std::mt19937 random(1);
@@ -22,16 +22,16 @@ TEST(Tuning, DefaultsFitAnyDeviceAndAreAcceptedByTheServer) {
     const Plan plan = plan_of(random() % 2 == 0 ? "bw" : "lat", options);
     const Limits limits{.send_slots = 33 + random() % 300, .receive_slots = 16 + random() % 300, .completions = 32767};
     SCOPED_TRACE(to_text(plan_to_json(plan)));
-    const Tuning tuning = tune(plan, limits, nic);
+    const Tuning tuning = tune(plan, limits, verbs_traits);
     EXPECT_EQ(Json(read_tuning(tuning, plan)), Json(tuning));
-    for (const Pace& pace : tuning.paces) {
+    for (const QueueParams& pace : tuning.paces) {
       EXPECT_LE(pace.batch, std::clamp(pace.depth / 4, 1U, 32U));
     }
   }
 }
 
 TEST(Tuning, ScalesWithTheSize) {
-  const Tuning tuning = tune(plan_of("bw", {{"size", "8,64K,8M"}}), {}, nic);
+  const Tuning tuning = tune(plan_of("bw", {{"size", "8,64K,8M"}}), {}, verbs_traits);
   EXPECT_EQ(Json(tuning)["paces"], Json::parse(R"([{"depth": 128, "batch": 32, "signal_every": 32},
       {"depth": 128, "batch": 4, "signal_every": 4}, {"depth": 4, "batch": 1, "signal_every": 1}])"));
   EXPECT_EQ(tuning.inline_bytes, 8U);
@@ -39,12 +39,12 @@ TEST(Tuning, ScalesWithTheSize) {
 
 TEST(Tuning, RefusesWhatItCannotApply) {
   const auto refusal = [](const Json& options, const Limits& limits) {
-    return problem_of([&] { return tune(plan_of("bw", options), limits, nic); }).message;
+    return problem_of([&] { return tune(plan_of("bw", options), limits, verbs_traits); }).message;
   };
   EXPECT_THAT(refusal({{"depth", 64}}, {.send_slots = 64}), HasSubstr("needs 65 slots in a send queue"));
   EXPECT_THAT(refusal({{"depth", 64}, {"qps", 2}}, {.completions = 100}), HasSubstr("needs 132 entries"));
   EXPECT_THAT(refusal({{"size", "4G"}}, {.message_bytes = 1U << 30U}), HasSubstr("bytes in one message"));
-  Json tampered = tune(plan_of("bw"), {}, nic);
+  Json tampered = tune(plan_of("bw"), {}, verbs_traits);
   tampered["paces"][0]["batch"] = 0;
   EXPECT_EQ(problem_of([&] { return read_tuning(tampered, plan_of("bw")); }).code, "protocol");
 }

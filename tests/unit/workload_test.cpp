@@ -1,6 +1,6 @@
 #include <cmath>
 
-#include "bench/loops/pacer.h"
+#include "bench/loops/features/pacer.h"
 #include "common/gpu.h"
 #include "tests/support/helpers.h"
 
@@ -10,7 +10,7 @@ namespace {
 Pacer pacer_for(const char* arrivals) {
   const Plan plan = plan_of("lat", {{"rate", "100k/s"}, {"arrivals", arrivals}});
   const Tuning tuning = tune(plan, {}, {});
-  return Pacer(Script(plan, tuning, {}, Side::client, 1, work_for(plan, tuning, {}, 0, 0), 1));
+  return Pacer(LoopConfig(plan, tuning, {}, Side::client, 1, work_for(plan, tuning, {}, 0, 0), 1));
 }
 
 TEST(Pacer, SpacesMessagesEvenlyOrExponentially) {

@@ -30,10 +30,10 @@ void simulate(std::uint32_t ranks, std::uint64_t seed, const std::string& path) 
 
   Job job{Plan(Test::bandwidth)};
   job.plan.marks.link_percent = 90;
-  settle(job.plan);
+  complete_plan(job.plan);
   Spectator nobody;
   Store store(path, false);
-  Conductor conductor(job, fleet, {"simulated_mesh"}, nobody);
+  Coordinator conductor(job, fleet, {"simulated_mesh"}, nobody);
   static_cast<void>(conductor.run(store));
   store.save(conductor.author());
   fmt::print("{}\n", to_text({{"planted", planted}, {"mesh", conductor.overview()}}));

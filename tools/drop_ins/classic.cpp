@@ -1,9 +1,9 @@
 #include <fmt/printf.h>
 #include <unistd.h>
 
-#include "results/figures.h"
+#include "results/model/figures.h"
 #include "tools/drop_ins/program.h"
-#include "tools/fabperf/console.h"
+#include "tools/terminal/console.h"
 
 namespace fabperf::drop_ins {
 namespace {
@@ -30,7 +30,7 @@ class Classic final : public Program {
     }
   }
 
-  void settle() override {
+  void complete_plan() override {
     plan().batch = plan().signal_every = 1;
     plan().keeps_samples = sorted_ || unsorted_;
     plan().inline_bytes = plan().inline_bytes.value_or(plan().streams() ? 0 : 400);

@@ -2,10 +2,10 @@
 
 #include <fmt/format.h>
 
-#include "bench/stock/records.h"
+#include "bench/protocol/stock/records.h"
 #include "common/host.h"
 #include "tools/drop_ins/session.h"
-#include "tools/fabperf/console.h"
+#include "tools/terminal/console.h"
 
 namespace fabperf::drop_ins {
 namespace {
@@ -41,12 +41,12 @@ void settle_job(Program& program) {
   if (!plan.provider.empty() && !job.uses_libfabric()) {
     throw usage_error("--provider belongs to libfabric", "add --transport libfabric, or leave it out");
   }
-  program.settle();
+  program.complete_plan();
   if (job.uses_rdma_cm()) {
     // The route decides these, and the saved result records what it gave.
     plan.client.gid_index = plan.mtu = plan.service_level = std::nullopt;
   }
-  settle(plan);
+  complete_plan(plan);
 }
 
 }  // namespace

@@ -5,7 +5,7 @@
 #include "common/files.h"
 #include "common/text.h"
 #include "tools/drop_ins/perftest_output.h"
-#include "tools/fabperf/console.h"
+#include "tools/terminal/console.h"
 
 namespace fabperf::drop_ins {
 namespace {
@@ -58,7 +58,7 @@ class Perftest final : public Program {
 
   void clear_old_results() const override { write_json(""); }
 
-  void settle() override {
+  void complete_plan() override {
     if (has_tos_ && !job().uses_rdma_cm()) {
       throw usage_error("-T needs -R", "add -R, or use --tclass");
     }

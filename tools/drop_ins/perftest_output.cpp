@@ -3,7 +3,7 @@
 #include <fmt/printf.h>
 
 #include "common/text.h"
-#include "results/figures.h"
+#include "results/model/figures.h"
 
 namespace fabperf::drop_ins {
 namespace {

@@ -1,7 +1,7 @@
 #include <fmt/format.h>
 
 #include "tools/drop_ins/program.h"
-#include "tools/fabperf/console.h"
+#include "tools/terminal/console.h"
 
 namespace fabperf::drop_ins {
 namespace {
@@ -24,7 +24,7 @@ class Pingpong final : public Program {
     refuse("o,odp O,iodp P,prefetch t,ts j,dm U,allow-cc-unprotected");
   }
 
-  void settle() override {
+  void complete_plan() override {
     if (!job().uses_libfabric()) {
       plan().mtu = plan().mtu.value_or(1024);
       plan().receive_depth = plan().receive_depth.value_or(500);

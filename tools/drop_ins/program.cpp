@@ -4,7 +4,7 @@
 
 #include <cmath>
 
-#include "bench/options.h"
+#include "bench/plan/options.h"
 #include "common/text.h"
 
 namespace fabperf::drop_ins {

@@ -2,7 +2,7 @@
 
 #include <memory>
 
-#include "bench/worker/assignment.h"
+#include "bench/protocol/assignment.h"
 #include "common/json.h"
 #include "tools/drop_ins/flags.h"
 
@@ -62,7 +62,7 @@ class Program {
   /// Called after the flags have been read, even if they were refused.
   virtual void clear_old_results() const {}
   /// Completes the plan as the stock program would.
-  virtual void settle() = 0;
+  virtual void complete_plan() = 0;
   virtual void on_listening() const {}
   virtual void on_connected(const View& view) const = 0;
   /// Only in an endless run.

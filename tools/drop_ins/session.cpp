@@ -3,11 +3,11 @@
 #include <fmt/format.h>
 
 #include "bench/control/client.h"
-#include "bench/control/protocol.h"
+#include "bench/control/drop_in_connect.h"
 #include "bench/doctor/probe.h"
-#include "bench/options.h"
-#include "bench/route.h"
-#include "bench/stock/meeting.h"
+#include "bench/plan/options.h"
+#include "bench/protocol/native/wire.h"
+#include "bench/worker/route.h"
 #include "common/host.h"
 #include "common/signals.h"
 
@@ -132,7 +132,7 @@ Plan adopt(const Job& job, const Json& offered) {
   return plan;
 }
 
-class Session final : public Audience {
+class Session final : public Observer {
  public:
   Session(Program& program, const std::vector<std::string>& command)
       : program_(program), job_(program.job()), command_(command), view_{job_.plan, job_.side()} {
@@ -158,11 +158,11 @@ class Session final : public Audience {
     return std::move(view_);
   }
 
-  void on_news(Side from, const Json& news) override {
-    if (from == job_.side() && news.contains("wiring")) {
-      view_.wiring = news.at("wiring");
-    } else if (news.contains("stock_totals")) {
-      peak_shares_[news.at("case").get<std::size_t>()] = news.at("stock_totals").at("peak_share").get<double>();
+  void on_report(Side from, const Report& report) override {
+    if (const auto* own = std::get_if<QueuePairsReport>(&report); own != nullptr && from == job_.side()) {
+      view_.wiring = own->wiring;
+    } else if (const auto* totals = std::get_if<PeerTotalsReport>(&report)) {
+      peak_shares_[totals->case_index] = totals->peak_share;
     }
   }
 
@@ -217,7 +217,7 @@ class Session final : public Audience {
       plan.server = std::exchange(plan.client, {});
     }
     // A passive end cannot tell one size from the next, and is told only of the last.
-    if (const Side role = plan.role_of(job_.side()); !plan.measures(role) && !plan.listens(role)) {
+    if (const Side role = plan.role_of(job_.side()); !plan.measures(role) && !plan.times_arrivals(role)) {
       plan.sizes = {plan.largest_size()};
     }
     begin(plan);

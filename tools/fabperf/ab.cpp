@@ -2,7 +2,7 @@
 
 #include <set>
 
-#include "bench/control/protocol.h"
+#include "bench/protocol/native/wire.h"
 #include "common/text.h"
 #include "tools/fabperf/commands.h"
 #include "tools/fabperf/suite_run.h"

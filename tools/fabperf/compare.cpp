@@ -1,9 +1,9 @@
-#include "results/reader.h"
+#include "results/io/reader.h"
 #include "results/tables.h"
 #include "tools/fabperf/commands.h"
-#include "tools/fabperf/console.h"
 #include "tools/fabperf/shared_flags.h"
 #include "tools/fabperf/summary.h"
+#include "tools/terminal/console.h"
 
 namespace fabperf {
 namespace {

@@ -2,16 +2,16 @@
 
 #include <algorithm>
 
-#include "bench/backends.h"
 #include "bench/doctor/probe.h"
+#include "bench/worker/backends.h"
 #include "common/host.h"
 #include "common/json.h"
 #include "common/text.h"
-#include "results/layout.h"
-#include "results/store.h"
+#include "results/io/layout.h"
+#include "results/io/store.h"
 #include "tools/fabperf/commands.h"
-#include "tools/fabperf/console.h"
 #include "tools/fabperf/shared_flags.h"
+#include "tools/terminal/console.h"
 
 namespace fabperf {
 namespace {

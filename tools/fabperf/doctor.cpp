@@ -5,11 +5,11 @@
 #include "bench/doctor/trials.h"
 #include "common/host.h"
 #include "common/signals.h"
-#include "results/layout.h"
-#include "results/store.h"
+#include "results/io/layout.h"
+#include "results/io/store.h"
 #include "tools/fabperf/commands.h"
-#include "tools/fabperf/console.h"
 #include "tools/fabperf/shared_flags.h"
+#include "tools/terminal/console.h"
 
 namespace fabperf {
 namespace {

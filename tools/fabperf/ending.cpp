@@ -1,6 +1,6 @@
 #include "tools/fabperf/ending.h"
 
-#include "tools/fabperf/console.h"
+#include "tools/terminal/console.h"
 
 namespace fabperf {
 

@@ -2,7 +2,7 @@
 
 #include <functional>
 
-#include "results/store.h"
+#include "results/io/store.h"
 #include "tools/fabperf/shared_flags.h"
 
 namespace fabperf {

@@ -5,18 +5,18 @@
 #include <csignal>
 #include <map>
 
-#include "bench/backends.h"
+#include "bench/control/drop_in_connect.h"
 #include "bench/control/service.h"
 #include "bench/doctor/probe.h"
-#include "bench/options.h"
-#include "bench/stock/meeting.h"
+#include "bench/plan/options.h"
+#include "bench/worker/backends.h"
 #include "bench/worker/worker.h"
 #include "common/host.h"
 #include "common/text.h"
 #include "tools/drop_ins/drop_ins.h"
 #include "tools/fabperf/commands.h"
-#include "tools/fabperf/console.h"
 #include "tools/fabperf/manual.h"
+#include "tools/terminal/console.h"
 
 namespace fabperf {
 namespace {

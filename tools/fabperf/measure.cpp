@@ -2,13 +2,13 @@
 
 #include "bench/control/token.h"
 #include "common/signals.h"
-#include "results/reader.h"
+#include "results/io/reader.h"
 #include "tools/fabperf/commands.h"
-#include "tools/fabperf/console.h"
 #include "tools/fabperf/ending.h"
 #include "tools/fabperf/shared_flags.h"
 #include "tools/fabperf/summary.h"
 #include "tools/fabperf/table.h"
+#include "tools/terminal/console.h"
 
 namespace fabperf {
 
@@ -78,7 +78,7 @@ Runner declare_test(CLI::App& command, Test test) {
   return [flags, test](const std::vector<std::string>& words) {
     Plan plan(test);
     flags->plan.apply_to(plan);
-    settle(plan);
+    complete_plan(plan);
     return measure(plan, flags->host.destination(), flags->output, flags->lines_path, words);
   };
 }

@@ -1,14 +1,14 @@
 #include <fmt/format.h>
 
 #include "bench/mesh/agent.h"
-#include "bench/mesh/headquarters.h"
+#include "bench/mesh/root_channel.h"
 #include "common/signals.h"
 #include "common/text.h"
 #include "tools/fabperf/commands.h"
-#include "tools/fabperf/console.h"
 #include "tools/fabperf/ending.h"
 #include "tools/fabperf/mesh_flags.h"
 #include "tools/fabperf/mesh_summary.h"
+#include "tools/terminal/console.h"
 
 namespace fabperf {
 namespace {
@@ -44,7 +44,7 @@ Author host_list(const Json& hosts) {
   };
 }
 
-Exit conduct(mesh::Conductor& conductor, OutputFlags flags, MeshOutputs& outputs) {
+Exit conduct(mesh::Coordinator& conductor, OutputFlags flags, MeshOutputs& outputs) {
   // An earlier run's lists must not pass for this one's, however it ends.
   outputs.good.checkpoint(host_list(Json::array()), true);
   outputs.bad.checkpoint(host_list(Json::array()), true);
@@ -70,13 +70,13 @@ Exit conduct(mesh::Conductor& conductor, OutputFlags flags, MeshOutputs& outputs
 }
 
 Exit lead(const MeshFlags& flags, const mesh::Job& job, mesh::Relay* relay, const std::vector<std::string>& command) {
-  mesh::Headquarters post(relay, job.plan.timeout);
+  mesh::RootChannel post(relay, job.plan.timeout);
   Exit exit = Exit::ok;
   bool is_whole = true;
   try {
     MeshOutputs outputs(flags, job);
     MeshProgress progress(job, flags.output.quiet);
-    mesh::Conductor conductor(job, post, command, progress);
+    mesh::Coordinator conductor(job, post, command, progress);
     exit = conduct(conductor, flags.output, outputs);
     is_whole = conductor.has_every_rank();
   } catch (...) {

@@ -123,7 +123,7 @@ mesh::Job MeshFlags::job() const {
     // So that the last flow to stop measuring still has the others' company.
     job.plan.cooldown = std::chrono::milliseconds(100);
   }
-  settle(job.plan);
+  complete_plan(job.plan);
   if (job_.all_devices && !job.plan.provider.empty() && !job.plan.provider.starts_with("verbs")) {
     throw usage_error("--devices all finds only verbs devices",
                       "list those of --provider " + job.plan.provider + " by name");

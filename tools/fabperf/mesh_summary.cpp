@@ -3,9 +3,9 @@
 #include <fmt/format.h>
 
 #include "common/text.h"
+#include "results/io/reader.h"
 #include "results/mesh/heat.h"
-#include "results/reader.h"
-#include "tools/fabperf/console.h"
+#include "tools/terminal/console.h"
 
 namespace fabperf {
 namespace {
@@ -98,7 +98,7 @@ void MeshProgress::on_warning(const Problem& warning) {
   }
 }
 
-void print_mesh(const mesh::Conductor& conductor) {
+void print_mesh(const mesh::Coordinator& conductor) {
   const Json overview = conductor.overview();
   if (overview.at("ranks") <= most_ranks_in_letters && overview.at("pairs_done") > 1) {
     std::string text;

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "bench/mesh/conductor.h"
+#include "bench/mesh/coordinator.h"
 
 namespace fabperf {
 
@@ -23,6 +23,6 @@ class MeshProgress final : public mesh::Spectator {
 };
 
 /// A heat map, if the mesh is small enough for one; the fleet's figures; the findings; the hosts.
-void print_mesh(const mesh::Conductor& conductor);
+void print_mesh(const mesh::Coordinator& conductor);
 
 }  // namespace fabperf

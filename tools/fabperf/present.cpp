@@ -4,8 +4,8 @@
 #include "results/export/export.h"
 #include "results/report/page.h"
 #include "tools/fabperf/commands.h"
-#include "tools/fabperf/console.h"
 #include "tools/fabperf/shared_flags.h"
+#include "tools/terminal/console.h"
 
 namespace fabperf {
 namespace {

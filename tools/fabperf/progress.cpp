@@ -2,7 +2,7 @@
 
 #include <fmt/format.h>
 
-#include "tools/fabperf/console.h"
+#include "tools/terminal/console.h"
 
 namespace fabperf {
 

@@ -6,7 +6,7 @@ namespace fabperf {
 
 /// Shows how far a campaign has got and how long it has left: as a bar on a terminal, and elsewhere as a line for each
 /// tenth at most.
-class Progress final : public CampaignAudience {
+class Progress final : public CampaignObserver {
  public:
   Progress(const Document& document, bool quiet) : document_(document), quiet_(quiet) {}
 

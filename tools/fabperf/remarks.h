@@ -3,7 +3,7 @@
 #include <string>
 #include <vector>
 
-#include "bench/plan.h"
+#include "bench/plan/plan.h"
 
 namespace fabperf {
 

@@ -4,7 +4,7 @@
 
 #include "bench/suite/replay.h"
 #include "common/text.h"
-#include "results/reader.h"
+#include "results/io/reader.h"
 #include "tools/fabperf/commands.h"
 #include "tools/fabperf/suite_run.h"
 

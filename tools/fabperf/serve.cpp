@@ -1,16 +1,16 @@
 #include <fmt/format.h>
 
-#include "bench/control/protocol.h"
 #include "bench/control/server.h"
 #include "bench/control/service.h"
+#include "bench/protocol/native/wire.h"
 #include "common/json.h"
 #include "common/process.h"
 #include "common/signals.h"
 #include "common/socket.h"
 #include "common/text.h"
 #include "tools/fabperf/commands.h"
-#include "tools/fabperf/console.h"
 #include "tools/fabperf/shared_flags.h"
+#include "tools/terminal/console.h"
 
 namespace fabperf {
 

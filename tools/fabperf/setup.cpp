@@ -1,10 +1,10 @@
 #include "bench/control/client.h"
 #include "common/signals.h"
-#include "results/reader.h"
+#include "results/io/reader.h"
 #include "tools/fabperf/commands.h"
-#include "tools/fabperf/console.h"
 #include "tools/fabperf/ending.h"
 #include "tools/fabperf/progress.h"
+#include "tools/terminal/console.h"
 
 namespace fabperf {
 namespace {
@@ -44,7 +44,7 @@ Exit time_steps(const SetupFlags& flags, const std::vector<std::string>& command
   Plan plan(Test::setup);
   flags.plan.apply_to(plan);
   plan.iterations = flags.connections;
-  settle(plan);
+  complete_plan(plan);
   const Destination destination = flags.host.destination();
   Store store(flags.output.json_path, !flags.output.no_save);
   signals::catch_stop_requests();

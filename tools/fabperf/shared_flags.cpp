@@ -2,8 +2,8 @@
 
 #include <fmt/format.h>
 
-#include "bench/control/protocol.h"
 #include "bench/control/token.h"
+#include "bench/protocol/native/wire.h"
 
 namespace fabperf {
 

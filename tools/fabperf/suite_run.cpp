@@ -8,12 +8,12 @@
 #include "common/secrets.h"
 #include "common/signals.h"
 #include "common/text.h"
-#include "results/reader.h"
+#include "results/io/reader.h"
 #include "results/tables.h"
-#include "tools/fabperf/console.h"
 #include "tools/fabperf/ending.h"
 #include "tools/fabperf/progress.h"
 #include "tools/fabperf/summary.h"
+#include "tools/terminal/console.h"
 
 namespace fabperf {
 namespace {

@@ -6,9 +6,9 @@
 #include <map>
 
 #include "common/text.h"
-#include "results/sweeps.h"
+#include "results/model/sweeps.h"
 #include "results/tables.h"
-#include "tools/fabperf/console.h"
+#include "tools/terminal/console.h"
 
 namespace fabperf {
 namespace {

@@ -1,7 +1,7 @@
 #pragma once
 
 #include "results/gate/comparison.h"
-#include "results/stored.h"
+#include "results/model/stored.h"
 
 namespace fabperf {
 

@@ -3,8 +3,8 @@
 #include <fmt/format.h>
 
 #include "common/text.h"
-#include "tools/fabperf/console.h"
 #include "tools/fabperf/remarks.h"
+#include "tools/terminal/console.h"
 
 namespace fabperf {
 namespace {

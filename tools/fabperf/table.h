@@ -5,7 +5,7 @@
 namespace fabperf {
 
 /// Shows a run of `bw` or `lat` as a table that grows as the figures come.
-class Table final : public Audience {
+class Table final : public Observer {
  public:
   enum class Verbosity : std::uint8_t { silent, warnings, everything };
 

@@ -25,7 +25,7 @@ struct Event {
       "the data path uses a port of its own: check the firewall, and that the chosen devices reach each other");
 }
 
-Event await_event(fid_eq* queue, Pulse& pulse) {
+Event await_event(fid_eq* queue, SetupMonitor& pulse) {
   constexpr int wait_ms = 50;
   while (true) {
     pulse.check();
@@ -67,7 +67,8 @@ Name address_name(fid* object) {
   return name;
 }
 
-void dial_links(Domain& domain, const fi_info& own, const Name& listener, const std::string& run_id, Pulse& pulse) {
+void dial_links(Domain& domain, const fi_info& own, const Name& listener, const std::string& run_id,
+                SetupMonitor& pulse) {
   // The verbs provider resolves the route as it opens an endpoint, so it must know the destination by then.
   const Info info = own_info(Library::get().dupinfo(&own));
   std::free(info->dest_addr);
@@ -88,7 +89,7 @@ void dial_links(Domain& domain, const fi_info& own, const Name& listener, const 
   }
 }
 
-void answer_links(Domain& domain, fid_pep* listener, const std::string& run_id, Pulse& pulse) {
+void answer_links(Domain& domain, fid_pep* listener, const std::string& run_id, SetupMonitor& pulse) {
   for (std::uint32_t connected = 0; connected < domain.links();) {
     pulse.step("waiting for the client to connect through libfabric");
     const Event event = await_event(domain.events(), pulse);

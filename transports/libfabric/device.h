@@ -3,8 +3,8 @@
 #include <optional>
 #include <vector>
 
+#include "transports/host/ports.h"
 #include "transports/libfabric/library.h"
-#include "transports/ports.h"
 
 namespace fabperf::libfabric {
 

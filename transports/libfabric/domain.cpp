@@ -17,7 +17,7 @@ LocalRegion local_region(const std::shared_ptr<Buffer>& buffer, const Handle<fid
 
 }  // namespace
 
-Domain::Domain(Info info, const Request& request, Shape shape, Memory memory, Pulse& pulse)
+Domain::Domain(Info info, const Request& request, Shape shape, Memory memory, SetupMonitor& pulse)
     : info_(std::move(info)), request_(request), shape_(std::move(shape)), memory_(std::move(memory)), pulse_(pulse) {
   pulse.step(fmt::format("opening libfabric's {} domain", info_->fabric_attr->prov_name));
   fabric_ = open_object<fid_fabric>(
@@ -58,7 +58,7 @@ Handle<fid_mr> Domain::register_buffer(const std::shared_ptr<Buffer>& buffer, st
     return nullptr;
   }
   pulse_.step(fmt::format("registering {} with libfabric", format_bytes(buffer->size())));
-  const Lap lap(pulse_, "register");
+  const SetupTimer lap(pulse_, "register");
   auto region = open_object<fid_mr>("memory region", {buffer, domain_, endpoint}, [&](auto** out) {
     if (const Gpu* gpu = buffer->gpu()) {
       const iovec range{buffer->data(), buffer->size()};
@@ -128,7 +128,7 @@ Handle<fid_cntr> Domain::open_counter() const {
 fid_ep* Domain::open_link(std::uint32_t index, fi_info* info, const std::string& name) {
   pulse_.step(
       fmt::format("opening endpoint {} of {} with libfabric's {}", index + 1, links(), info_->fabric_attr->prov_name));
-  const Lap lap(pulse_, "create-qp");
+  const SetupTimer lap(pulse_, "create-qp");
   Link& link = links_.at(index);
   const Handle<fid_cq>& completions = completion_queues_[link.lane];
   if (request_.skips_signals) {

@@ -14,7 +14,7 @@ namespace fabperf::libfabric {
 /// One open domain with its queues, registrations and endpoints, whichever way those are then connected.
 class Domain {
  public:
-  Domain(Info info, const Request& request, Shape shape, Memory memory, Pulse& pulse);
+  Domain(Info info, const Request& request, Shape shape, Memory memory, SetupMonitor& pulse);
 
   /// Opens a link's endpoint from `info` and enables it, under `name` if one is given.
   fid_ep* open_link(std::uint32_t index, fi_info* info, const std::string& name = "");
@@ -62,7 +62,7 @@ class Domain {
   Request request_;
   Shape shape_;
   Memory memory_;
-  Pulse& pulse_;
+  SetupMonitor& pulse_;
   std::uint64_t next_key_ = 1;
 
   /// Closing an endpoint abandons its requests, whose contexts are in here, so each endpoint holds on to this too.

@@ -12,7 +12,7 @@
 namespace fabperf::libfabric {
 namespace {
 
-Matches load_and_discover(const Request& request, Pulse& pulse) {
+Matches load_and_discover(const Request& request, SetupMonitor& pulse) {
   if (!request.verbs_only_flag.empty()) {
     refuse_option(request.verbs_only_flag + " cannot be applied through libfabric",
                   "leave it out, or use --transport verbs");
@@ -32,7 +32,7 @@ Matches load_and_discover(const Request& request, Pulse& pulse) {
 
 }  // namespace
 
-Endpoint::Endpoint(const Request& request, Pulse& pulse)
+Endpoint::Endpoint(const Request& request, SetupMonitor& pulse)
     : request_(request),
       pulse_(pulse),
       matches_(load_and_discover(request, pulse)),

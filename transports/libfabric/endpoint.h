@@ -12,7 +12,7 @@ namespace fabperf::libfabric {
 /// MSG or RDM endpoints on any provider. Each link is one endpoint at each end.
 class Endpoint final : public fabperf::Endpoint {
  public:
-  Endpoint(const Request& request, Pulse& pulse);
+  Endpoint(const Request& request, SetupMonitor& pulse);
 
   [[nodiscard]] static Json inventory();
 
@@ -50,7 +50,7 @@ class Endpoint final : public fabperf::Endpoint {
   void check_abilities();
 
   Request request_;
-  Pulse& pulse_;
+  SetupMonitor& pulse_;
   Matches matches_;
   Device device_;
   Info info_;

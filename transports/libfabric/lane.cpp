@@ -46,7 +46,7 @@ void Lane::prepare(const Work& work) {
   next_receive_step_ = 0;
 }
 
-ssize_t Lane::submit_atomic(Link& link, const Aim& aim, Context& context, std::uint64_t flags) const {
+ssize_t Lane::submit_atomic(Link& link, const WrAddress& aim, Context& context, std::uint64_t flags) const {
   std::byte* slot = link.local.data + aim.local;
   std::memcpy(slot + operand_offset, &aim.operand, sizeof aim.operand);
   std::memcpy(slot + compare_offset, &aim.compare, sizeof aim.compare);
@@ -88,8 +88,8 @@ bool Lane::announce(std::uint32_t link) {
 
 bool Lane::post_control(std::uint32_t link_index, bool reads, std::size_t own_note, std::size_t peer_note) {
   Link& link = links_[link_index];
-  const iovec piece{link.mailbox.data + own_note, sizeof(Note)};
-  const fi_rma_iov target{link.peer_mailbox.address + peer_note, sizeof(Note), link.peer_mailbox.key};
+  const iovec piece{link.mailbox.data + own_note, sizeof(CounterSnapshot)};
+  const fi_rma_iov target{link.peer_mailbox.address + peer_note, sizeof(CounterSnapshot), link.peer_mailbox.key};
   const fi_msg_rma message{&piece, &link.mailbox.descriptor, 1, link.peer, &target, 1, link.control, 0};
   const bool taken = accepted(reads ? fi_readmsg(link.endpoint, &message, FI_COMPLETION)
                                     : fi_writemsg(link.endpoint, &message, FI_COMPLETION | announcement_level_));

@@ -57,7 +57,7 @@ class alignas(cache_line_bytes) Lane {
 
   void prepare(const Work& work);
 
-  void aim(std::uint32_t /*count*/, std::uint32_t index, const Aim& aim) {
+  void aim(std::uint32_t /*count*/, std::uint32_t index, const WrAddress& aim) {
     aims_[index].aim = aim;
     next_aim_ = 0;
   }
@@ -132,7 +132,7 @@ class alignas(cache_line_bytes) Lane {
   };
 
   struct Order {
-    Aim aim;
+    WrAddress aim;
     std::uint64_t size = 0;
     std::uint64_t flags = 0;
     Op op = Op::send;
@@ -186,7 +186,7 @@ class alignas(cache_line_bytes) Lane {
     return link_index << 16U | link.immediates;
   }
 
-  ssize_t inject(Link& link, std::uint32_t link_index, const Aim& aim) const {
+  ssize_t inject(Link& link, std::uint32_t link_index, const WrAddress& aim) const {
     const std::byte* source = link.local.data + aim.local;
     const std::uint64_t target = link.peer_exposed.address + aim.remote;
     if (work_.op == Op::send) {
@@ -206,7 +206,7 @@ class alignas(cache_line_bytes) Lane {
     Context& context = link.sends.at(link.sends.tail);
     context.amount = retires;
     const Order& order = next_aim();
-    const Aim& aim = order.aim;
+    const WrAddress& aim = order.aim;
     const std::uint64_t flags = order.flags | (retires != 0 ? FI_COMPLETION : 0) | (more_follow ? FI_MORE : 0);
     const iovec piece{link.local.data + aim.local, order.size};
     ssize_t status = 0;
@@ -230,7 +230,7 @@ class alignas(cache_line_bytes) Lane {
     return true;
   }
 
-  ssize_t submit_atomic(Link& link, const Aim& aim, Context& context, std::uint64_t flags) const;
+  ssize_t submit_atomic(Link& link, const WrAddress& aim, Context& context, std::uint64_t flags) const;
   std::uint32_t post_selectively(std::uint32_t link_index, const Burst& burst);
   bool post_control(std::uint32_t link_index, bool reads, std::size_t own_note, std::size_t peer_note);
 
@@ -317,6 +317,6 @@ class alignas(cache_line_bytes) Lane {
   std::array<fi_cq_data_entry, 64> polled_{};
 };
 
-static_assert(fabperf::Lane<Lane> && Mixer<Lane>);
+static_assert(fabperf::Lane<Lane> && SetsOpcode<Lane>);
 
 }  // namespace fabperf::libfabric

@@ -17,7 +17,7 @@ constexpr int resolve_timeout_ms = 3000;
 
 }  // namespace
 
-Endpoint::Endpoint(const Request& request, Pulse& pulse) : DataPath(request, pulse), manager_(pulse) {
+Endpoint::Endpoint(const Request& request, SetupMonitor& pulse) : DataPath(request, pulse), manager_(pulse) {
   if (request.qp_type != QpType::rc) {
     refuse_option(fmt::format("--qp-type {} cannot be connected through rdma_cm", name_of(request.qp_type)),
                   "use --transport verbs, on InfiniBand or RoCE");
@@ -43,7 +43,7 @@ Endpoint::Endpoint(const Request& request, Pulse& pulse) : DataPath(request, pul
 
 Json Endpoint::inventory() { return Json::object(); }
 
-void Endpoint::turn_away_caller(const Address& address, std::uint16_t port, Pulse& pulse) {
+void Endpoint::turn_away_caller(const Address& address, std::uint16_t port, SetupMonitor& pulse) {
   const Manager manager(pulse);
   const Handle<rdma_cm_id> listener = manager.create_id();
   check(rdma_bind_addr(listener.get(), SocketAddress(address, port).get()), "binding rdma_cm");

@@ -8,11 +8,11 @@ namespace fabperf::rdmacm {
 /// RC queue pairs connected by the connection manager, on InfiniBand, RoCE and iWARP.
 class Endpoint final : public verbs::DataPath {
  public:
-  Endpoint(const Request& request, Pulse& pulse);
+  Endpoint(const Request& request, SetupMonitor& pulse);
 
   [[nodiscard]] static Json inventory();
   /// Returns once someone has tried to connect to this port through rdma_cm, and has been rejected.
-  static void turn_away_caller(const Address& address, std::uint16_t port, Pulse& pulse);
+  static void turn_away_caller(const Address& address, std::uint16_t port, SetupMonitor& pulse);
 
   [[nodiscard]] Json offer() const override;
   void agree(const Json& peer_offer) override;

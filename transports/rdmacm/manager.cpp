@@ -6,11 +6,11 @@
 #include <cerrno>
 
 #include "common/error.h"
-#include "transports/verbs/device.h"
+#include "transports/verbs/setup/device.h"
 
 namespace fabperf::rdmacm {
 
-Manager::Manager(Pulse& pulse) : pulse_(pulse) {
+Manager::Manager(SetupMonitor& pulse) : pulse_(pulse) {
   pulse.step("opening the RDMA connection manager");
   rdma_event_channel* channel = rdma_create_event_channel();
   if (channel == nullptr) {

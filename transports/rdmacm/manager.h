@@ -24,7 +24,7 @@ struct Event {
 /// An event channel and the ids on it.
 class Manager {
  public:
-  explicit Manager(Pulse& pulse);
+  explicit Manager(SetupMonitor& pulse);
 
   [[nodiscard]] Handle<rdma_cm_id> create_id() const;
   [[nodiscard]] std::optional<Event> next_event() const;
@@ -35,7 +35,7 @@ class Manager {
  private:
   [[nodiscard]] Handle<rdma_cm_id> adopt(rdma_cm_id* id) const;
 
-  Pulse& pulse_;
+  SetupMonitor& pulse_;
   Handle<rdma_event_channel> channel_;
 };
 

@@ -32,7 +32,7 @@ Region peer_region(const Json& keys, std::uint64_t offset) {
 
 }  // namespace
 
-DataPath::DataPath(const Request& request, Pulse& pulse)
+DataPath::DataPath(const Request& request, SetupMonitor& pulse)
     : request_(request), pulse_(pulse), choice_(choose_usable_port(request)) {
   // Without this, everything that belonged to a removed device refuses to be destroyed.
   setenv("RDMAV_ALLOW_DISASSOC_DESTROY", "1", 0);
@@ -169,7 +169,7 @@ Registration DataPath::register_buffer(const std::shared_ptr<Buffer>& buffer, Me
   }
   const std::string action = fmt::format("registering {} with {}", format_bytes(buffer->size()), port().device);
   pulse_.step(action);
-  const Lap lap(pulse_, "register");
+  const SetupTimer lap(pulse_, "register");
   return register_memory(domain_, buffer, type, access, action);
 }
 
@@ -293,7 +293,7 @@ void DataPath::create_queue_pair(std::uint32_t link, const MakeQueuePair& make) 
   const std::string action =
       fmt::format("creating queue pair {} of {} on {}", link + 1, queue_pairs_.size(), port().device);
   pulse_.step(action);
-  const Lap lap(pulse_, "create-qp");
+  const SetupTimer lap(pulse_, "create-qp");
   // Once one queue pair has shown what the device can do, a failure has another cause.
   const bool is_first = !std::exchange(has_queue_pair_, true);
   Handle<ibv_qp> made = is_first ? find_first_queue_pair(link, make) : try_queue_pair(link, make);

@@ -5,10 +5,10 @@
 #include <vector>
 
 #include "transports/endpoint.h"
-#include "transports/verbs/device.h"
-#include "transports/verbs/extended_lane.h"
-#include "transports/verbs/registration.h"
-#include "transports/verbs/varied_lane.h"
+#include "transports/verbs/datapath/extended_lane.h"
+#include "transports/verbs/datapath/general_lane.h"
+#include "transports/verbs/setup/device.h"
+#include "transports/verbs/setup/registration.h"
 
 namespace fabperf::verbs {
 
@@ -57,7 +57,7 @@ class DataPath : public fabperf::Endpoint {
   /// Returns null with errno set when it cannot make the queue pair.
   using MakeQueuePair = std::function<Handle<ibv_qp>(ibv_qp_init_attr_ex&, Parents)>;
 
-  DataPath(const Request& request, Pulse& pulse);
+  DataPath(const Request& request, SetupMonitor& pulse);
 
   /// Takes the open device, and refuses an operation that it lacks.
   void adopt(Handle<ibv_context> context);
@@ -72,7 +72,7 @@ class DataPath : public fabperf::Endpoint {
   void stop_queues() noexcept;
 
   [[nodiscard]] const Request& request() const { return request_; }
-  [[nodiscard]] Pulse& pulse() const { return pulse_; }
+  [[nodiscard]] SetupMonitor& pulse() const { return pulse_; }
   [[nodiscard]] const Port& port() const { return choice_.port; }
   [[nodiscard]] ibv_context* context() const { return context_.get(); }
   [[nodiscard]] const std::vector<Handle<ibv_qp>>& queue_pairs() const { return queue_pairs_; }
@@ -98,7 +98,7 @@ class DataPath : public fabperf::Endpoint {
   [[nodiscard]] ibv_qp_attr read_back(std::size_t link = 0) const;
 
   Request request_;
-  Pulse& pulse_;
+  SetupMonitor& pulse_;
   PortChoice choice_;
   ibv_device_attr device_{};
   ibv_port_attr port_attributes_{};
@@ -122,7 +122,7 @@ class DataPath : public fabperf::Endpoint {
   bool has_queue_pair_ = false;
   std::vector<Handle<ibv_qp>> queue_pairs_;
   std::vector<ExtendedLane> lanes_;
-  std::vector<VariedLane> varied_lanes_;
+  std::vector<GeneralLane> varied_lanes_;
 };
 
 }  // namespace fabperf::verbs

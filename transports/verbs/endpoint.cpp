@@ -11,7 +11,7 @@
 
 namespace fabperf::verbs {
 
-Endpoint::Endpoint(const Request& request, Pulse& pulse)
+Endpoint::Endpoint(const Request& request, SetupMonitor& pulse)
     : DataPath(request, pulse), first_sequence_(static_cast<std::uint32_t>(std::stoul(random_hex(3), nullptr, 16))) {
   if (port().fabric == Fabric::iwarp) {
     refuse_option(port().device + " is an iWARP device, which only the connection manager can connect",

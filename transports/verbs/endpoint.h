@@ -1,14 +1,14 @@
 #pragma once
 
-#include "transports/verbs/capacity.h"
 #include "transports/verbs/data_path.h"
+#include "transports/verbs/setup/capacity.h"
 
 namespace fabperf::verbs {
 
 /// Queue pairs connected by hand, on InfiniBand and RoCE.
 class Endpoint final : public DataPath {
  public:
-  Endpoint(const Request& request, Pulse& pulse);
+  Endpoint(const Request& request, SetupMonitor& pulse);
 
   [[nodiscard]] static std::vector<Port> ports() { return usable_ports(); }
   [[nodiscard]] static Json inventory();

@@ -1,0 +1,29 @@
+#pragma once
+
+#include <vector>
+
+#include "bench/loops/features/prng.h"
+#include "bench/loops/loop_config.h"
+
+namespace fabperf {
+
+/// When each of a lane's bursts is due. The times are fixed from the start, so one that is late delays no other.
+class Pacer {
+ public:
+  explicit Pacer(const LoopConfig& config);
+
+  [[nodiscard]] bool active() const { return !gaps_.empty(); }
+  void start(std::uint64_t now) { due_ = Wide{now} << fraction_bits; }
+  /// In ticks.
+  [[nodiscard]] std::uint64_t due() const { return static_cast<std::uint64_t>(due_ >> fraction_bits); }
+  void advance() { due_ += gaps_[dice_.roll(gaps_.size())]; }
+
+ private:
+  static constexpr unsigned fraction_bits = 32;
+
+  Wide due_ = 0;
+  std::vector<Wide> gaps_;
+  Prng dice_;
+};
+
+}  // namespace fabperf

@@ -1,0 +1,251 @@
+#pragma once
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <functional>
+
+#include "bench/plan/plan.h"
+#include "common/json.h"
+#include "common/text.h"
+
+namespace fabperf::bindings {
+
+// The kinds of value that bench/plan/options.cpp makes its options of.
+
+/// How one kind of value is read into a plan and back out of it.
+struct Binding {
+  std::function<void(Plan&, std::string_view)> set;
+  std::function<Json(const Plan&)> get;
+};
+
+inline std::string one_of(std::string_view text, const std::vector<std::string>& choices) {
+  std::string word = plain_word(text);
+  if (std::ranges::count(choices, word) == 0) {
+    throw usage_error(fmt::format("'{}' is not supported", text),
+                      (choices.size() == 1 ? "the only choice is " : "choose from ") + join(choices));
+  }
+  return word;
+}
+
+inline std::string a_name(std::string_view text) {
+  if (trim(text).empty() || text.size() > 128) {
+    throw usage_error(fmt::format("'{}' is not a name", text), "`fabperf devices` lists the names");
+  }
+  return std::string(trim(text));
+}
+
+inline Binding word(std::string Plan::*field, const std::vector<std::string>& choices) {
+  return {[=](Plan& plan, std::string_view text) {
+            plan.*field = choices.empty() ? lower(a_name(text)) : one_of(text, choices);
+          },
+          [=](const Plan& plan) { return or_null(plan.*field); }};
+}
+
+inline Binding toggle(bool Plan::*field) {
+  return {[=](Plan& plan, std::string_view text) {
+            plan.*field = one_of(text, {"true", "false"}) == "true";
+          },
+          [=](const Plan& plan) { return plan.*field ? Json(true) : Json(); }};
+}
+
+template <class Field>
+Binding count(Field Plan::*field, unsigned least, unsigned most) {
+  return {
+      [=](Plan& plan, std::string_view text) { plan.*field = static_cast<unsigned>(parse_count(text, least, most)); },
+      [=](const Plan& plan) { return or_null(std::optional<unsigned>(plan.*field)); }};
+}
+
+template <class Field>
+Binding span(Field Plan::*field, Duration least) {
+  return {[=](Plan& plan, std::string_view text) {
+            if (parse_duration(text) < least) {
+              throw usage_error(fmt::format("'{}' is too short", text), "give at least " + format_duration(least));
+            }
+            plan.*field = parse_duration(text);
+          },
+          [=](const Plan& plan) {
+            const std::optional<Duration> value = plan.*field;
+            return value ? Json(format_duration(*value)) : Json();
+          }};
+}
+
+inline Binding device(EndPlan Plan::*end) {
+  return {[=](Plan& plan, std::string_view text) {
+            const std::size_t colon = text.rfind(':');
+            (plan.*end).device = a_name(text.substr(0, colon));
+            (plan.*end).port =
+                colon == std::string::npos ? 0 : static_cast<unsigned>(parse_count(text.substr(colon + 1), 1, 255));
+          },
+          [=](const Plan& plan) {
+            const EndPlan& own = plan.*end;
+            return or_null(own.port == 0 ? own.device : fmt::format("{}:{}", own.device, own.port));
+          }};
+}
+
+inline Binding gid_index(EndPlan Plan::*end) {
+  return {[=](Plan& plan, std::string_view text) {
+            (plan.*end).gid_index = static_cast<unsigned>(parse_count(text, 0, 255));
+          },
+          [=](const Plan& plan) { return or_null((plan.*end).gid_index); }};
+}
+
+inline Binding cpus(EndPlan Plan::*end) {
+  return {[=](Plan& plan, std::string_view text) { (plan.*end).cpus = parse_cpu_list(text); },
+          [=](const Plan& plan) { return (plan.*end).cpus.empty() ? Json() : Json((plan.*end).cpus); }};
+}
+
+inline Binding mtu() {
+  return {[](Plan& plan, std::string_view text) {
+            const std::string bytes = one_of(std::to_string(parse_bytes(text)), {"256", "512", "1024", "2048", "4096"});
+            plan.mtu = static_cast<unsigned>(std::stoul(bytes));
+          },
+          [](const Plan& plan) { return or_null(plan.mtu); }};
+}
+
+inline Op parse_op(std::string_view text) {
+  std::vector<std::string> names(all_ops.size());
+  std::ranges::transform(all_ops, names.begin(), [](Op op) { return std::string(name_of(op)); });
+  return all_ops.at(static_cast<std::size_t>(std::ranges::find(names, one_of(text, names)) - names.begin()));
+}
+
+inline Binding operation() {
+  return {[](Plan& plan, std::string_view text) {
+            plan.op = parse_op(text);
+            plan.op_is_given = true;
+          },
+          [](const Plan& plan) { return plan.mix ? Json() : Json(name_of(plan.asked_op())); }};
+}
+
+inline Binding sizes() {
+  return {[](Plan& plan, std::string_view text) { plan.sizes = parse_sizes(text); },
+          [](const Plan& plan) { return plan.mix ? Json() : Json(plan.sizes); }};
+}
+
+inline Binding iterations() {
+  return {[](Plan& plan, std::string_view text) { plan.iterations = parse_count(text, 1, 1'000'000'000'000); },
+          [](const Plan& plan) { return or_null(plan.iterations); }};
+}
+
+inline Binding inline_bytes() {
+  return {[](Plan& plan, std::string_view text) {
+            plan.inline_bytes = static_cast<unsigned>(parse_count(std::to_string(parse_bytes(text)), 0, 65536));
+          },
+          [](const Plan& plan) { return or_null(plan.inline_bytes); }};
+}
+
+inline Binding queue_pairs() {
+  return {count(&Plan::queue_pairs, 1, 32768).set,
+          [](const Plan& plan) { return Json(plan.queue_pairs.value_or(plan.threads)); }};
+}
+
+/// A time that is left out of a plan while it is zero, so that a server which does not know the option still runs it.
+inline Binding optional_span(Duration Plan::*field) {
+  return {span(field, Duration(0)).set,
+          [=](const Plan& plan) { return plan.*field == Duration(0) ? Json() : Json(format_duration(plan.*field)); }};
+}
+
+inline std::string bit_rate_text(std::uint64_t rate) { return rate == 0 ? "" : format_rate(rate) + "b/s"; }
+
+inline std::string message_rate_text(std::uint64_t rate) { return rate == 0 ? "" : format_rate(rate) + "/s"; }
+
+inline Binding bandwidth_mark() {
+  return {[](Plan& plan, std::string_view text) {
+            const bool is_share = trim(text).ends_with('%');
+            plan.marks.link_percent = is_share ? parse_percent(text, 100) : 0;
+            plan.marks.bits_per_s = is_share ? 0 : parse_bit_rate(text);
+          },
+          [](const Plan& plan) {
+            const Marks& marks = plan.marks;
+            return marks.link_percent != 0 ? Json(fmt::format("{}%", marks.link_percent))
+                                           : or_null(bit_rate_text(marks.bits_per_s));
+          }};
+}
+
+inline Binding count_mark(unsigned Marks::*field) {
+  return {
+      [=](Plan& plan, std::string_view text) { plan.marks.*field = static_cast<unsigned>(parse_count(text, 1, 1024)); },
+      [=](const Plan& plan) { return plan.marks.*field == 0 ? Json() : Json(plan.marks.*field); }};
+}
+
+/// A switch under two names, of which the first is the default.
+inline Binding either(bool Plan::*field, const char* usual, const char* otherwise) {
+  return {[=](Plan& plan, std::string_view text) {
+            plan.*field = one_of(text, {usual, otherwise}) == otherwise;
+          },
+          [=](const Plan& plan) { return plan.*field ? Json(otherwise) : Json(); }};
+}
+
+inline Binding qp_type() {
+  return {[](Plan& plan, std::string_view text) {
+            if (const std::string word = plain_word(text); word == "xrc" || word == "dc" || word == "srd") {
+              throw usage_error(fmt::format("fabperf has no {} queue pairs", text),
+                                "choose from rc, uc, ud; EFA's SRD runs through --provider efa");
+            }
+            const std::string word = one_of(text, {"rc", "uc", "ud"});
+            plan.qp_type = word == "ud" ? QpType::ud : static_cast<QpType>(word == "uc");
+          },
+          [](const Plan& plan) { return plan.qp_type == QpType::rc ? Json() : Json(name_of(plan.qp_type)); }};
+}
+
+inline Binding memory(EndPlan Plan::*end) {
+  return {[=](Plan& plan, std::string_view text) { (plan.*end).memory = MemoryKind::parse(text); },
+          [=](const Plan& plan) {
+            return (plan.*end).memory.type == MemoryKind::host ? Json() : Json((plan.*end).memory.text());
+          }};
+}
+
+inline Rate parse_rate(std::string_view text) {
+  const std::string word = lower(trim(text));
+  const bool counts_messages =
+      word.ends_with("pps") || (word.ends_with("/s") && !word.ends_with("b/s") && !word.ends_with("bit/s"));
+  try {
+    return counts_messages ? Rate{0, parse_message_rate(text)} : Rate{parse_bit_rate(text), 0};
+  } catch (const Error&) {
+    throw usage_error(fmt::format("'{}' is not a rate", text),
+                      "give bits a second, as in 65G, or whole messages a second, as in 100k/s");
+  }
+}
+
+inline std::string rate_text(Rate rate) { return bit_rate_text(rate.bits) + message_rate_text(rate.messages); }
+
+inline Binding rate() {
+  return {[](Plan& plan, std::string_view text) { plan.rate = parse_rate(text); },
+          [](const Plan& plan) { return or_null(rate_text(plan.rate)); }};
+}
+
+inline Binding loads() {
+  return {[](Plan& plan, std::string_view text) {
+            std::vector<std::string> seen;
+            plan.load.rates.clear();
+            for (const std::string_view item : split(text, ',')) {
+              const std::string word = plain_word(item);
+              std::optional<Rate> rate;
+              if (word != "0" && word != "false") {
+                rate = word == "max" || word == "true" ? Rate{} : parse_rate(item);
+              }
+              if (const std::string form = rate ? rate_text(*rate) : "0";
+                  std::ranges::count(seen, form) == 0 && seen.size() < 1024) {
+                seen.push_back(form);
+                plan.load.rates.push_back(rate);
+              }
+            }
+          },
+          [](const Plan& plan) {
+            std::vector<std::string> items;
+            for (const std::optional<Rate>& rate : plan.load.rates) {
+              items.push_back(rate ? rate_text(*rate) : "0");
+              items.back() = items.back().empty() ? "max" : items.back();
+            }
+            return or_null(join(items, ","));
+          }};
+}
+
+inline Binding load_count(std::optional<unsigned> LoadPlan::*field, unsigned least, unsigned most) {
+  return {[=](Plan& plan, std::string_view text) {
+            plan.load.*field = static_cast<unsigned>(parse_count(text, least, most));
+          },
+          [=](const Plan& plan) { return or_null(plan.load.*field); }};
+}
+
+}  // namespace fabperf::bindings

@@ -1,0 +1,277 @@
+#include "bench/plan/options.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+
+#include "bench/plan/bindings.h"
+#include "bench/worker/backends.h"
+#include "common/json.h"
+#include "common/text.h"
+
+namespace fabperf {
+namespace {
+
+using namespace std::chrono_literals;
+using namespace bindings;
+
+constexpr unsigned most_slots = 32768;
+
+constexpr unsigned names_case = 1;
+constexpr unsigned only_verbs = 2;
+constexpr unsigned stays_here = 4;
+
+struct Group {
+  std::vector<Option>& table;
+  const char* title;
+
+  void operator()(const char* name, const std::string& value, const char* help, Binding binding,
+                  unsigned marks = 0) const {
+    table.push_back({name, value, title, help, std::move(binding.set), std::move(binding.get),
+                     (marks & names_case) != 0, (marks & only_verbs) != 0, (marks & stays_here) != 0});
+  }
+};
+
+void declare_path(const Group& add) {
+  std::vector<std::string> transports{"auto"};
+  for (const Backend& backend : backends()) {
+    transports.emplace_back(backend.name);
+  }
+  add("transport", join(transports, "|"), "Default: the RDMA hardware that is there, else shm or tcp",
+      word(&Plan::transport, transports));
+  add("provider", "NAME", "libfabric provider, such as shm, tcp, verbs, efa or cxi", word(&Plan::provider, {}));
+  add("endpoint", "msg|rdm", "libfabric endpoint type. Default: msg where the provider has it",
+      word(&Plan::endpoint_type, {"msg", "rdm"}));
+  add("device", "NAME[:PORT]", "Default: the one with the control connection's address, else the fastest",
+      device(&Plan::client));
+  add("gid-index", "N", "Default: the best match with the other end's GIDs", gid_index(&Plan::client), only_verbs);
+  add("mtu", "BYTES", "Path MTU, 256 to 4096. Default: the lower of the two ports'", mtu(), only_verbs);
+  add("sl", "N", "Service level, 0 to 15", count(&Plan::service_level, 0, 15), only_verbs);
+  add("tclass", "N", "Traffic class, 0 to 255: DSCP times 4, plus ECN", count(&Plan::traffic_class, 0, 255),
+      only_verbs);
+  add("flow-label", "N", "Flow label, which RoCE v2 hashes into its UDP source port",
+      count(&Plan::flow_label, 0, 0xfffff), only_verbs);
+  add("pkey-index", "N", "Partition key, by its place in the port's table. Default: 0",
+      count(&Plan::pkey_index, 0, 65535), only_verbs);
+  add("qp-timeout", "N", "Resend after 4.096 us times 2^N; 0 for never. Default: 14", count(&Plan::qp_timeout, 0, 31),
+      only_verbs);
+  add("retries", "N", "Resends before a queue pair fails, 0 to 7. Default: 7", count(&Plan::retries, 0, 7), only_verbs);
+  add("qp-type", "rc|uc|ud", "Queue pair type. On UC and UD, loss is counted", qp_type(), names_case | only_verbs);
+}
+
+void declare_work(const Group& add) {
+  add("op", "OP", "send, write, write-imm, read, fetch-add or cmp-swap. Default: write for bw, send for lat",
+      operation());
+  add("size", "SIZES", "64K, a list 8,4K,1M, a sweep 2..8M, or all. Default: 64K for bw, 8 for lat", sizes());
+  add("bidir", "", "Run in both directions at once", toggle(&Plan::bidirectional), names_case);
+  add("reverse", "", "The server initiates, and the client is the target", toggle(&Plan::reverse), names_case);
+  add("verify", "", "Check every byte of every message. Slower, and marked in the result", toggle(&Plan::verify),
+      names_case);
+  add("events", "", "Sleep until a completion comes, instead of polling for it", toggle(&Plan::events),
+      names_case | only_verbs);
+  add("no-relaxed-ordering", "", "Register bandwidth buffers without PCIe relaxed ordering",
+      toggle(&Plan::no_relaxed_ordering));
+}
+
+void declare_workload(const Group& add) {
+  add("rate", "RATE", "Offer this much and no more: 65G, or 100k/s. For lat, an open loop", rate(), names_case);
+  add("arrivals", "even|poisson", "How the messages of --rate are spaced. Default: even",
+      either(&Plan::poisson, "even", "poisson"), names_case);
+  add("mix", "OP:SIZE:WEIGHT,...", "Several kinds of message in one flow: write:4K:70,read:64K:30",
+      {[](Plan& plan, std::string_view text) { plan.mix = std::make_shared<Mix>(text); },
+       [](const Plan& plan) { return plan.mix ? Json(plan.mix->text()) : Json(); }},
+      names_case);
+  add("working-set", "BYTES", "Walk through this much memory at each end, instead of reusing one buffer",
+      {[](Plan& plan, std::string_view text) {
+         plan.working_set = parse_count(std::to_string(parse_bytes(text)), 1, std::uint64_t{1} << 38U);
+       },
+       [](const Plan& plan) { return plan.working_set == 0 ? Json() : Json(plan.working_set); }},
+      names_case);
+  add("walk", "sequential|random", "The order of that walk. Default: sequential",
+      either(&Plan::walks_at_random, "sequential", "random"), names_case);
+  add("memory", "KIND", "host, huge, odp, null, cuda:N or rocm:N; N may be auto. Default: host", memory(&Plan::client),
+      names_case);
+  add("load", "[RATES]", "For lat: beside a bulk flow, unpaced or at each of 0,10G,50G,max", loads(),
+      names_case | stays_here);
+  add("load-op", "OP", "The bulk flow's operation. Default: write",
+      {[](Plan& plan, std::string_view text) { plan.load.op = parse_op(text); },
+       [](const Plan& plan) { return plan.load.op ? Json(name_of(*plan.load.op)) : Json(); }},
+      names_case | stays_here);
+  add("load-size", "BYTES", "Its messages' size. Default: 64K",
+      {[](Plan& plan, std::string_view text) {
+         plan.load.size = parse_count(std::to_string(parse_bytes(text)), 1, std::uint64_t{1} << 40U);
+       },
+       [](const Plan& plan) { return or_null(plan.load.size); }},
+      names_case | stays_here);
+  add("load-qps", "N", "Its queue pairs. Default: 1", load_count(&LoadPlan::queue_pairs, 1, 32768),
+      names_case | stays_here);
+  add("load-tclass", "N", "Its traffic class. Default: --tclass", load_count(&LoadPlan::traffic_class, 0, 255),
+      names_case | stays_here | only_verbs);
+  add("load-sl", "N", "Its service level. Default: --sl", load_count(&LoadPlan::service_level, 0, 15),
+      names_case | stays_here | only_verbs);
+}
+
+void declare_length(const Group& add) {
+  add("duration", "TIME", "Measure each size for this long. Default: 1s", span(&Plan::duration, 1us));
+  add("iters", "N", "Measure exactly N messages on each queue pair, in each direction", iterations());
+  add("endless", "", "Measure until interrupted, with a line for each --interval (1s)", toggle(&Plan::endless));
+  add("warmup", "TIME", "Unmeasured traffic before each size; 0 for none. Default: 100ms", span(&Plan::warmup, 0s));
+  add("cooldown", "TIME", "Unmeasured traffic after each size, for runs side by side. Default: 0",
+      optional_span(&Plan::cooldown));
+  add("repeat", "N", "Repetitions, each with fresh processes and a fresh connection", count(&Plan::repeat, 1, 100'000));
+  add("interval", "TIME", "Show figures for each interval of this length", span(&Plan::interval, 100us));
+  add("samples", "", "Keep every latency sample in the result, in order. Needs --iters", toggle(&Plan::keeps_samples));
+  add("timeout", "TIME", "Give up after this long with no server or no progress. Default: 10s",
+      span(&Plan::timeout, 100ms));
+}
+
+void declare_queues(const Group& add) {
+  add("qps", "N", "Queue pairs, in total over all threads. Default: one for each thread", queue_pairs(), names_case);
+  add("threads", "N", "Polling threads, each with its own completion queue", count(&Plan::threads, 1, 256), names_case);
+  add("depth", "N", "Messages in flight on each queue pair. Default: by size", count(&Plan::depth, 1, most_slots),
+      names_case);
+  add("batch", "N", "Requests in each post. Default: by size", count(&Plan::batch, 1, 1024), names_case);
+  add("signal-every", "N", "Requests for each completion. Default: by size", count(&Plan::signal_every, 1, most_slots),
+      names_case);
+  add("inline", "BYTES", "Send messages up to this size inline; 0 for never", inline_bytes(), names_case);
+  add("receive-depth", "N", "Receives kept posted on each queue pair. Default: four times the depth",
+      count(&Plan::receive_depth, 1, most_slots), names_case);
+  add("read-depth", "N", "Reads and atomics that the NIC keeps in flight. Default: its most",
+      count(&Plan::read_depth, 1, 254), names_case | only_verbs);
+  add("srq", "", "Each thread's queue pairs share one receive queue, of --receive-depth",
+      toggle(&Plan::shares_receives), names_case | only_verbs);
+  add("sge", "N", "Gather and scatter each message in this many pieces",
+      {count(&Plan::pieces, 1, 64).set, [](const Plan& plan) { return plan.pieces == 1 ? Json() : Json(plan.pieces); }},
+      names_case | only_verbs);
+  add("post-api", "list|extended", "ibv_post_send or ibv_wr_*. Default: extended on mlx5, else list",
+      word(&Plan::post_api, {"list", "extended"}), only_verbs);
+  add("cpus", "LIST", "CPUs for the threads, such as 2,4-7. Default: free cores near the NIC", cpus(&Plan::client));
+  add("no-pin", "", "Leave threads and buffers where the kernel puts them, at both ends", toggle(&Plan::no_pin));
+}
+
+void declare_other_end(const Group& add) {
+  add("remote-device", "NAME[:PORT]", "The server's --device", device(&Plan::server));
+  add("remote-gid-index", "N", "The server's --gid-index", gid_index(&Plan::server), only_verbs);
+  add("remote-cpus", "LIST", "The server's --cpus", cpus(&Plan::server));
+  add("concurrent", "", "Do not wait for other runs on the server's NIC", toggle(&Plan::concurrent));
+  add("remote-memory", "KIND", "The server's --memory. Default: host", memory(&Plan::server), names_case);
+}
+
+void declare_marks(const Group& add) {
+  add("min-bandwidth", "RATE", "In each direction: 380G, or a share of the link rate, 90%", bandwidth_mark(),
+      stays_here);
+  add("min-message-rate", "RATE", "In each direction: 10M/s",
+      {[](Plan& plan, std::string_view text) { plan.marks.messages_per_s = parse_message_rate(text); },
+       [](const Plan& plan) { return or_null(message_rate_text(plan.marks.messages_per_s)); }},
+      stays_here);
+  add("max-latency", "FIGURE=TIME", "Such as p99=3us, or p50=1.5us,max=1ms",
+      {[](Plan& plan, std::string_view text) { plan.marks.latencies = parse_latency_marks(text); },
+       [](const Plan& plan) { return or_null(format_latency_marks(plan.marks.latencies)); }},
+      stays_here);
+  add("min-link-rate", "RATE", "Of the port in use at each end: 400G",
+      {[](Plan& plan, std::string_view text) { plan.marks.link_bits_per_s = parse_bit_rate(text); },
+       [](const Plan& plan) { return or_null(bit_rate_text(plan.marks.link_bits_per_s)); }},
+      stays_here);
+  add("min-pcie-width", "N", "PCIe lanes of the NIC in use at each end", count_mark(&Marks::pcie_width), stays_here);
+  add("min-nics", "N", "Active NICs at each end, counting only those that meet the two marks above",
+      count_mark(&Marks::nics), stays_here);
+  add("no-new-errors", "", "No port counter of errors, drops or retransmissions may rise",
+      {[](Plan& plan, std::string_view text) {
+         plan.marks.no_new_errors = one_of(text, {"true", "false"}) == "true";
+       },
+       [](const Plan& plan) { return plan.marks.no_new_errors ? Json(true) : Json(); }},
+      stays_here);
+}
+
+std::vector<Option> declare_options() {
+  std::vector<Option> table;
+  declare_path({table, "Path"});
+  declare_work({table, "Work"});
+  declare_workload({table, "Workload"});
+  declare_length({table, "Length"});
+  declare_queues({table, "Queues"});
+  declare_other_end({table, "Other end"});
+  declare_marks({table, "Pass marks"});
+  const Group add{table, ""};
+  add("drop-in", "", "", toggle(&Plan::drop_in));
+  add("marks-pages", "", "", toggle(&Plan::marks_pages));
+  return table;
+}
+
+}  // namespace
+
+const std::vector<Option>& options() {
+  static const std::vector<Option> table = declare_options();
+  return table;
+}
+
+void apply(const Option& option, Plan& plan, std::string_view text) {
+  try {
+    option.set(plan, text);
+  } catch (const Error& error) {
+    throw usage_error(fmt::format("--{}: {}", option.name, error.problem().message), error.problem().hint);
+  }
+}
+
+Json plan_to_json(const Plan& plan) {
+  Json json = {{"test", name_of(plan.test)}};
+  for (const Option& option : options()) {
+    if (Json value = option.get(plan); !value.is_null()) {
+      json[option.name] = std::move(value);
+    }
+  }
+  return json;
+}
+
+Json plan_for_server(const Plan& plan) {
+  Json json = plan_to_json(plan);
+  for (const Option& option : options()) {
+    if (option.stays_here) {
+      json.erase(option.name);
+    }
+  }
+  return json;
+}
+
+const Option* find_option(std::string_view name) {
+  const auto option = std::ranges::find(options(), name, &Option::name);
+  return option == options().end() ? nullptr : &*option;
+}
+
+std::string as_typed(const Json& value) {
+  if (!value.is_array()) {
+    // Without an exponent, which no flag takes.
+    return value.is_number_float() && std::abs(value.get<double>()) < 1e-4 ? fmt::format("{:.9f}", value.get<double>())
+                                                                           : as_text(value);
+  }
+  std::vector<std::string> items;
+  std::transform(value.begin(), value.end(), std::back_inserter(items), as_text);
+  return join(items, ",");
+}
+
+std::string name_part(const Option& option, const Plan& plan) {
+  std::string value = as_typed(option.get(plan));
+  // "100k/s" must not look like two parts.
+  for (std::size_t slash = value.find('/'); slash != std::string::npos; slash = value.find('/')) {
+    value[slash] = 'p';
+  }
+  return value.empty() ? "" : fmt::format("/{}={}", option.name, value);
+}
+
+Test parse_test(std::string_view text) { return one_of(text, {"bw", "lat"}) == "bw" ? Test::bandwidth : Test::latency; }
+
+Plan plan_from_json(const Json& json) {
+  Plan plan(json.at("test") == name_of(Test::setup) ? Test::setup : parse_test(as_typed(json.at("test"))));
+  for (const auto& item : json.items()) {
+    if (const Option* option = find_option(item.key())) {
+      apply(*option, plan, as_typed(item.value()));
+    } else if (item.key() != "test") {
+      throw usage_error(fmt::format("this version of fabperf has no option --{}", item.key()),
+                        "upgrade it, or leave the option out");
+    }
+  }
+  complete_plan(plan);
+  return plan;
+}
+
+}  // namespace fabperf

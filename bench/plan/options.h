@@ -1,0 +1,47 @@
+#pragma once
+
+#include <functional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "bench/plan/plan.h"
+#include "common/json_fwd.h"
+
+namespace fabperf {
+
+/// One declaration gives an option its flag, its key in a plan, its help line and its place in the result.
+struct Option {
+  std::string name;
+  std::string value_name;  ///< Empty for a switch.
+  std::string group;       ///< Empty for what only the drop-in commands set, which has no flag.
+  std::string help;
+  std::function<void(Plan&, std::string_view)> set;
+  /// The value in a form that `set` reads back, or null when there is none to tell.
+  std::function<Json(const Plan&)> get;
+  /// A value other than the default changes the work, and so goes into the case's name.
+  bool names_case = false;
+  bool only_verbs = false;  ///< libfabric cannot apply it.
+  bool stays_here = false;  ///< The server has no use for it, and is not sent it.
+};
+
+[[nodiscard]] const std::vector<Option>& options();
+
+/// Sets an option from text, and names its flag in any error.
+void apply(const Option& option, Plan& plan, std::string_view text);
+
+[[nodiscard]] const Option* find_option(std::string_view name);
+
+/// A JSON value as it would be typed after its flag.
+[[nodiscard]] std::string as_typed(const Json& value);
+/// "/qps=8", for a case's name.
+[[nodiscard]] std::string name_part(const Option& option, const Plan& plan);
+[[nodiscard]] Test parse_test(std::string_view text);
+
+[[nodiscard]] Json plan_to_json(const Plan& plan);
+[[nodiscard]] Json plan_for_server(const Plan& plan);
+
+/// Reads and settles a plan with the same checks as the flags.
+[[nodiscard]] Plan plan_from_json(const Json& json);
+
+}  // namespace fabperf

@@ -1,0 +1,192 @@
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "bench/plan/mix.h"
+#include "bench/plan/peer_behaviour.h"
+#include "common/memory_kind.h"
+#include "common/units.h"
+#include "results/model/figures.h"
+#include "results/model/marks.h"
+#include "transports/operation.h"
+
+namespace fabperf {
+
+class Document;
+
+enum class Test : std::uint8_t { bandwidth, latency, setup };
+
+[[nodiscard]] constexpr const char* name_of(Test test) {
+  return std::array{"bw", "lat", "setup"}.at(static_cast<std::size_t>(test));
+}
+
+// TRANSITION: with Plan::dialect, speak and has_stock_peer, this goes to bench/protocol/.
+enum class Dialect : std::uint8_t { own, perftest, pingpong };
+
+/// What may differ between the two ends.
+struct EndPlan {
+  std::string device;
+  unsigned port = 0;
+  std::optional<unsigned> gid_index;
+  std::vector<unsigned> cpus;
+  MemoryKind memory;
+};
+
+/// In bits or in messages a second; with neither, as fast as it goes.
+struct Rate {
+  std::uint64_t bits = 0;
+  std::uint64_t messages = 0;
+
+  explicit operator bool() const { return bits != 0 || messages != 0; }
+  [[nodiscard]] double messages_per_s(double size) const {
+    return bits != 0 ? static_cast<double>(bits) / 8 / size : static_cast<double>(messages);
+  }
+};
+
+/// The bulk flow beside a latency test.
+struct LoadPlan {
+  std::vector<std::optional<Rate>> rates;  ///< A case for each. An empty one is no load at all.
+  std::optional<Op> op;
+  std::optional<std::uint64_t> size;
+  std::optional<unsigned> queue_pairs;
+  std::optional<unsigned> traffic_class;
+  std::optional<unsigned> service_level;
+};
+
+/// What to measure. An empty field is left to fabperf; `complete_plan` fills in those that need no device.
+struct Plan {
+  explicit Plan(Test kind) : test(kind), op(kind == Test::bandwidth ? Op::write : Op::send) {}
+
+  Test test;
+
+  std::string transport = "auto";
+  std::string provider;
+  std::string endpoint_type;
+  std::optional<unsigned> mtu;
+  std::optional<unsigned> service_level;
+  std::optional<unsigned> traffic_class;
+  std::optional<unsigned> qp_timeout;
+  std::optional<unsigned> retries;
+  std::optional<unsigned> pkey_index;
+  std::optional<unsigned> flow_label;
+  EndPlan client;
+  EndPlan server;
+
+  QpType qp_type = QpType::rc;
+
+  Op op;  ///< Once settled, what is posted. See `asked_op`.
+  bool op_is_given = false;
+  /// A write was asked for, but only an immediate can show the target that it has come.
+  bool adds_immediates = false;
+  std::shared_ptr<const Mix> mix;
+  std::vector<std::uint64_t> sizes;
+  bool bidirectional = false;
+  bool reverse = false;
+  bool verify = false;
+  bool no_relaxed_ordering = false;
+  bool events = false;
+  Rate rate;
+  bool poisson = false;
+  std::uint64_t working_set = 0;
+  bool walks_at_random = false;
+  LoadPlan load;
+
+  std::optional<Duration> duration;
+  std::optional<std::uint64_t> iterations;
+  Duration warmup = std::chrono::milliseconds(100);
+  Duration cooldown{0};
+  bool endless = false;
+  bool keeps_samples = false;
+  unsigned repeat = 1;
+  std::optional<Duration> interval;
+  Duration timeout = std::chrono::seconds(10);
+
+  std::optional<unsigned> depth;
+  std::optional<unsigned> receive_depth;
+  std::optional<unsigned> read_depth;
+  std::optional<unsigned> batch;
+  std::optional<unsigned> signal_every;
+  std::optional<unsigned> inline_bytes;
+  std::optional<unsigned> queue_pairs;
+  unsigned threads = 1;
+  unsigned pieces = 1;
+  bool shares_receives = false;
+  std::string post_api;
+  bool no_pin = false;
+  bool concurrent = false;
+
+  Marks marks;
+
+  /// As in the stock programs: the MTU, inline size and read depth are ceilings, and receives are posted singly.
+  bool drop_in = false;
+  bool marks_pages = false;        ///< rc_pingpong's check: each page of a message starts with a zero.
+  Dialect dialect = Dialect::own;  // TRANSITION
+  PeerBehaviour peer;              ///< Never sent to a peer.
+
+  [[nodiscard]] const EndPlan& end(Side side) const { return side == Side::client ? client : server; }
+  [[nodiscard]] bool streams() const { return test == Test::bandwidth; }
+  [[nodiscard]] Op asked_op() const { return adds_immediates ? Op::write : op; }
+  /// Messages may be lost, and the two ends work out how many.
+  [[nodiscard]] bool counts_loss() const { return qp_type != QpType::rc && peer.sends_counts; }
+  /// A latency test that does not simply wait for each answer.
+  [[nodiscard]] bool is_windowed() const { return test == Test::latency && (rate || counts_loss()); }
+  /// Whose part the end at `place` plays: in what follows, the client is the end that initiates.
+  [[nodiscard]] Side role_of(Side place) const { return reverse ? other(place) : place; }
+  [[nodiscard]] double mean_size(std::uint64_t size) const {
+    return mix ? mix->mean_size() : static_cast<double>(size);
+  }
+  /// Call this after `complete_plan`. A peer that sends no counts has no use for added immediates, and expects none.
+  void set_peer(const PeerBehaviour& behaviour) {
+    peer = behaviour;
+    if (!peer.sends_counts) {
+      op = asked_op();
+      adds_immediates = false;
+    }
+  }
+  void speak(Dialect peers) {  // TRANSITION
+    dialect = peers;
+    set_peer(has_stock_peer() ? PeerBehaviour{false, false, true, peers == Dialect::perftest, 65536} : PeerBehaviour{});
+  }
+  /// A latency test in which the other end's CPU answers each message.
+  [[nodiscard]] bool echoes() const { return !streams() && !fetches(op); }
+  [[nodiscard]] bool has_stock_peer() const { return dialect != Dialect::own; }  // TRANSITION
+  /// Both ends time one ping-pong, and neither is the other's echo.
+  [[nodiscard]] bool is_symmetric_ping_pong() const { return echoes() && !peer.sends_measurements; }
+  /// Whether this end receives a stream and times its arrivals.
+  [[nodiscard]] bool times_arrivals(Side side) const {
+    return !peer.sends_measurements && streams() && notifies(op) && !measures(side);
+  }
+  /// Whether this end times requests of its own.
+  [[nodiscard]] bool measures(Side side) const {
+    return side == Side::client || bidirectional || is_symmetric_ping_pong();
+  }
+  /// Whether this end posts the operation, if only in answer.
+  [[nodiscard]] bool posts(Side side) const { return measures(side) || echoes(); }
+  [[nodiscard]] std::uint64_t largest_size() const;
+  /// Of a run that is not counted. An endless one is ended by its user long before.
+  [[nodiscard]] Duration length() const {
+    return endless ? std::chrono::hours(24 * 365 * 10) : duration.value_or(Duration(0));
+  }
+  [[nodiscard]] Duration series_width() const { return interval.value_or(std::chrono::milliseconds(100)); }
+};
+
+/// Fills in the defaults, and throws a usage error for options that do not go together.
+void complete_plan(Plan& plan);
+
+[[nodiscard]] CaseIdentity identify_case(const Plan& plan, std::uint64_t size);
+/// Those of one connection, in the order that its workers number them.
+[[nodiscard]] std::vector<CaseIdentity> identify_cases(const Plan& plan);
+/// A plan with a load has a connection for each of its rates and sizes. Any other is its own only part.
+[[nodiscard]] std::vector<Plan> connections_of(const Plan& plan);
+
+/// Adds an empty case for one of the plan's sizes.
+void add_case(Document& document, const Plan& plan, CaseIdentity identity);
+
+/// The first flag in the plan that only verbs and rdma_cm can apply, or "".
+[[nodiscard]] std::string verbs_only_flag(const Plan& plan);
+
+}  // namespace fabperf

@@ -1,0 +1,152 @@
+#include "bench/plan/rules.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+
+#include "common/error.h"
+
+namespace fabperf {
+namespace {
+
+void forbid(bool wrong, const std::string& message, const std::string& hint) {
+  if (wrong) {
+    throw usage_error(message, hint);
+  }
+}
+
+void check_path(const Plan& plan) {
+  const bool names_provider = !plan.provider.empty() || !plan.endpoint_type.empty();
+  forbid(names_provider && plan.transport != "auto" && plan.transport != "libfabric",
+         fmt::format("--provider and --endpoint belong to libfabric, not to --transport {}", plan.transport),
+         "leave them out, or use --transport libfabric");
+  const std::string flag = verbs_only_flag(plan);
+  forbid(!flag.empty() && (names_provider || plan.transport == "libfabric"),
+         flag + " cannot be applied through libfabric", "leave it out, or use --transport verbs");
+}
+
+void check_samples(const Plan& plan) {
+  // They reach the client in one message.
+  constexpr std::uint64_t most_samples = 500'000;
+  forbid(plan.keeps_samples && (plan.streams() || !plan.iterations ||
+                                *plan.iterations * plan.queue_pairs.value_or(plan.threads) > most_samples),
+         fmt::format("--samples is for a latency test with a count of at most {} round trips", most_samples),
+         "leave it out, or give a lower --iters");
+}
+
+void check_queues(const Plan& plan) {
+  forbid(plan.queue_pairs.value_or(plan.threads) < plan.threads,
+         fmt::format("--threads {} needs at least as many queue pairs", plan.threads),
+         "--qps is the total over all threads: raise it, or leave it out");
+  forbid(fetches(plan.op) && plan.inline_bytes.value_or(0) != 0, fmt::format("a {} cannot be inline", name_of(plan.op)),
+         "leave --inline out");
+  forbid(plan.no_pin && !(plan.client.cpus.empty() && plan.server.cpus.empty()),
+         "--no-pin and a list of CPUs contradict each other", "give only one of them");
+  forbid(plan.receive_depth && !notifies(plan.op), fmt::format("a {} uses no receives", name_of(plan.op)),
+         "leave --receive-depth out");
+  forbid(plan.receive_depth && plan.verify, "--verify posts one receive for each of its slots",
+         "leave --receive-depth out, and set --depth");
+  forbid(plan.events && plan.echoes() && plan.op == Op::write,
+         "a plain write raises no event where it lands, so --events has nothing to sleep on", "use --op write-imm");
+  if (!plan.streams()) {
+    forbid((plan.depth.value_or(1) != 1 && !plan.rate) || plan.batch.value_or(1) != 1,
+           "lat keeps one message in flight on each thread, so --depth and --batch can only be 1",
+           "leave them out, or use `fabperf bw`; with --rate, --depth bounds the messages in flight");
+    forbid(!plan.echoes() && plan.signal_every.value_or(1) != 1,
+           fmt::format("the latency of a {} is timed by its completion, so --signal-every can only be 1",
+                       name_of(plan.op)),
+           "leave it out");
+  } else if (plan.depth) {
+    forbid(plan.batch.value_or(1) > *plan.depth, fmt::format("--batch is more than --depth {} can hold", *plan.depth),
+           "lower --batch or raise --depth");
+    forbid(plan.signal_every.value_or(1) > *plan.depth,
+           fmt::format("--signal-every is above --depth {}, so the queue would fill and never complete", *plan.depth),
+           "lower --signal-every or raise --depth");
+  }
+}
+
+void check_type(const Plan& plan) {
+  const std::string_view type = name_of(plan.qp_type);
+  const bool is_varied = plan.qp_type != QpType::rc || plan.shares_receives || plan.pieces > 1 || plan.mix;
+  forbid(is_varied && plan.post_api == "extended", "UC, UD, --srq, --sge and --mix post only through ibv_post_send",
+         "leave --post-api out");
+  forbid(plan.shares_receives && !notifies(plan.op),
+         fmt::format("a {} uses no receives, so --srq has nothing to share", name_of(plan.op)),
+         "use --op send or write-imm");
+  forbid(plan.pieces > 1 && (is_atomic(plan.op) || std::ranges::min(plan.sizes) < plan.pieces),
+         fmt::format("an atomic, or a message of under {0} bytes, cannot be cut into {0} pieces", plan.pieces),
+         "lower --sge");
+  if (plan.qp_type == QpType::rc) {
+    return;
+  }
+  forbid(fetches(plan.op) || (plan.qp_type == QpType::ud && plan.op != Op::send),
+         fmt::format("{} queue pairs have no {}", type, name_of(plan.asked_op())),
+         "UD has send, and UC also has write and write-imm");
+  forbid(plan.transport == "rdmacm", fmt::format("--qp-type {} cannot be connected through rdma_cm", type),
+         "use --transport verbs");
+  forbid(plan.qp_timeout || plan.retries || plan.read_depth,
+         fmt::format("{} queue pairs neither resend nor read", type),
+         "leave --qp-timeout, --retries and --read-depth out");
+  forbid(plan.cooldown != Duration(0) && !plan.drop_in,
+         "arrivals during a cool-down could not be told from measured ones", "leave --cooldown out");
+}
+
+void check_workload(const Plan& plan) {
+  forbid(plan.reverse && plan.bidirectional, "--bidir already runs in both directions", "leave --reverse out");
+  forbid(plan.endless && (plan.sizes.size() > 1 || plan.repeat > 1 || plan.load.rates.size() > 1),
+         "an --endless run has one case and one repetition", "give one size, and no --repeat");
+  forbid(plan.endless && plan.series_width() < std::chrono::milliseconds(10),
+         "an --endless run shows at most 100 intervals a second", "give --interval 10ms or more");
+  forbid(plan.rate && plan.events, "--rate needs a thread that watches the clock, and --events puts it to sleep",
+         "leave one out");
+  forbid(plan.poisson && !plan.rate, "--arrivals needs a rate", "give --rate");
+  forbid(plan.walks_at_random && plan.working_set == 0, "--walk needs a region to walk through", "give --working-set");
+  forbid(plan.working_set != 0 && plan.working_set / plan.threads < plan.largest_size(),
+         "--working-set does not hold one message for each thread", "raise it, or lower --size");
+  forbid(plan.mix && (!plan.streams() || plan.qp_type != QpType::rc || plan.pieces > 1 ||
+                      plan.inline_bytes.value_or(0) != 0 || (plan.verify && plan.shares_receives)),
+         "--mix is for bw on RC, without --sge or --inline, and is not verified with --srq", "leave those out");
+  const LoadPlan& load = plan.load;
+  forbid(!load.rates.empty() && (plan.test != Test::latency || plan.endless), "--load is for a latency test that ends",
+         "use `fabperf lat`, without --endless");
+  forbid(load.rates.empty() && (load.op || load.size || load.queue_pairs || load.traffic_class || load.service_level),
+         "the --load-* flags describe a load", "give --load");
+}
+
+void check_memory(const Plan& plan) {
+  for (const Side place : {Side::client, Side::server}) {
+    const MemoryKind memory = plan.end(place).memory;
+    const Side role = plan.role_of(place);
+    forbid(!memory.is_readable() && !plan.drop_in && plan.inline_bytes.value_or(0) != 0,
+           fmt::format("the CPU cannot copy a message inline out of {} memory", memory.text()), "leave --inline out");
+    forbid(memory.type == MemoryKind::null && plan.verify, "null memory keeps nothing that could be verified",
+           "leave --verify out");
+    forbid(memory.type == MemoryKind::null && !(plan.drop_in && !plan.bidirectional) && plan.posts(other(role)) &&
+               (plan.op != Op::send || plan.mix),
+           "null memory has no remote key, so only a send can be aimed at it",
+           "use --op send, or null memory at the initiator alone");
+  }
+}
+
+void check_marks(const Plan& plan) {
+  forbid(plan.streams() && !plan.marks.latencies.empty(), "--max-latency is for a latency test",
+         "leave it out, or use `fabperf lat`");
+  forbid(!plan.streams() && (plan.marks.bits_per_s != 0 || plan.marks.link_percent != 0),
+         "--min-bandwidth is for a bandwidth test", "leave it out, or use `fabperf bw`");
+}
+
+}  // namespace
+
+void check_plan(const Plan& plan) {
+  forbid(is_atomic(plan.op) && plan.sizes != std::vector{atomic_bytes},
+         fmt::format("a {} is always 8 bytes", name_of(plan.op)), "leave --size out");
+  check_path(plan);
+  check_queues(plan);
+  check_samples(plan);
+  check_type(plan);
+  check_workload(plan);
+  check_memory(plan);
+  check_marks(plan);
+}
+
+}  // namespace fabperf

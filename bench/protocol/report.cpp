@@ -1,0 +1,86 @@
+#include "bench/protocol/report.h"
+
+#include <array>
+
+namespace fabperf {
+namespace {
+
+Json encode(std::monostate /*unknown*/) { return Json::object(); }
+Json encode(const MachineReport& report) { return {{"machine", report.facts}}; }
+Json encode(const WarningReport& report) { return {{"warning", report.warning}}; }
+Json encode(const FailureReport& report) { return {{"failed", report.problem}}; }
+Json encode(const WaitingReport& report) { return {{"waiting", report.reason}}; }
+Json encode(const SettingsReport& report) { return {{"case", report.case_index}, {"settings", report.settings}}; }
+Json encode(const MeasurementReport& report) { return {{"case", report.case_index}, {"measured", report.measurement}}; }
+Json encode(const QueuePairsReport& report) { return {{"wiring", report.wiring}}; }
+
+Json encode(const IntervalReport& report) {
+  const Interval& interval = report.interval;
+  return {{"case", report.case_index},
+          {"interval", {report.number, interval.count, interval.sum_ns, interval.min_ns, interval.max_ns}}};
+}
+
+Json encode(const PeerTotalsReport& report) {
+  return {{"case", report.case_index},
+          {"stock_totals",
+           {{"size_bytes", report.size_bytes},
+            {"messages", report.messages},
+            {"elapsed_ns", report.elapsed_ns},
+            {"peak_share", report.peak_share}}}};
+}
+
+Json encode(const RxCounterReport& report) {
+  return {{"odometer",
+           {{"file", report.file}, {"unit_bytes", report.unit_bytes}, {"in_flight_bytes", report.in_flight_bytes}}}};
+}
+
+Report decode_case_report(const Json& json) {
+  const auto index = json.at("case").get<std::size_t>();
+  if (json.contains("settings")) {
+    return SettingsReport{index, json.at("settings")};
+  }
+  if (json.contains("measured")) {
+    return MeasurementReport{index, json.at("measured").get<Measurement>()};
+  }
+  if (json.contains("interval")) {
+    const auto [number, count, sum_ns, min_ns, max_ns] = json.at("interval").get<std::array<std::uint64_t, 5>>();
+    return IntervalReport{index, number, {count, sum_ns, min_ns, max_ns}};
+  }
+  if (const Json& totals = member(json, "stock_totals"); !totals.is_null()) {
+    return PeerTotalsReport{index, totals.at("size_bytes").get<std::uint64_t>(),
+                            totals.at("messages").get<std::uint64_t>(), totals.at("elapsed_ns").get<std::uint64_t>(),
+                            number_at(totals, "peak_share")};
+  }
+  return {};
+}
+
+}  // namespace
+
+Json report_to_json(const Report& report) {
+  return std::visit([](const auto& each) { return encode(each); }, report);
+}
+
+Report report_from_json(const Json& json) {
+  if (json.contains("machine")) {
+    return MachineReport{json.at("machine")};
+  }
+  if (json.contains("warning")) {
+    return WarningReport{json.at("warning").get<Problem>()};
+  }
+  if (json.contains("failed")) {
+    return FailureReport{json.at("failed").get<Problem>()};
+  }
+  if (json.contains("waiting")) {
+    return WaitingReport{json.at("waiting").get<std::string>()};
+  }
+  if (json.contains("wiring")) {
+    return QueuePairsReport{json.at("wiring")};
+  }
+  if (const Json& counter = member(json, "odometer"); !counter.is_null()) {
+    return RxCounterReport{counter.at("file").get<std::string>(), counter.at("unit_bytes").get<std::uint64_t>(),
+                           counter.at("in_flight_bytes").get<std::uint64_t>()};
+  }
+  return json.contains("case") ? decode_case_report(json) : Report();
+}
+
+}  // namespace fabperf

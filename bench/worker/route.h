@@ -1,0 +1,36 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "bench/plan/plan.h"
+#include "bench/worker/backends.h"
+
+namespace fabperf {
+
+/// The backend that a run uses, which the client chooses for both ends.
+struct Route {
+  std::string transport;
+  std::string provider;
+  bool fell_back = false;  ///< Nothing was asked for, and there is no RDMA hardware.
+};
+
+struct Hardware {
+  std::vector<Port> usable;   ///< What libibverbs can drive.
+  std::vector<Port> present;  ///< What the kernel has.
+  bool slingshot = false;
+  bool has_driverless_card = false;
+};
+
+[[nodiscard]] Hardware survey_hardware(const std::vector<Backend>& available);
+
+/// Whether the plan leaves the choice to the hardware.
+[[nodiscard]] bool needs_survey(const Plan& plan);
+
+/// Hardware that is present but unusable is an error, never a reason to fall back.
+[[nodiscard]] Route choose_route(const Plan& plan, const Request& request, const Hardware& hardware);
+
+/// Throws if the backend is not in this build.
+[[nodiscard]] const Backend& find_backend(const std::vector<Backend>& available, const std::string& name);
+
+}  // namespace fabperf

@@ -1,0 +1,84 @@
+#include "results/model/measurement.h"
+
+#include "common/json.h"
+
+namespace fabperf {
+
+void Flow::merge(const Flow& other) {
+  messages += other.messages;
+  elapsed_ns = std::max(elapsed_ns, other.elapsed_ns);
+  complete = complete && other.complete;
+  confirmed = confirmed && other.confirmed;
+  polls += other.polls;
+  lost += other.lost;
+  std::ranges::transform(parts, other.parts, parts.begin(), std::plus());
+  empty_polls += other.empty_polls;
+  has_series = has_series && other.has_series;
+  if (has_series) {
+    series.merge(other.series);
+  }
+  round_trips.merge(other.round_trips);
+}
+
+void to_json(Json& json, const Measurement::Usage& usage) {
+  json = {{"user_s", usage.user_s},
+          {"system_s", usage.system_s},
+          {"preemptions", usage.preemptions},
+          {"off_cpu_s", usage.off_cpu_s}};
+}
+
+void to_json(Json& json, const Measurement& measurement) {
+  json = {{"counters", measurement.counters}};
+  if (const auto& flow = measurement.flow) {
+    json["flow"] = {{"messages", flow->messages}, {"elapsed_ns", flow->elapsed_ns},
+                    {"complete", flow->complete}, {"confirmed", flow->confirmed},
+                    {"series", flow->series},     {"round_trips", flow->round_trips},
+                    {"polls", flow->polls},       {"empty_polls", flow->empty_polls},
+                    {"lost", flow->lost},         {"parts", flow->parts}};
+  }
+  if (const auto& usage = measurement.usage) {
+    json["usage"] = *usage;
+  }
+  if (const auto& arrivals = measurement.arrivals) {
+    json["arrivals"] = {arrivals->messages, arrivals->span_ns};
+  }
+  json.update({{"counts_loss", measurement.counts_loss},
+               {"link_rates", measurement.link_rates},
+               {"thread_rates", measurement.thread_rates}});
+  if (!measurement.samples_ns.empty()) {
+    json["samples_ns"] = measurement.samples_ns;
+  }
+}
+
+void from_json(const Json& json, Measurement& measurement) {
+  json.at("counters").get_to(measurement.counters);
+  measurement.samples_ns = json.value("samples_ns", std::vector<std::uint64_t>());
+  measurement.counts_loss = json.value("counts_loss", false);
+  measurement.link_rates = json.value("link_rates", std::vector<double>());
+  measurement.thread_rates = json.value("thread_rates", std::vector<double>());
+  if (json.contains("arrivals")) {
+    measurement.arrivals = {json.at("arrivals").at(0).get<std::uint64_t>(),
+                            json.at("arrivals").at(1).get<std::uint64_t>()};
+  }
+  if (json.contains("flow")) {
+    const Json& source = json.at("flow");
+    Flow& flow = measurement.flow.emplace(Flow{});
+    source.at("messages").get_to(flow.messages);
+    source.at("elapsed_ns").get_to(flow.elapsed_ns);
+    source.at("complete").get_to(flow.complete);
+    source.at("confirmed").get_to(flow.confirmed);
+    source.at("polls").get_to(flow.polls);
+    source.at("empty_polls").get_to(flow.empty_polls);
+    flow.lost = source.value("lost", flow.lost);
+    flow.parts = source.value("parts", flow.parts);
+    source.at("series").get_to(flow.series);
+    source.at("round_trips").get_to(flow.round_trips);
+  }
+  if (json.contains("usage")) {
+    const Json& source = json.at("usage");
+    measurement.usage = {source.at("user_s").get<double>(), source.at("system_s").get<double>(),
+                         source.at("preemptions").get<std::uint64_t>(), source.at("off_cpu_s").get<double>()};
+  }
+}
+
+}  // namespace fabperf

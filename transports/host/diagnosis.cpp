@@ -1,0 +1,191 @@
+#include "transports/host/diagnosis.h"
+
+#include <fmt/format.h>
+#include <linux/capability.h>
+#include <sys/resource.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include "common/json.h"
+#include "common/text.h"
+
+namespace fabperf {
+namespace {
+
+using Level = Finding::Level;
+constexpr std::array level_names{"ok", "note", "warning", "fault"};
+
+bool is_there(const Path& path) { return access(path.c_str(), F_OK) == 0; }
+
+bool may_lock_without_limit() {
+  __user_cap_header_struct header{_LINUX_CAPABILITY_VERSION_3, 0};
+  std::array<__user_cap_data_struct, 2> sets{};
+  // The capability counts only in the first user namespace, which maps every id.
+  const bool in_first_namespace =
+      !is_there("/proc/self/uid_map") || read_line("/proc/self/uid_map").ends_with("4294967295");
+  return syscall(SYS_capget, &header, sets.data()) == 0 && (sets[0].effective >> CAP_IPC_LOCK & 1U) != 0 &&
+         in_first_namespace;
+}
+
+}  // namespace
+
+void to_json(Json& json, const Finding& finding) {
+  json = {{"level", level_names.at(static_cast<std::size_t>(finding.level))},
+          {"code", finding.code},
+          {"message", finding.message},
+          {"fix", or_null(finding.fix)}};
+}
+
+void from_json(const Json& json, Finding& finding) {
+  const auto* const level = std::ranges::find(level_names, json.at("level").get<std::string>());
+  finding = {level == level_names.end() ? Level::note : static_cast<Level>(level - level_names.begin()),
+             json.at("code").get<std::string>(), json.at("message").get<std::string>(),
+             json.at("fix").is_null() ? "" : json.at("fix").get<std::string>()};
+}
+
+Findings Diagnosis::cards() const {
+  Findings found;
+  const Path bus = root_ / "sys/bus/pci/devices";
+  for (const std::string& slot : list_folder(bus)) {
+    const std::string driver = link_target_name(bus / slot / "driver");
+    // One that is bound to vfio belongs to a guest.
+    if (read_line(bus / slot / "class").starts_with("0x0207") && list_folder(bus / slot / "infiniband").empty() &&
+        !driver.starts_with("vfio")) {
+      const std::string module = driver.starts_with("mlx")
+                                     ? driver.substr(0, 4) + "_ib"
+                                     : fmt::format("$(cat /sys/bus/pci/devices/{}/modalias)", slot);
+      found.push_back(
+          {Level::fault, "no_driver",
+           fmt::format("the InfiniBand card at {} has no RDMA device: its driver is not loaded, or has failed", slot),
+           fmt::format("modprobe {}; if it is loaded, dmesg says why it failed", module)});
+    }
+  }
+  return found;
+}
+
+std::optional<Finding> Diagnosis::node_fault(const Path& sysfs_entry, const std::string& name) const {
+  const std::string node = "/dev/infiniband/" + name;
+  if (!is_there(root_ / node.substr(1))) {
+    std::string numbers = read_line(sysfs_entry / "dev");
+    std::ranges::replace(numbers, ':', ' ');
+    return Finding{Level::fault, "no_device_node",
+                   fmt::format("the module is loaded, but the device node {} is missing", node),
+                   fmt::format("udevadm trigger, or mkdir -p /dev/infiniband && mknod -m 666 {} c {}; give a container "
+                               "--device /dev/infiniband",
+                               node, numbers)};
+  }
+  if (access((root_ / node.substr(1)).c_str(), R_OK | W_OK) != 0) {
+    return Finding{Level::fault, "no_permission", fmt::format("this user has no permission to open {}", node),
+                   fmt::format("chmod 666 {}, which rdma-core's udev rules do at boot", node)};
+  }
+  return std::nullopt;
+}
+
+Finding Diagnosis::verbs_access(const std::string& device, bool is_listed) const {
+  const Path entries = root_ / "sys/class/infiniband_verbs";
+  const auto names = list_folder(entries);
+  const auto name = std::ranges::find_if(
+      names, [&](const std::string& entry) { return read_line(entries / entry / "ibdev") == device; });
+  if (name == names.end()) {
+    return {Level::fault, "no_module",
+            fmt::format("{} has no user-space interface, because ib_uverbs is not loaded", device),
+            "modprobe ib_uverbs"};
+  }
+  if (auto fault = node_fault(entries / *name, *name)) {
+    return *fault;
+  }
+  if (!is_listed) {
+    return {
+        Level::fault, "no_provider_library", fmt::format("libibverbs has no provider library for {}", device),
+        "apt install ibverbs-providers, or the NIC vendor's rdma-core; IBV_SHOW_WARNINGS=1 shows what it looked for"};
+  }
+  return {Level::ok, "verbs_access",
+          fmt::format("{}: ib_uverbs, /dev/infiniband/{} and the provider library are in place", device, *name), ""};
+}
+
+Findings Diagnosis::connection_manager() const {
+  // librdmacm's RDMA_USER_CM_MIN_ABI_VERSION and its MAX, unchanged since 2007.
+  constexpr std::int64_t oldest = 3;
+  constexpr std::int64_t newest = 4;
+  const Path usual = root_ / "sys/class/misc/rdma_cm";
+  const Path old = root_ / "sys/class/infiniband_ucma";
+  if (!is_there(usual) && !is_there(old) && !is_there(root_ / "sys/module/rdma_ucm")) {
+    return {{Level::fault, "no_module", "rdma_ucm is not loaded, so nothing can use rdma_cm", "modprobe rdma_ucm"}};
+  }
+  Findings found;
+  const auto usual_version = read_number(usual / "abi_version");
+  const auto version = usual_version ? usual_version : read_number(old / "abi_version");
+  if (version && (*version < oldest || *version > newest)) {
+    found.push_back(
+        {Level::fault, "abi_mismatch",
+         fmt::format("the kernel's rdma_cm has ABI version {}, and librdmacm speaks {} to {}", *version, oldest,
+                     newest),
+         "apt install --reinstall librdmacm1, so that it and the kernel come from one distribution or one OFED"});
+  } else if (!usual_version) {
+    found.push_back({Level::note, version ? "abi_file_moved" : "abi_file_absent",
+                     fmt::format("rdma_cm's abi_version file is {}. That is harmless, though old programs say "
+                                 "\"couldn't read ABI version\"",
+                                 version ? "in its old place, class/infiniband_ucma" : "absent"),
+                     ""});
+  }
+  if (auto fault = node_fault(usual, "rdma_cm")) {
+    found.push_back(*fault);
+  }
+  if (found.empty()) {
+    found.push_back({Level::ok, "rdma_cm",
+                     fmt::format("rdma_ucm and /dev/infiniband/rdma_cm are in place, with ABI version {}", *version),
+                     ""});
+  }
+  return found;
+}
+
+std::optional<std::uint64_t> locked_memory_limit() {
+  rlimit limit{};
+  if (getrlimit(RLIMIT_MEMLOCK, &limit) != 0 || limit.rlim_max == RLIM_INFINITY || may_lock_without_limit()) {
+    return std::nullopt;
+  }
+  return limit.rlim_max;
+}
+
+Finding check_port(const Port& port) {
+  if (port.active()) {
+    return {Level::ok, "port", port.summary() + " is active", ""};
+  }
+  const Path folder = port.folder / "ports" / std::to_string(port.number);
+  std::string interface = read_line(port.folder / "parent");
+  if (const auto names = list_folder(port.folder / "device/net"); interface.empty() && !names.empty()) {
+    interface = names.at(std::min<std::size_t>(port.number, names.size()) - 1);
+  }
+  if (port.state == "init" || port.state == "armed") {
+    return {Level::fault, "port_down",
+            fmt::format("{} has a link, but no subnet manager has configured it", port.name()),
+            "systemctl start opensm, on one host of the fabric"};
+  }
+  if (port.fabric != Fabric::infiniband && !interface.empty()) {
+    return {Level::fault, "port_down", fmt::format("{} is down, because its interface {} is", port.name(), interface),
+            fmt::format("ip link set {0} up; if ethtool {0} then shows no link, check the cable", interface)};
+  }
+  if (read_line(folder / "phys_state").ends_with("Disabled")) {
+    return {Level::fault, "port_down", port.name() + " is disabled",
+            fmt::format("ibportstate -C {0} -P {1} -D 0 {1} enable", port.device, port.number)};
+  }
+  return {Level::fault, "port_down", port.name() + " is down: it has no link",
+          fmt::format("check the cable and the switch port, then ibstat {} {}", port.device, port.number)};
+}
+
+std::optional<Finding> find_access_fault(const std::string& device, bool needs_connection_manager) {
+  const Diagnosis diagnosis;
+  Findings found;
+  for (const Port& port : kernel_ports()) {
+    if (device.empty() || port.device == device) {
+      found.push_back(diagnosis.verbs_access(port.device, true));
+    }
+  }
+  if (needs_connection_manager && !found.empty()) {
+    std::ranges::copy(diagnosis.connection_manager(), std::back_inserter(found));
+  }
+  const auto fault = std::ranges::find(found, Level::fault, &Finding::level);
+  return fault == found.end() ? std::nullopt : std::optional(*fault);
+}
+
+}  // namespace fabperf

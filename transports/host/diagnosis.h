@@ -1,0 +1,53 @@
+#pragma once
+
+#include "common/error.h"
+#include "transports/host/ports.h"
+
+namespace fabperf {
+
+// What can be told about a host's RDMA set-up without opening a device. `doctor` lists it all, and a failed run asks
+// for the fault that explains it.
+
+struct Finding {
+  enum class Level : std::uint8_t { ok, note, warning, fault };
+
+  Level level = Level::ok;
+  std::string code;  ///< A stable word.
+  std::string message;
+  std::string fix;
+};
+using Findings = std::vector<Finding>;
+
+void to_json(Json& json, const Finding& finding);
+void from_json(const Json& json, Finding& finding);
+
+/// Reads sysfs and /dev under `root`.
+class Diagnosis {
+ public:
+  explicit Diagnosis(Path root = "/") : root_(std::move(root)) {}
+
+  /// InfiniBand cards on the PCI bus for which the kernel has no RDMA device.
+  [[nodiscard]] Findings cards() const;
+  /// The module, the device node, its permissions and the provider library. `is_listed` says whether libibverbs
+  /// offers the device.
+  [[nodiscard]] Finding verbs_access(const std::string& device, bool is_listed) const;
+  [[nodiscard]] Findings connection_manager() const;
+
+ private:
+  [[nodiscard]] std::optional<Finding> node_fault(const Path& sysfs_entry, const std::string& name) const;
+
+  Path root_;
+};
+
+/// The limit on locked memory, after the soft limit has been raised; empty if none applies to this process.
+[[nodiscard]] std::optional<std::uint64_t> locked_memory_limit();
+inline constexpr const char* memlock_fix =
+    "as root, add '* - memlock unlimited' to /etc/security/limits.conf and log in again; for a service set "
+    "LimitMEMLOCK=infinity, and for a container --ulimit memlock=-1";
+
+[[nodiscard]] Finding check_port(const Port& port);
+
+/// The first fault that keeps this user from `device`, or from any device if that is empty.
+[[nodiscard]] std::optional<Finding> find_access_fault(const std::string& device, bool needs_connection_manager);
+
+}  // namespace fabperf

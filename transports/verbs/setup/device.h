@@ -1,0 +1,65 @@
+#pragma once
+
+#include <infiniband/verbs.h>
+
+#include <span>
+#include <string>
+#include <vector>
+
+#include "common/handle.h"
+#include "transports/host/ports.h"
+#include "transports/pairing.h"
+
+namespace fabperf::verbs {
+
+inline constexpr std::uint32_t mellanox = 0x02c9;
+
+class DeviceList {
+ public:
+  // The list is null on a kernel with no RDMA support, which is the same to us as an empty one.
+  DeviceList() : list_(ibv_get_device_list(&count_), ibv_free_device_list) {}
+  [[nodiscard]] std::span<ibv_device*> devices() const {
+    return {list_.get(), list_ ? static_cast<std::size_t>(count_) : 0};
+  }
+
+  [[nodiscard]] ibv_device* find(const std::string& name) const;
+
+ private:
+  int count_ = 0;
+  std::unique_ptr<ibv_device*, void (*)(ibv_device**)> list_;
+};
+
+/// The ports of every device that libibverbs can drive. A device is opened only where sysfs is hidden.
+[[nodiscard]] std::vector<Port> usable_ports();
+
+/// choose_port over usable_ports, with an error that explains an empty list.
+[[nodiscard]] PortChoice choose_usable_port(const Request& request);
+
+[[nodiscard]] Handle<ibv_context> open_device(const std::string& name);
+[[nodiscard]] ibv_device_attr query_device(ibv_context* context);
+[[nodiscard]] ibv_port_attr query_port(ibv_context* context, unsigned port);
+
+/// The entries in use. Tables have holes, so an entry's index is not its position here.
+[[nodiscard]] std::vector<Candidate> gid_table(ibv_context* context, unsigned port);
+
+/// The entry that --gid-index names, or an error that lists the others.
+[[nodiscard]] Candidate gid_at(const std::vector<Candidate>& table, unsigned index, const Port& port);
+
+[[nodiscard]] constexpr unsigned bytes_of(ibv_mtu mtu) { return 128U << static_cast<unsigned>(mtu); }
+
+/// Each port with its MTU and GIDs, for `fabperf devices`.
+[[nodiscard]] Json list_ports();
+
+/// Throws if a verbs call returned a failure.
+void check(int status, const char* action);
+
+/// Throws if a verbs constructor failed.
+template <class T>
+T* created(T* object, const std::string& action) {
+  if (object == nullptr) {
+    check(-1, action.c_str());
+  }
+  return object;
+}
+
+}  // namespace fabperf::verbs
