@@ -6,6 +6,7 @@
 
 #include "bench/plan/bindings.h"
 #include "bench/worker/backends.h"
+#include "common/clock.h"
 #include "common/json.h"
 #include "common/text.h"
 
@@ -17,20 +18,70 @@ using namespace bindings;
 
 constexpr unsigned most_slots = 32768;
 
+// The flags of a row. The first three are described in Option.
 constexpr unsigned names_case = 1;
 constexpr unsigned only_verbs = 2;
 constexpr unsigned stays_here = 4;
+/// The value in effect is in the result's settings, under the option's name with `_` for `-`.
+constexpr unsigned read_back = 8;
+/// Runs that differ in its settings can still be compared.
+constexpr unsigned comparable = 16;
+
+/// Adds to the option that was declared last.
+class Row {
+ public:
+  Row(Option& option, unsigned flags) : option_(option), flags_(flags) {}
+
+  /// A setting whose value the backend or the tuning reports. --expect calls it `name`, by default the key.
+  Row& setting(const std::string& key, const char* name = nullptr) {
+    option_.settings.push_back({{key, name != nullptr ? name : plain_word(key), (flags_ & comparable) == 0}});
+    return *this;
+  }
+
+  /// A setting whose value is `value(plan)`, or `value(plan, size)`.
+  template <class Value>
+  Row& from_plan(const char* key, Value value, bool (*applies)(const Plan&) = nullptr, const char* name = nullptr) {
+    OptionSetting& added = setting(key, name).option_.settings.back();
+    added.applies = applies;
+    added.value = [value](const Plan& plan, std::uint64_t size) -> Json {
+      if constexpr (std::is_invocable_v<Value, const Plan&>) {
+        return std::invoke(value, plan);
+      } else {
+        return value(plan, plan.mean_size(size));
+      }
+    };
+    return *this;
+  }
+
+  void replayed_if(bool (*condition)(const Plan&, const Json&)) { option_.is_replayed = condition; }
+
+ private:
+  Option& option_;
+  unsigned flags_;
+};
 
 struct Group {
   std::vector<Option>& table;
   const char* title;
 
-  void operator()(const char* name, const std::string& value, const char* help, Binding binding,
-                  unsigned marks = 0) const {
+  Row operator()(std::string name, const std::string& value, const char* help, Binding binding,
+                 unsigned flags = 0) const {
     table.push_back({name, value, title, help, std::move(binding.set), std::move(binding.get),
-                     (marks & names_case) != 0, (marks & only_verbs) != 0, (marks & stays_here) != 0});
+                     (flags & names_case) != 0, (flags & only_verbs) != 0, (flags & stays_here) != 0});
+    Row row(table.back(), flags);
+    std::ranges::replace(name, '-', '_');
+    return (flags & read_back) != 0 ? row.setting(name) : row;
   }
 };
+
+/// Replaying libfabric's shm or tcp would make a fallback look like the user's choice.
+bool on_queue_pairs(const Plan& plan, const Json& baseline) {
+  return !baseline.contains("provider") && plan.provider.empty() && plan.transport != "libfabric";
+}
+
+bool in_stream(const Plan& plan, const Json& /*baseline*/) { return plan.streams(); }
+bool is_paced(const Plan& plan) { return static_cast<bool>(plan.rate); }
+Json seconds(const std::optional<Duration>& time) { return time ? Json(to_seconds(*time)) : Json(); }
 
 void declare_path(const Group& add) {
   std::vector<std::string> transports{"auto"};
@@ -38,45 +89,63 @@ void declare_path(const Group& add) {
     transports.emplace_back(backend.name);
   }
   add("transport", join(transports, "|"), "Default: the RDMA hardware that is there, else shm or tcp",
-      word(&Plan::transport, transports));
-  add("provider", "NAME", "libfabric provider, such as shm, tcp, verbs, efa or cxi", word(&Plan::provider, {}));
+      word(&Plan::transport, transports), read_back)
+      .replayed_if(on_queue_pairs);
+  add("provider", "NAME", "libfabric provider, such as shm, tcp, verbs, efa or cxi", word(&Plan::provider, {}),
+      read_back);
   add("endpoint", "msg|rdm", "libfabric endpoint type. Default: msg where the provider has it",
-      word(&Plan::endpoint_type, {"msg", "rdm"}));
+      word(&Plan::endpoint_type, {"msg", "rdm"}), read_back);
   add("device", "NAME[:PORT]", "Default: the one with the control connection's address, else the fastest",
-      device(&Plan::client));
-  add("gid-index", "N", "Default: the best match with the other end's GIDs", gid_index(&Plan::client), only_verbs);
-  add("mtu", "BYTES", "Path MTU, 256 to 4096. Default: the lower of the two ports'", mtu(), only_verbs);
-  add("sl", "N", "Service level, 0 to 15", count(&Plan::service_level, 0, 15), only_verbs);
+      device(&Plan::client), read_back | comparable)
+      .setting("port");
+  add("gid-index", "N", "Default: the best match with the other end's GIDs", gid_index(&Plan::client),
+      only_verbs | read_back | comparable);
+  add("mtu", "BYTES", "Path MTU, 256 to 4096. Default: the lower of the two ports'", mtu(), only_verbs | read_back);
+  add("sl", "N", "Service level, 0 to 15", count(&Plan::service_level, 0, 15), only_verbs | read_back);
   add("tclass", "N", "Traffic class, 0 to 255: DSCP times 4, plus ECN", count(&Plan::traffic_class, 0, 255),
-      only_verbs);
+      only_verbs | read_back);
   add("flow-label", "N", "Flow label, which RoCE v2 hashes into its UDP source port",
-      count(&Plan::flow_label, 0, 0xfffff), only_verbs);
+      count(&Plan::flow_label, 0, 0xfffff), only_verbs | read_back);
   add("pkey-index", "N", "Partition key, by its place in the port's table. Default: 0",
-      count(&Plan::pkey_index, 0, 65535), only_verbs);
+      count(&Plan::pkey_index, 0, 65535), only_verbs | read_back);
   add("qp-timeout", "N", "Resend after 4.096 us times 2^N; 0 for never. Default: 14", count(&Plan::qp_timeout, 0, 31),
-      only_verbs);
-  add("retries", "N", "Resends before a queue pair fails, 0 to 7. Default: 7", count(&Plan::retries, 0, 7), only_verbs);
-  add("qp-type", "rc|uc|ud", "Queue pair type. On UC and UD, loss is counted", qp_type(), names_case | only_verbs);
+      only_verbs | read_back);
+  add("retries", "N", "Resends before a queue pair fails, 0 to 7. Default: 7", count(&Plan::retries, 0, 7),
+      only_verbs | read_back);
+  add("qp-type", "rc|uc|ud", "Queue pair type. On UC and UD, loss is counted", qp_type(),
+      names_case | only_verbs | read_back);
 }
 
 void declare_work(const Group& add) {
   add("op", "OP", "send, write, write-imm, read, fetch-add or cmp-swap. Default: write for bw, send for lat",
       operation());
   add("size", "SIZES", "64K, a list 8,4K,1M, a sweep 2..8M, or all. Default: 64K for bw, 8 for lat", sizes());
-  add("bidir", "", "Run in both directions at once", toggle(&Plan::bidirectional), names_case);
-  add("reverse", "", "The server initiates, and the client is the target", toggle(&Plan::reverse), names_case);
+  add("bidir", "", "Run in both directions at once", toggle(&Plan::bidirectional), names_case)
+      .from_plan("bidir", &Plan::bidirectional);
+  add("reverse", "", "The server initiates, and the client is the target", toggle(&Plan::reverse), names_case)
+      .from_plan("reverse", &Plan::reverse);
   add("verify", "", "Check every byte of every message. Slower, and marked in the result", toggle(&Plan::verify),
-      names_case);
+      names_case)
+      .from_plan("verified", &Plan::verify, nullptr, "verify");
   add("events", "", "Sleep until a completion comes, instead of polling for it", toggle(&Plan::events),
-      names_case | only_verbs);
+      names_case | only_verbs)
+      .from_plan("events", &Plan::events);
   add("no-relaxed-ordering", "", "Register bandwidth buffers without PCIe relaxed ordering",
-      toggle(&Plan::no_relaxed_ordering));
+      toggle(&Plan::no_relaxed_ordering))
+      .setting("relaxed_ordering");
 }
 
 void declare_workload(const Group& add) {
-  add("rate", "RATE", "Offer this much and no more: 65G, or 100k/s. For lat, an open loop", rate(), names_case);
+  add("rate", "RATE", "Offer this much and no more: 65G, or 100k/s. For lat, an open loop", rate(), names_case)
+      .from_plan(
+          "rate_messages_per_s", [](const Plan& plan, double size) { return plan.rate.messages_per_s(size); }, is_paced)
+      .from_plan(
+          "rate_gbps", [](const Plan& plan, double size) { return plan.rate.messages_per_s(size) * size * 8 / 1e9; },
+          is_paced);
   add("arrivals", "even|poisson", "How the messages of --rate are spaced. Default: even",
-      either(&Plan::poisson, "even", "poisson"), names_case);
+      either(&Plan::poisson, "even", "poisson"), names_case)
+      .from_plan(
+          "arrivals", [](const Plan& plan) { return plan.poisson ? "poisson" : "even"; }, is_paced);
   add("mix", "OP:SIZE:WEIGHT,...", "Several kinds of message in one flow: write:4K:70,read:64K:30",
       {[](Plan& plan, std::string_view text) { plan.mix = std::make_shared<Mix>(text); },
        [](const Plan& plan) { return plan.mix ? Json(plan.mix->text()) : Json(); }},
@@ -86,11 +155,16 @@ void declare_workload(const Group& add) {
          plan.working_set = parse_count(std::to_string(parse_bytes(text)), 1, std::uint64_t{1} << 38U);
        },
        [](const Plan& plan) { return plan.working_set == 0 ? Json() : Json(plan.working_set); }},
-      names_case);
+      names_case)
+      .setting("working_set_bytes");
   add("walk", "sequential|random", "The order of that walk. Default: sequential",
-      either(&Plan::walks_at_random, "sequential", "random"), names_case);
+      either(&Plan::walks_at_random, "sequential", "random"), names_case)
+      .from_plan(
+          "walk", [](const Plan& plan) { return plan.walks_at_random ? "random" : "sequential"; },
+          [](const Plan& plan) { return plan.working_set != 0; });
   add("memory", "KIND", "host, huge, odp, null, cuda:N or rocm:N; N may be auto. Default: host", memory(&Plan::client),
-      names_case);
+      names_case)
+      .from_plan("memory", [](const Plan& plan) { return plan.client.memory.text(); });
   add("load", "[RATES]", "For lat: beside a bulk flow, unpaced or at each of 0,10G,50G,max", loads(),
       names_case | stays_here);
   add("load-op", "OP", "The bulk flow's operation. Default: write",
@@ -112,12 +186,17 @@ void declare_workload(const Group& add) {
 }
 
 void declare_length(const Group& add) {
-  add("duration", "TIME", "Measure each size for this long. Default: 1s", span(&Plan::duration, 1us));
-  add("iters", "N", "Measure exactly N messages on each queue pair, in each direction", iterations());
+  add("duration", "TIME", "Measure each size for this long. Default: 1s", span(&Plan::duration, 1us), comparable)
+      .from_plan("duration_s", [](const Plan& plan) { return seconds(plan.duration); });
+  add("iters", "N", "Measure exactly N messages on each queue pair, in each direction", iterations(), comparable)
+      .from_plan("iters", [](const Plan& plan) { return or_null(plan.iterations); });
   add("endless", "", "Measure until interrupted, with a line for each --interval (1s)", toggle(&Plan::endless));
-  add("warmup", "TIME", "Unmeasured traffic before each size; 0 for none. Default: 100ms", span(&Plan::warmup, 0s));
+  add("warmup", "TIME", "Unmeasured traffic before each size; 0 for none. Default: 100ms", span(&Plan::warmup, 0s),
+      comparable)
+      .from_plan("warmup_s", [](const Plan& plan) { return seconds(plan.warmup); });
   add("cooldown", "TIME", "Unmeasured traffic after each size, for runs side by side. Default: 0",
-      optional_span(&Plan::cooldown));
+      optional_span(&Plan::cooldown), comparable)
+      .from_plan("cooldown_s", [](const Plan& plan) { return seconds(plan.cooldown); });
   add("repeat", "N", "Repetitions, each with fresh processes and a fresh connection", count(&Plan::repeat, 1, 100'000));
   add("interval", "TIME", "Show figures for each interval of this length", span(&Plan::interval, 100us));
   add("samples", "", "Keep every latency sample in the result, in order. Needs --iters", toggle(&Plan::keeps_samples));
@@ -126,27 +205,37 @@ void declare_length(const Group& add) {
 }
 
 void declare_queues(const Group& add) {
-  add("qps", "N", "Queue pairs, in total over all threads. Default: one for each thread", queue_pairs(), names_case);
-  add("threads", "N", "Polling threads, each with its own completion queue", count(&Plan::threads, 1, 256), names_case);
+  add("qps", "N", "Queue pairs, in total over all threads. Default: one for each thread", queue_pairs(), names_case)
+      .from_plan("qps", [](const Plan& plan) { return or_null(plan.queue_pairs); });
+  add("threads", "N", "Polling threads, each with its own completion queue", count(&Plan::threads, 1, 256), names_case)
+      .from_plan("threads", &Plan::threads);
   add("depth", "N", "Messages in flight on each queue pair. Default: by size", count(&Plan::depth, 1, most_slots),
-      names_case);
-  add("batch", "N", "Requests in each post. Default: by size", count(&Plan::batch, 1, 1024), names_case);
+      names_case | read_back)
+      .replayed_if(in_stream);
+  add("batch", "N", "Requests in each post. Default: by size", count(&Plan::batch, 1, 1024), names_case | read_back)
+      .replayed_if(in_stream);
   add("signal-every", "N", "Requests for each completion. Default: by size", count(&Plan::signal_every, 1, most_slots),
-      names_case);
-  add("inline", "BYTES", "Send messages up to this size inline; 0 for never", inline_bytes(), names_case);
+      names_case | read_back)
+      .replayed_if([](const Plan& /*plan*/, const Json& baseline) { return number_at(baseline, "signal_every") != 0; });
+  add("inline", "BYTES", "Send messages up to this size inline; 0 for never", inline_bytes(), names_case)
+      .setting("inline_bytes", "inline")
+      .replayed_if([](const Plan& plan, const Json& /*baseline*/) { return !fetches(plan.op); });
   add("receive-depth", "N", "Receives kept posted on each queue pair. Default: four times the depth",
-      count(&Plan::receive_depth, 1, most_slots), names_case);
+      count(&Plan::receive_depth, 1, most_slots), names_case | read_back)
+      .replayed_if([](const Plan& plan, const Json& /*baseline*/) { return notifies(plan.op) && !plan.verify; });
   add("read-depth", "N", "Reads and atomics that the NIC keeps in flight. Default: its most",
-      count(&Plan::read_depth, 1, 254), names_case | only_verbs);
+      count(&Plan::read_depth, 1, 254), names_case | only_verbs | read_back);
   add("srq", "", "Each thread's queue pairs share one receive queue, of --receive-depth",
-      toggle(&Plan::shares_receives), names_case | only_verbs);
+      toggle(&Plan::shares_receives), names_case | only_verbs | read_back);
   add("sge", "N", "Gather and scatter each message in this many pieces",
       {count(&Plan::pieces, 1, 64).set, [](const Plan& plan) { return plan.pieces == 1 ? Json() : Json(plan.pieces); }},
-      names_case | only_verbs);
+      names_case | only_verbs | read_back);
   add("post-api", "list|extended", "ibv_post_send or ibv_wr_*. Default: extended on mlx5, else list",
-      word(&Plan::post_api, {"list", "extended"}), only_verbs);
+      word(&Plan::post_api, {"list", "extended"}), only_verbs | read_back)
+      .replayed_if(on_queue_pairs);
   add("cpus", "LIST", "CPUs for the threads, such as 2,4-7. Default: free cores near the NIC", cpus(&Plan::client));
-  add("no-pin", "", "Leave threads and buffers where the kernel puts them, at both ends", toggle(&Plan::no_pin));
+  add("no-pin", "", "Leave threads and buffers where the kernel puts them, at both ends", toggle(&Plan::no_pin))
+      .from_plan("pinned", [](const Plan& plan) { return !plan.no_pin; });
 }
 
 void declare_other_end(const Group& add) {
@@ -154,7 +243,8 @@ void declare_other_end(const Group& add) {
   add("remote-gid-index", "N", "The server's --gid-index", gid_index(&Plan::server), only_verbs);
   add("remote-cpus", "LIST", "The server's --cpus", cpus(&Plan::server));
   add("concurrent", "", "Do not wait for other runs on the server's NIC", toggle(&Plan::concurrent));
-  add("remote-memory", "KIND", "The server's --memory. Default: host", memory(&Plan::server), names_case);
+  add("remote-memory", "KIND", "The server's --memory. Default: host", memory(&Plan::server), names_case)
+      .from_plan("remote_memory", [](const Plan& plan) { return plan.server.memory.text(); });
 }
 
 void declare_marks(const Group& add) {

@@ -7,8 +7,16 @@
 
 #include "bench/plan/plan.h"
 #include "common/json_fwd.h"
+#include "results/model/setting.h"
 
 namespace fabperf {
+
+/// A key that an option gives a case's `settings`.
+struct OptionSetting : Setting {
+  /// Takes the case's message size. Empty where the backend or the tuning reports the value that is in effect.
+  std::function<Json(const Plan&, std::uint64_t)> value;
+  bool (*applies)(const Plan&) = nullptr;  ///< Null for always.
+};
 
 /// One declaration gives an option its flag, its key in a plan, its help line and its place in the result.
 struct Option {
@@ -23,6 +31,9 @@ struct Option {
   bool names_case = false;
   bool only_verbs = false;  ///< libfabric cannot apply it.
   bool stays_here = false;  ///< The server has no use for it, and is not sent it.
+  std::vector<OptionSetting> settings;
+  /// Whether `run --baseline` repeats the baseline's value, which is under the first of `settings`. Null for never.
+  bool (*is_replayed)(const Plan& plan, const Json& baseline_settings) = nullptr;
 };
 
 [[nodiscard]] const std::vector<Option>& options();
