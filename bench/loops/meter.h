@@ -6,12 +6,10 @@
 #include <limits>
 
 #include "bench/loops/loop_config.h"
+#include "bench/loops/stop.h"
 #include "bench/protocol/shared_status.h"
 
 namespace fabperf {
-
-/// Unwinds a worker that has been told to leave. The reason is the supervisor's to tell.
-struct Abandoned : std::exception {};
 
 /// A lane's line to its supervisor.
 class StopToken {

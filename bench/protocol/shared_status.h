@@ -8,17 +8,12 @@
 #include <string>
 #include <string_view>
 
+#include "bench/loops/stop.h"
 #include "common/buffer.h"
 #include "common/clock.h"
 #include "results/model/measurement.h"
 
 namespace fabperf {
-
-enum class Stop : std::uint8_t {
-  no,
-  finish,   ///< Post no more, but drain, confirm and say goodbye.
-  abandon,  ///< The peer cannot be counted on: leave now.
-};
 
 // How the names begin of the steps that a supervisor treats specially.
 inline constexpr std::string_view closing_step = "closing";
