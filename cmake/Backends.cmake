@@ -9,6 +9,8 @@ function(fabperf_backend name)
   option(FABPERF_WITH_${upper} "Build the ${name} backend if its library is there" ON)
   pkg_check_modules(${upper} QUIET IMPORTED_TARGET GLOBAL ${ARG_MODULES})
 
+  set_property(TARGET fabperf_transports APPEND PROPERTY BACKEND_NAMES "\"${name}\"")
+
   if(NOT ${upper}_FOUND OR NOT FABPERF_WITH_${upper})
     message(STATUS "fabperf: backend ${name} is OFF: it needs ${ARG_PACKAGE}, and FABPERF_WITH_${upper}=ON")
     set_property(GLOBAL APPEND PROPERTY FABPERF_BACKEND_ENTRIES "Backend{\"${name}\", \"${ARG_PACKAGE}\"}")

@@ -1,6 +1,8 @@
 file(GLOB sources CONFIGURE_DEPENDS *.cpp host/*.cpp)
 add_library(fabperf_transports STATIC ${sources})
 target_link_libraries(fabperf_transports PUBLIC fabperf_common)
+target_compile_definitions(fabperf_transports PRIVATE
+                           "FABPERF_BACKEND_NAMES=$<JOIN:$<TARGET_PROPERTY:BACKEND_NAMES>,$<COMMA>>")
 # The lanes are in headers, and are compiled with the loops.
 fabperf_untimed(fabperf_transports)
 

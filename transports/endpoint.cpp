@@ -21,6 +21,11 @@ std::uint32_t Shape::first_link(std::size_t lane) const {
 
 Json Endpoint::wiring(std::size_t /*links*/) const { return nullptr; }
 
+std::optional<ConnectedQps> Endpoint::connected_qps(std::size_t links) const {
+  const Json qps = wiring(links);
+  return qps.is_null() ? std::nullopt : std::optional(qps.get<ConnectedQps>());
+}
+
 std::string link_ticket(const std::string& run_id, std::uint32_t link) {
   return fmt::format("{}{:0{}x}", run_id, link, ticket_digits);
 }

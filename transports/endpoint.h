@@ -16,6 +16,7 @@
 #include "common/memory_kind.h"
 #include "transports/mailbox.h"
 #include "transports/operation.h"
+#include "transports/queue_pair.h"
 
 // The set-up half of the transport contract. None of it is timed, so it is an ordinary virtual interface.
 
@@ -147,6 +148,25 @@ class SetupTimer {
   Deadline began_ = Steady::now();
 };
 
+/// Connects verbs queue pairs from typed descriptions, for a peer such as perftest that does not exchange our JSON.
+/// These calls replace Endpoint's offer, agree, create, connect, keys and attach. Each is made once, in this order.
+class QpConnector {
+ public:
+  virtual ~QpConnector() = default;
+
+  [[nodiscard]] virtual PortInfo port_info() const = 0;
+  /// Fixes this end's GID as the best match for one of `peer_gids`. Leave it out if the path is not global.
+  virtual void select_gid(const std::vector<Candidate>& peer_gids) = 0;
+  /// Returns one entry for each link. Its read depth is the most that the device can serve.
+  [[nodiscard]] virtual std::vector<QpInfo> create_qps(const Shape& shape, const Memory& memory) = 0;
+  /// Sets the path MTU, the address vector and the read depths. It may also come before create_qps.
+  virtual void set_peer_port(const PortInfo& peer) = 0;
+  /// Moves each queue pair to RTS. It reads only the QPN and PSN of each of `peers`.
+  virtual void connect_qps(const std::vector<QpInfo>& peers) = 0;
+  /// Builds the lanes. All links use the buffer of `peer`, which has no mailboxes.
+  virtual void attach_buffer(const QpInfo& peer) = 0;
+};
+
 /// One end of a connection. The constructor opens the device; then come, in order, with the two ends swapping each
 /// JSON value: offer → agree, create → connect, keys → attach. Destroying it releases everything from any state.
 class Endpoint {
@@ -187,6 +207,10 @@ class Endpoint {
 
   /// Both ends' LIDs, GIDs, keys and first `links` queue pairs. Null where there are none.
   [[nodiscard]] virtual Json wiring(std::size_t links) const;
+  /// The same as a struct. The default reads `wiring`.
+  [[nodiscard]] virtual std::optional<ConnectedQps> connected_qps(std::size_t links) const;
+  /// Null unless the backend connects verbs queue pairs itself.
+  [[nodiscard]] virtual QpConnector* qp_connector() { return nullptr; }
   /// Descriptors that become readable on a fault that no completion reports; `check_events` then throws it.
   [[nodiscard]] virtual std::vector<int> event_fds() const { return {}; }
   virtual void check_events() {}

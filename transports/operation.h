@@ -24,12 +24,53 @@ inline constexpr std::uint64_t atomic_bytes = 8;
 /// The target gets a completion for each message.
 [[nodiscard]] constexpr bool notifies(Op op) { return op == Op::send || op == Op::write_imm; }
 
+/// A bit for each operation.
+template <class... Ops>
+[[nodiscard]] constexpr unsigned op_mask(Ops... ops) {
+  return ((1U << static_cast<unsigned>(ops)) | ...);
+}
+
 enum class QpType : std::uint8_t { rc, uc, ud };
 
-[[nodiscard]] constexpr std::string_view name_of(QpType type) {
-  constexpr std::array names{"rc", "uc", "ud"};
-  return names.at(static_cast<std::size_t>(type));
-}
+struct QpTypeInfo {
+  QpType type;
+  std::string_view name;
+  int ibv_qp_type;            ///< The value of IBV_QPT_*, whose header a build may not have.
+  unsigned ops = ~0U;         ///< An op_mask.
+  bool reliable = false;      ///< Lost packets are sent again. Otherwise a message can be lost.
+  bool connected = false;     ///< It has one peer. Otherwise each request carries an address handle and a Q_Key.
+  bool one_packet = false;    ///< A message cannot be larger than the MTU.
+  bool receives_grh = false;  ///< Each receive starts with 40 bytes for the global route header.
+  bool rdma_cm = false;       ///< The rdmacm backend can connect it.
+  bool plain_lane = false;    ///< verbs::Lane can drive it. Otherwise it needs verbs::GeneralLane.
+
+  [[nodiscard]] constexpr bool supports(Op op) const { return (ops & op_mask(op)) != 0; }
+};
+
+/// In the order of the enumeration.
+inline constexpr std::array<QpTypeInfo, 3> qp_types{{
+    {.type = QpType::rc,
+     .name = "rc",
+     .ibv_qp_type = 2,
+     .reliable = true,
+     .connected = true,
+     .rdma_cm = true,
+     .plain_lane = true},
+    {.type = QpType::uc,
+     .name = "uc",
+     .ibv_qp_type = 3,
+     .ops = op_mask(Op::send, Op::write, Op::write_imm),
+     .connected = true},
+    {.type = QpType::ud,
+     .name = "ud",
+     .ibv_qp_type = 4,
+     .ops = op_mask(Op::send),
+     .one_packet = true,
+     .receives_grh = true},
+}};
+
+[[nodiscard]] constexpr const QpTypeInfo& info_of(QpType type) { return qp_types.at(static_cast<std::size_t>(type)); }
+[[nodiscard]] constexpr std::string_view name_of(QpType type) { return info_of(type).name; }
 
 enum class Side : std::uint8_t { client, server };
 

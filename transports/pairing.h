@@ -1,9 +1,10 @@
 #pragma once
 
-#include <cstddef>
 #include <vector>
 
-#include "transports/endpoint.h"
+#include "common/address.h"
+#include "common/json_fwd.h"
+#include "transports/operation.h"
 
 namespace fabperf {
 

@@ -81,11 +81,6 @@ void add_counters(PortCounters& counters, const Path& folder) {
 
 }  // namespace
 
-const char* name_of(Fabric fabric) {
-  constexpr std::array names{"InfiniBand", "RoCE", "iWARP", "EFA", "Omni-Path"};
-  return names.at(static_cast<std::size_t>(fabric));
-}
-
 std::string Port::name() const { return fmt::format("{}:{}", device, number); }
 
 std::string Port::summary() const {

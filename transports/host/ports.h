@@ -7,14 +7,11 @@
 #include <vector>
 
 #include "transports/endpoint.h"
+#include "transports/quirks.h"
 
 // What sysfs says about RDMA ports. Reading it opens no device, so a run opens only the one that it uses.
 
 namespace fabperf {
-
-enum class Fabric : std::uint8_t { infiniband, roce, iwarp, efa, omnipath };
-
-[[nodiscard]] const char* name_of(Fabric fabric);
 
 struct Port {
   std::string device;

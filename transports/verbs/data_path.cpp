@@ -99,23 +99,25 @@ bool DataPath::supports(Op op) const {
   return op != Op::write_imm || port().fabric != Fabric::iwarp;
 }
 
-Json DataPath::offer_device() const {
-  return {{"port", port().summary()},
-          {"fabric", name_of(port().fabric)},
-          {"reads_out", as_read_depth(device_.max_qp_init_rd_atom)},
-          {"reads_in", as_read_depth(device_.max_qp_rd_atom)}};
+DeviceOffer DataPath::device_offer() const {
+  return {port().summary(), name_of(port().fabric), as_read_depth(device_.max_qp_init_rd_atom),
+          as_read_depth(device_.max_qp_rd_atom)};
 }
 
-void DataPath::agree_device(const Json& peer_offer) {
-  if (peer_offer.at("fabric") != name_of(port().fabric)) {
+Json DataPath::offer_device() const { return device_offer(); }
+
+void DataPath::agree_device(const Json& peer_offer) { set_peer_device(peer_offer.get<DeviceOffer>()); }
+
+void DataPath::set_peer_device(const DeviceOffer& peer) {
+  if (peer.fabric != name_of(port().fabric)) {
     throw machine_error(
         "fabric_mismatch",
         fmt::format("the {} chose {} and the {} chose {}, which cannot talk to each other", name_of(request_.place),
-                    port().summary(), name_of(other(request_.place)), peer_offer.at("port").get<std::string>()),
+                    port().summary(), name_of(other(request_.place)), peer.port),
         "name two ports on one fabric with --device and --remote-device");
   }
-  read_depths_ = {as_read_depth(std::min(device_.max_qp_init_rd_atom, peer_offer.at("reads_in").get<int>())),
-                  as_read_depth(std::min(device_.max_qp_rd_atom, peer_offer.at("reads_out").get<int>()))};
+  read_depths_ = {as_read_depth(std::min(device_.max_qp_init_rd_atom, peer.reads_in)),
+                  as_read_depth(std::min(device_.max_qp_rd_atom, peer.reads_out))};
   if (const auto wanted = request_.read_depth) {
     if (*wanted > read_depths_.outgoing && !request_.takes_less) {
       throw machine_error(
@@ -315,8 +317,14 @@ void DataPath::create_queue_pair(std::uint32_t link, const MakeQueuePair& make) 
 
 Json DataPath::keys() const { return {{"exposed", region_keys(exposed_)}, {"mailboxes", region_keys(mailboxes_)}}; }
 
+Region DataPath::exposed_region() const { return {exposed_.address, exposed_.region ? exposed_.region->rkey : 0}; }
+
 void DataPath::attach(const Json& peer_keys) {
-  peer_exposed_ = peer_region(peer_keys.at("exposed"), 0);
+  build_lanes(peer_region(peer_keys.at("exposed"), 0), peer_region(peer_keys.at("mailboxes"), 0));
+}
+
+void DataPath::build_lanes(Region peer_exposed, Region peer_mailboxes) {
+  peer_exposed_ = peer_exposed;
   lanes_.reserve(shape_.lane_links.size());
   for (std::size_t lane = 0; lane < shape_.lane_links.size(); ++lane) {
     const std::uint32_t first = shape_.first_link(lane);
@@ -327,8 +335,8 @@ void DataPath::attach(const Json& peer_keys) {
                       local_region(local_, data),
                       local_region(exposed_, data),
                       local_region(mailboxes_, mail),
-                      peer_region(peer_keys.at("exposed"), data),
-                      peer_region(peer_keys.at("mailboxes"), mail),
+                      {peer_exposed.address + data, peer_exposed.key},
+                      {peer_mailboxes.address + mail, peer_mailboxes.key},
                       request_.pieces,
                       shared_queues_[lane].get(),
                       shape_.lane_links[lane] * shape_.receive_slots,
@@ -429,29 +437,28 @@ Json DataPath::settings() const {
   return settings;
 }
 
-Json DataPath::wiring(std::size_t links) const {
-  const ibv_ah_attr route = read_back().ah_attr;
+Json DataPath::wiring(std::size_t links) const { return or_null(connected_qps(links)); }
+
+std::optional<ConnectedQps> DataPath::connected_qps(std::size_t links) const {
+  const ibv_ah_attr av = read_back().ah_attr;
   const Region exposed = local_region(exposed_, 0);
-  Json own = {{"lid", port_attributes_.lid},
-              {"reads", read_depths_.incoming},
-              {"key", exposed.key},
-              {"address", exposed.address}};
-  Json peer = {{"lid", route.dlid},
-               {"reads", read_depths_.outgoing},
-               {"key", peer_exposed_.key},
-               {"address", peer_exposed_.address}};
-  if (route.is_global != 0) {
-    Address gid;
-    std::ranges::copy(route.grh.dgid.raw, gid.bytes.begin());
-    peer["gid"] = gid.v6_text();
-    own["gid"] = describe().at("gid");
+  QpInfo local{port_attributes_.lid, read_depths_.incoming, 0, 0, exposed.key, exposed.address, std::nullopt};
+  QpInfo remote{av.dlid, read_depths_.outgoing, 0, 0, peer_exposed_.key, peer_exposed_.address, std::nullopt};
+  if (av.is_global != 0) {
+    local.gid = gid_at(gid_table(context(), port().number), av.grh.sgid_index, port()).address;
+    std::ranges::copy(av.grh.dgid.raw, remote.gid.emplace().bytes.begin());
   }
+  ConnectedQps qps;
   for (std::size_t link = 0; link < links; ++link) {
     const ibv_qp_attr actual = read_back(link);
-    own["queue_pairs"].push_back({queue_pairs_[link]->qp_num, actual.sq_psn});
-    peer["queue_pairs"].push_back({actual.dest_qp_num, actual.rq_psn});
+    local.qpn = queue_pairs()[link]->qp_num;
+    local.psn = actual.sq_psn;
+    remote.qpn = actual.dest_qp_num;
+    remote.psn = actual.rq_psn;
+    qps.local.push_back(local);
+    qps.remote.push_back(remote);
   }
-  return {{"local", std::move(own)}, {"remote", std::move(peer)}};
+  return qps;
 }
 
 Json DataPath::describe() const {

@@ -27,6 +27,7 @@ class DataPath : public fabperf::Endpoint {
   [[nodiscard]] bool writes_in_order() const override;
   [[nodiscard]] Json settings() const override;
   [[nodiscard]] Json wiring(std::size_t links) const override;
+  [[nodiscard]] std::optional<ConnectedQps> connected_qps(std::size_t links) const override;
   [[nodiscard]] std::vector<int> event_fds() const override { return {context_->async_fd}; }
   void check_events() override;
 
@@ -61,8 +62,15 @@ class DataPath : public fabperf::Endpoint {
 
   /// Takes the open device, and refuses an operation that it lacks.
   void adopt(Handle<ibv_context> context);
+  [[nodiscard]] DeviceOffer device_offer() const;
+  /// Checks that the peer is on the same fabric, and sets the read depths.
+  void set_peer_device(const DeviceOffer& peer);
+  // The same two, as JSON.
   [[nodiscard]] Json offer_device() const;
   void agree_device(const Json& peer_offer);
+  /// The address and rkey of Memory::exposed.
+  [[nodiscard]] Region exposed_region() const;
+  void build_lanes(Region peer_exposed, Region peer_mailboxes);
   /// Builds the protection domain, the memory regions and the completion queues.
   void create_queues(const Shape& shape, const Memory& memory);
   void create_queue_pair(std::uint32_t link, const MakeQueuePair& make);

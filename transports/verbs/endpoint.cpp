@@ -57,71 +57,103 @@ int Endpoint::mask_for(int connected, int reliable) const {
   return IBV_QP_STATE | (type != QpType::ud ? connected : 0) | (type == QpType::rc ? reliable : 0);
 }
 
-Json Endpoint::offer() const {
-  Json offer = offer_device();
-  offer["mtu"] = highest_mtu();
-  offer["lid"] = port_attributes_.lid;
-  offer["global"] = wants_global_route();
-  offer["gids"] = gids_;
-  return offer;
+PortInfo Endpoint::port_info() const {
+  return {device_offer(), highest_mtu(), port_attributes_.lid, wants_global_route(), gids_};
 }
 
-void Endpoint::agree(const Json& peer_offer) {
-  agree_device(peer_offer);
-  const unsigned mtu = std::min(highest_mtu(), peer_offer.at("mtu").get<unsigned>());
-  mtu_ = static_cast<ibv_mtu>(std::bit_width(std::max(mtu, 256U) >> 8U));
+void Endpoint::select_gid(const std::vector<Candidate>& peer_gids) {
+  selected_gids_ = pair_addresses(gids_, peer_gids, request().side);
+  // The peer may be told this GID before it gives its own, so a later selection must not change it.
+  gids_ = {selected_gids_->own};
+}
+
+void Endpoint::set_peer_port(const PortInfo& peer) {
+  set_peer_device(peer.device);
+  if (wants_global_route() || peer.global) {
+    select_gid(peer.gids);
+  }
+  mtu_ = static_cast<ibv_mtu>(std::bit_width(std::max(std::min(highest_mtu(), peer.mtu), 256U) >> 8U));
   route_.port_num = static_cast<std::uint8_t>(port().number);
-  route_.dlid = peer_offer.at("lid").get<std::uint16_t>();
+  route_.dlid = peer.lid;
   route_.sl = static_cast<std::uint8_t>(request().service_level.value_or(0));
-  if (wants_global_route() || peer_offer.at("global").get<bool>()) {
-    const Pairing pairing = pair_addresses(gids_, peer_offer.at("gids").get<std::vector<Candidate>>(), request().side);
-    // A stock peer's GID comes only after it has been told ours, which must then stand.
-    gids_ = {pairing.own};
+  if (selected_gids_) {
     route_.is_global = 1;
     route_.grh.flow_label = request().flow_label.value_or(0);
-    route_.grh.sgid_index = static_cast<std::uint8_t>(pairing.own.index);
-    std::ranges::copy(pairing.peer.address.bytes, std::begin(route_.grh.dgid.raw));
+    route_.grh.sgid_index = static_cast<std::uint8_t>(selected_gids_->own.index);
+    std::ranges::copy(selected_gids_->peer.address.bytes, std::begin(route_.grh.dgid.raw));
     route_.grh.hop_limit = 255;
     route_.grh.traffic_class = static_cast<std::uint8_t>(request().traffic_class.value_or(0));
   }
 }
 
-Json Endpoint::create(const Shape& shape, const Memory& memory) {
+std::vector<QpInfo> Endpoint::create_qps(const Shape& shape, const Memory& memory) {
   create_queues(shape, memory);
-  Json numbers = Json::array();
+  std::vector<QpInfo> qps;
   for (std::uint32_t link = 0; link < queue_pairs().size(); ++link) {
     create_queue_pair(link, [this](ibv_qp_init_attr_ex& attributes, Parents parents) {
-      ibv_qp* made = ibv_create_qp_ex(context(), &attributes);
-      return made == nullptr ? nullptr : own(made, "queue pair", ibv_destroy_qp, std::move(parents));
+      ibv_qp* qp = ibv_create_qp_ex(context(), &attributes);
+      return qp == nullptr ? nullptr : own(qp, "queue pair", ibv_destroy_qp, std::move(parents));
     });
     initialise(queue_pairs()[link].get());
-    numbers.push_back(queue_pairs()[link]->qp_num);
+    qps.push_back({port_attributes_.lid, static_cast<std::uint32_t>(device_offer().reads_in),
+                   queue_pairs()[link]->qp_num, first_sequence_, exposed_region().key, exposed_region().address,
+                   selected_gids_ ? std::optional(selected_gids_->own.address) : std::nullopt});
   }
-  Json address = {{"queue_pairs", std::move(numbers)}, {"first_sequence", first_sequence_}};
-  if (route_.is_global != 0) {
-    address["gid"] = gids_.front();
+  return qps;
+}
+
+void Endpoint::connect_qps(const std::vector<QpInfo>& peers) {
+  std::vector<std::uint32_t> peer_qpns;
+  for (std::size_t link = 0; link < queue_pairs().size(); ++link) {
+    pulse().step("connecting a queue pair on " + port().name());
+    ready_to_receive(queue_pairs()[link].get(), peers.at(link).qpn, peers.at(link).psn);
+    ready_to_send(queue_pairs()[link].get());
+    peer_qpns.push_back(peers[link].qpn);
+  }
+  if (!info_of(request().qp_type).connected) {
+    address_datagrams(route_, mtu_, std::move(peer_qpns));
+  }
+}
+
+// The JSON forms of the calls above, which are part of protocol 1.
+
+Json Endpoint::offer() const {
+  const PortInfo own = port_info();
+  Json offer = own.device;
+  offer.update({{"mtu", own.mtu}, {"lid", own.lid}, {"global", own.global}, {"gids", own.gids}});
+  return offer;
+}
+
+void Endpoint::agree(const Json& peer_offer) {
+  set_peer_port({peer_offer.get<DeviceOffer>(), peer_offer.at("mtu"), peer_offer.at("lid"), peer_offer.at("global"),
+                 peer_offer.at("gids").get<std::vector<Candidate>>()});
+}
+
+Json Endpoint::create(const Shape& shape, const Memory& memory) {
+  Json address = {{"queue_pairs", Json::array()}, {"first_sequence", first_sequence_}};
+  for (const QpInfo& qp : create_qps(shape, memory)) {
+    address["queue_pairs"].push_back(qp.qpn);
+  }
+  if (selected_gids_) {
+    address["gid"] = selected_gids_->own;
   }
   return address;
 }
 
 void Endpoint::connect(const Json& peer_address) {
-  // perftest starts each queue pair at a number of its own.
-  const Json& sequence = peer_address.at("first_sequence");
-  for (std::size_t link = 0; link < queue_pairs().size(); ++link) {
-    pulse().step("connecting a queue pair on " + port().name());
-    ready_to_receive(queue_pairs()[link].get(), peer_address.at("queue_pairs").at(link).get<std::uint32_t>(),
-                     (sequence.is_array() ? sequence.at(link) : sequence).get<std::uint32_t>());
-    ready_to_send(queue_pairs()[link].get());
+  const Json& psn = peer_address.at("first_sequence");
+  std::vector<QpInfo> peers(queue_pairs().size());
+  for (std::size_t link = 0; link < peers.size(); ++link) {
+    peer_address.at("queue_pairs").at(link).get_to(peers[link].qpn);
+    (psn.is_array() ? psn.at(link) : psn).get_to(peers[link].psn);
   }
-  if (request().qp_type == QpType::ud) {
-    address_datagrams(route_, mtu_, peer_address.at("queue_pairs").get<std::vector<std::uint32_t>>());
-  }
+  connect_qps(peers);
 }
 
 void Endpoint::initialise(ibv_qp* queue_pair) const {
   ibv_qp_attr attributes{};
   attributes.qp_state = IBV_QPS_INIT;
-  attributes.port_num = route_.port_num;
+  attributes.port_num = static_cast<std::uint8_t>(port().number);
   attributes.pkey_index = static_cast<std::uint16_t>(request().pkey_index.value_or(0));
   attributes.qp_access_flags = remote_access();
   attributes.qkey = datagram_key;

@@ -6,7 +6,7 @@
 namespace fabperf::verbs {
 
 /// Queue pairs connected by hand, on InfiniBand and RoCE.
-class Endpoint final : public DataPath {
+class Endpoint final : public DataPath, public QpConnector {
  public:
   Endpoint(const Request& request, SetupMonitor& pulse);
 
@@ -21,6 +21,14 @@ class Endpoint final : public DataPath {
   [[nodiscard]] Limits limits() const override;
   void disconnect() noexcept override { stop_queues(); }
 
+  [[nodiscard]] QpConnector* qp_connector() override { return this; }
+  [[nodiscard]] PortInfo port_info() const override;
+  void select_gid(const std::vector<Candidate>& peer_gids) override;
+  [[nodiscard]] std::vector<QpInfo> create_qps(const Shape& shape, const Memory& memory) override;
+  void set_peer_port(const PortInfo& peer) override;
+  void connect_qps(const std::vector<QpInfo>& peers) override;
+  void attach_buffer(const QpInfo& peer) override { build_lanes({peer.address, peer.rkey}, {}); }
+
  private:
   [[nodiscard]] bool wants_global_route() const;
   [[nodiscard]] unsigned highest_mtu() const;
@@ -31,6 +39,7 @@ class Endpoint final : public DataPath {
 
   ibv_port_attr port_attributes_{};
   std::vector<Candidate> gids_;
+  std::optional<Pairing> selected_gids_;
   std::uint32_t first_sequence_ = 0;
   ibv_mtu mtu_ = IBV_MTU_256;
   ibv_ah_attr route_{};
