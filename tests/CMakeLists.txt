@@ -123,6 +123,7 @@ add_test(NAME micro_benchmarks_run COMMAND micro_benchmarks --benchmark_min_time
 set(pytest env "FABPERF_BUILD=${PROJECT_BINARY_DIR}" "${FABPERF_PYTHON}" -B -m pytest)
 set(guest "${CMAKE_CURRENT_SOURCE_DIR}/lab/guest")
 
+add_test(NAME compat COMMAND ${pytest} compat)
 add_test(NAME e2e COMMAND ${pytest} e2e)
 add_test(NAME faults COMMAND ${pytest} faults)
 add_test(NAME lab_contract COMMAND "${guest}" env "FABPERF_CONTRACT=verbs rdmacm libfabric/verbs/msg libfabric/verbs/rdm"

@@ -1,8 +1,9 @@
+import functools
 import os
 from pathlib import Path
 
 import pytest
-from driver import Driver, wait_until
+from driver import Driver, model_env, wait_until
 from guest import changed, shell
 
 # The lab's tests change their machine's network and modules, so they are not even collected outside a guest.
@@ -27,14 +28,7 @@ def model(fabperf):
     """Runs on the model device, whose sysfs files a test may supply. No rule of the device may be broken."""
     folder = fabperf.folder / "model"
     folder.mkdir()
-
-    def env(settings):
-        return {
-            "LD_PRELOAD": str(fabperf.program.parent / "libmodel.so"),
-            "FABPERF_MODEL": settings,
-            "FABPERF_MODEL_DIR": str(folder),
-            "ASAN_OPTIONS": "verify_asan_link_order=0",
-        }
+    env = functools.partial(model_env, folder)
 
     def run(settings, line, sysfs=(), **options):
         for name, text in dict(sysfs).items():

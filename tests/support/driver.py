@@ -165,5 +165,15 @@ class Driver:
         return names
 
 
+def model_env(folder, settings):
+    """The variables that put a program on the model device, which keeps its files in `folder`."""
+    return {
+        "LD_PRELOAD": str(Path(os.environ["FABPERF_BUILD"], "libmodel.so")),
+        "FABPERF_MODEL": settings,
+        "FABPERF_MODEL_DIR": str(folder),
+        "ASAN_OPTIONS": "verify_asan_link_order=0",
+    }
+
+
 def warning_codes(process):
     return {warning["code"] for warning in process.result["warnings"]}

@@ -22,6 +22,10 @@ def is_listening(port):
     return re.search(rf":{port:04X} 0+:0000 0A", tables)
 
 
+def load_saved(state_folder):
+    return load(next(state_folder.glob("fabperf/runs/*.json")).read_text())
+
+
 def mended(process):
     """perftest squares deviations in an int, so one sample that is 47 ms late can make it print -nan. Ours may not."""
     return process.out.replace("-nan", "0.00") if process.popen.args[0] == "stdbuf" else process.out
@@ -67,7 +71,7 @@ class Pair:
             options["env"].setdefault("LD_PRELOAD", str(self.fabperf.program.parent / "libsteady_clock.so"))
             quiet = ["-F"] if self.name.startswith("ib_") else []
             process = self.fabperf.start("-oL", shutil.which(self.name), *quiet, *words, program="stdbuf", **options)
-        process.saved = lambda: load(next(state.glob("fabperf/runs/*.json")).read_text())
+        process.saved = lambda: load_saved(state)
         return process
 
     @property

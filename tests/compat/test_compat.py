@@ -1,0 +1,40 @@
+"""Holds this build against what release 0.2.0 printed, saved and sent. `record` makes the fixtures."""
+
+import os
+
+import facts
+import pytest
+import stored
+from scenarios import GROUPS, Rig
+
+RELEASED = os.environ.get("FABPERF_RELEASED")
+
+
+def names_in(*groups):
+    return [pytest.param(group, name, id=f"{group}/{name}") for group in groups for name in GROUPS[group]]
+
+
+def check(rig, group, name):
+    recorded = [fact for fact in facts.read(group, name) if not fact.startswith(facts.WORDING)]
+    observed = dict.fromkeys(GROUPS[group][name](rig))
+    if lost := [fact for fact in recorded if fact not in observed]:
+        gained = [fact for fact in observed if fact not in recorded and not fact.startswith(facts.WORDING)]
+        lines = [f"- {fact}" for fact in lost[:20]] + [f"+ {fact}" for fact in gained[:20]]
+        pytest.fail(f"{len(lost)} released facts are gone (-), and {len(gained)} are new (+):\n" + "\n".join(lines))
+
+
+@pytest.mark.parametrize("group, name", names_in(*GROUPS))
+def test_released_facts_still_hold(fabperf, model, group, name):
+    check(Rig(fabperf, model.env), group, name)
+
+
+@pytest.mark.parametrize("name", stored.COMMANDS)
+def test_stored_results_give_the_same_bytes(fabperf, name):
+    assert stored.transcript(fabperf, name) == (stored.FOLDER / f"{name}.txt").read_text()
+
+
+@pytest.mark.skipif(not RELEASED, reason="FABPERF_RELEASED does not name a released fabperf")
+@pytest.mark.parametrize("released_end", ["client", "server"])
+@pytest.mark.parametrize("group, name", names_in("native-wire", "stock-wire"))
+def test_live_against_the_released_program(fabperf, model, group, name, released_end):
+    check(Rig(fabperf, model.env, **{released_end: RELEASED}), group, name)
