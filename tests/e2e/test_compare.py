@@ -7,7 +7,7 @@ import random
 import pytest
 from driver import ROOT
 from scipy import stats
-from targets.simulated import case, write_result
+from perf.simulated import case, write_result
 
 BW, LAT = "bw/write/65536", "lat/send/8"
 LINK_PLAN = '{"cases": [{"test": "bw", "size": "1M", "iters": 40, "warmup": 0, "repeat": 8}]}'

@@ -12,7 +12,7 @@ from xml.etree import ElementTree
 
 import pytest
 from driver import PATIENCE_S, ROOT
-from targets.simulated import case, write_result
+from perf.simulated import case, write_result
 
 NASTY = '=cmd|"<script>x</script>\\\033[2J\n\uffff&'
 FORMATS = ["csv", "markdown", "junit", "gbench", "github-benchmark", "bencher", "prometheus"]
