@@ -11,7 +11,7 @@
 namespace fabperf {
 namespace {
 
-constexpr std::size_t ticket_digits = 8;
+constexpr std::size_t link_digits = 8;
 
 }  // namespace
 
@@ -27,17 +27,23 @@ std::optional<ConnectedQps> Endpoint::connected_qps(std::size_t links) const {
 }
 
 std::string link_ticket(const std::string& run_id, std::uint32_t link) {
-  return fmt::format("{}{:0{}x}", run_id, link, ticket_digits);
+  return fmt::format("{}{:0{}x}", run_id, link, link_digits);
 }
 
-std::optional<std::uint32_t> ticket_link(const std::string& run_id, std::string_view ticket) {
-  if (ticket.size() < run_id.size() + ticket_digits || !ticket.starts_with(run_id)) {
+std::optional<std::uint32_t> ticket_link(const std::string& run_id, std::string_view private_data) {
+  if (private_data.size() < run_id.size() + link_digits || !private_data.starts_with(run_id)) {
     return std::nullopt;
   }
-  const char* digits = ticket.data() + run_id.size();
+  const char* digits = private_data.data() + run_id.size();
   std::uint32_t link = 0;
-  const bool whole = std::from_chars(digits, digits + ticket_digits, link, 16).ptr == digits + ticket_digits;
+  const bool whole = std::from_chars(digits, digits + link_digits, link, 16).ptr == digits + link_digits;
   return whole ? std::optional(link) : std::nullopt;
+}
+
+Error with_errno(const Error& error, int error_number) {
+  Problem problem = error.problem();
+  problem.error_number = error_number;
+  return Error(std::move(problem));
 }
 
 void refuse_option(const std::string& message, const std::string& hint) {

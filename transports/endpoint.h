@@ -11,20 +11,23 @@
 
 #include "common/address.h"
 #include "common/buffer.h"
-#include "common/files.h"
+#include "common/error.h"
 #include "common/json_fwd.h"
 #include "common/memory_kind.h"
+#include "transports/capacity.h"
+#include "transports/location.h"
 #include "transports/mailbox.h"
 #include "transports/operation.h"
 #include "transports/queue_pair.h"
 
 // The set-up half of the transport contract. None of it is timed, so it is an ordinary virtual interface.
+// A "link" is one queue pair or libfabric endpoint. A "lane" is the links and the completion queue of one thread.
 
 namespace fabperf {
 
 /// What the user asked of this end. A backend applies each field that is set, or refuses it.
 struct Request {
-  Side side = Side::client;  ///< The client dials and initiates. In a reversed run it is at the server's place.
+  Side side = Side::client;  ///< The client connects and initiates. With --reverse it runs on the server's host.
   std::string run_id;        ///< Hexadecimal, and the same at both ends.
   std::optional<Address> control_address;  ///< Empty when both ends are local.
   std::string provider;
@@ -43,19 +46,19 @@ struct Request {
   std::optional<unsigned> depth;
   std::string post_api;  ///< "list", "extended", or empty for the device's best.
   Op op = Op::write;
-  bool streams = true;  ///< A bandwidth test.
-  bool verified = false;
-  bool threaded = false;
+  bool streams = true;         ///< A bandwidth test.
+  bool verified = false;       ///< --verify.
+  bool threaded = false;       ///< --threads is above 1.
   bool skips_signals = false;  ///< --signal-every is above 1.
   bool forbids_relaxed_ordering = false;
-  bool sleeps = false;          ///< The lanes must be able to wait for a completion event.
-  bool takes_less = false;      ///< `mtu` and `read_depth` are ceilings, not demands.
+  bool sleeps = false;          ///< --events: the lanes must be able to wait for a completion event.
+  bool takes_less = false;      ///< Lower `mtu` and `read_depth` to what the device has, and do not refuse them.
   std::string verbs_only_flag;  ///< One of the flags given that only queue pairs can apply, if any.
-  Side place = side;            ///< What the user calls this end.
+  Side place = side;            ///< What messages call this end. It differs from `side` with --reverse.
   std::vector<Op> mixed_ops;    ///< All the operations of a mix, `op` among them.
   QpType qp_type = QpType::rc;
-  bool shares_receives = false;
-  unsigned pieces = 1;  ///< In each request's scatter-gather list.
+  bool shares_receives = false;  ///< --srq.
+  unsigned pieces = 1;           ///< --sge: the entries in each request's scatter-gather list.
   MemoryKind memory;
   bool involves_gpu = false;  ///< At either end.
 
@@ -63,6 +66,7 @@ struct Request {
   [[nodiscard]] bool uses(Op wanted) const { return std::ranges::count(ops(), wanted) != 0; }
 };
 
+/// The most that a device allows. The slots are the work requests of one link.
 struct Limits {
   static constexpr std::uint64_t none = std::numeric_limits<std::uint64_t>::max();
 
@@ -70,10 +74,10 @@ struct Limits {
   std::uint64_t links = none;
   std::uint64_t send_slots = none;
   std::uint64_t receive_slots = none;
-  std::uint64_t completions = none;  ///< In one lane's queue.
+  std::uint64_t completions = none;  ///< In one completion queue.
 };
 
-/// How a transport behaves, where the loops must know. Both ends use the cautious union of theirs.
+/// How a transport behaves, where the loops must know. Where the two ends differ, both use the safer value.
 struct Traits {
   bool needs_progress = false;    ///< Even the target of one-sided operations must keep polling.
   bool proves_arrival = false;    ///< A local completion means that the data reached the peer.
@@ -87,12 +91,12 @@ struct Traits {
 /// The queues to build.
 struct Shape {
   std::vector<std::uint32_t> lane_links;  ///< The links of each lane. Links are numbered through the lanes.
-  std::uint32_t send_slots = 0;           ///< For each link, with room for a probe.
+  std::uint32_t send_slots = 0;           ///< For each link, including one for Lane::probe.
   std::uint32_t receive_slots = 0;
   std::uint32_t inline_bytes = 0;  ///< Wanted; Endpoint::inline_bytes tells what was granted.
   bool responds = false;           ///< The peer initiates towards this end.
-  bool probes = false;
-  bool announces = false;
+  bool probes = false;             ///< Lane::probe will be used.
+  bool announces = false;          ///< Lane::announce will be used.
   bool relaxed_ordering = false;
 
   [[nodiscard]] std::uint32_t first_link(std::size_t lane) const;
@@ -101,49 +105,34 @@ struct Shape {
 
 /// The buffers to register. Any that this end does not need is null.
 struct Memory {
-  std::shared_ptr<Buffer> local;      ///< Our requests take their data from here, or bring it here.
-  std::shared_ptr<Buffer> exposed;    ///< The peer's requests land here, or read from here.
+  std::shared_ptr<Buffer> local;      ///< The source of our sends and writes, and the destination of our reads.
+  std::shared_ptr<Buffer> exposed;    ///< The target of the peer's operations.
   std::shared_ptr<Buffer> mailboxes;  ///< A Mailbox for each link.
   std::uint64_t lane_bytes = 0;       ///< Each lane's part of `local` and `exposed`, at both ends.
 };
 
-/// How much `doctor --limits` may take of a device at once.
-struct CapacityBounds {
-  std::uint64_t contexts = 256;
-  std::uint64_t queue_pairs = 4096;
-  std::uint64_t memory_bytes = std::uint64_t{1} << 30U;
-};
-
-/// Where the data path is, as far as placement and counters need to know.
-struct Location {
-  std::string name;  ///< "mlx5_0:1", "eth0", "shm".
-  std::optional<unsigned> numa_node;
-  Path device_folder;  ///< In sysfs, for an RDMA device.
-  unsigned port = 0;
-};
-
-/// Lets set-up be watched and cancelled. Both calls throw once the run has been abandoned.
+/// Watches and cancels set-up. `step` and `check` throw once the run has been abandoned.
 class SetupMonitor {
  public:
   virtual ~SetupMonitor() = default;
-  /// Counts as progress, and names what to blame for a crash or a missed deadline.
+  /// Counts as progress, and names the step to report after a crash or a timeout.
   virtual void step(std::string_view doing) = 0;
   /// Call this at least every 50 ms while waiting.
   virtual void check() = 0;
-  /// Hears how long one part of the set-up took.
+  /// Records how long one part of the set-up took.
   virtual void lap(std::string_view /*part*/, Duration /*took*/) {}
 };
 
-/// Tells `pulse` how long its own life was.
+/// Times its scope, and reports that to SetupMonitor::lap.
 class SetupTimer {
  public:
-  SetupTimer(SetupMonitor& pulse, std::string_view part) : pulse_(pulse), part_(part) {}
+  SetupTimer(SetupMonitor& monitor, std::string_view part) : monitor_(monitor), part_(part) {}
   SetupTimer(const SetupTimer&) = delete;
   SetupTimer& operator=(const SetupTimer&) = delete;
-  ~SetupTimer() { pulse_.lap(part_, Steady::now() - began_); }
+  ~SetupTimer() { monitor_.lap(part_, Steady::now() - began_); }
 
  private:
-  SetupMonitor& pulse_;
+  SetupMonitor& monitor_;
   std::string_view part_;
   Deadline began_ = Steady::now();
 };
@@ -167,8 +156,9 @@ class QpConnector {
   virtual void attach_buffer(const QpInfo& peer) = 0;
 };
 
-/// One end of a connection. The constructor opens the device; then come, in order, with the two ends swapping each
-/// JSON value: offer → agree, create → connect, keys → attach. Destroying it releases everything from any state.
+/// One end of a connection. The constructor opens the device. Three exchanges follow, and in each the JSON that the
+/// first method returns goes to the peer's second method: offer → agree, create → connect, keys → attach. The
+/// destructor releases everything, from any state.
 class Endpoint {
  public:
   Endpoint() = default;
@@ -176,15 +166,17 @@ class Endpoint {
   Endpoint& operator=(const Endpoint&) = delete;
   virtual ~Endpoint() = default;
 
+  /// Describes the port, so that the two ends can choose a path.
   [[nodiscard]] virtual Json offer() const = 0;
   virtual void agree(const Json& peer_offer) = 0;
-  /// Returns this end's address.
+  /// Creates the queues and registers the buffers. Returns this end's address.
   [[nodiscard]] virtual Json create(const Shape& shape, const Memory& memory) = 0;
   virtual void connect(const Json& peer_address) = 0;
+  /// The addresses and remote keys of the buffers.
   [[nodiscard]] virtual Json keys() const = 0;
   /// The lanes exist once this returns.
   virtual void attach(const Json& peer_keys) = 0;
-  /// After a failure: lets what is still in flight settle, for a short time. Safe in any state.
+  /// After a failure: waits a short time for messages that are still in flight. Safe in any state.
   virtual void settle() noexcept {}
   /// Stops the queues and drains them, with a deadline. Safe in any state.
   virtual void disconnect() noexcept = 0;
@@ -198,11 +190,11 @@ class Endpoint {
 
   // Valid once attached.
   [[nodiscard]] virtual std::uint32_t inline_bytes() const = 0;
-  /// Registers a buffer for the peer to write to, until the result is dropped. It is there to be timed.
+  /// Registers a buffer for the peer to write to, until the result is dropped. `fabperf setup` times it.
   [[nodiscard]] virtual std::shared_ptr<void> register_spare(const std::shared_ptr<Buffer>& buffer) = 0;
   /// Whether seeing a write's last byte proves that the rest of it is there.
   [[nodiscard]] virtual bool writes_in_order() const { return false; }
-  /// What is in effect, read back where possible.
+  /// The settings in effect, read back from the device where possible.
   [[nodiscard]] virtual Json settings() const = 0;
 
   /// Both ends' LIDs, GIDs, keys and first `links` queue pairs. Null where there are none.
@@ -216,17 +208,20 @@ class Endpoint {
   virtual void check_events() {}
 };
 
-/// What a client presents when it connects a link, so that the server can place it and turn strangers away.
+/// The private data of a connection request. It lets the server identify the link, and reject other runs' requests.
 [[nodiscard]] std::string link_ticket(const std::string& run_id, std::uint32_t link);
 
-/// The link that a ticket names. Connection managers may pad it.
-[[nodiscard]] std::optional<std::uint32_t> ticket_link(const std::string& run_id, std::string_view ticket);
+/// The link that this private data names, or nothing if it is another run's. The data may arrive padded.
+[[nodiscard]] std::optional<std::uint32_t> ticket_link(const std::string& run_id, std::string_view private_data);
 
 /// How the name of any file that a backend puts in /dev/shm must start, so that a killed worker leaves none behind.
 [[nodiscard]] inline std::string shared_file_prefix(const std::string& run_id) { return "fabperf-" + run_id + "-"; }
 
 /// Refuses an option that this path cannot apply.
 [[noreturn]] void refuse_option(const std::string& message, const std::string& hint);
+
+/// The same error, carrying the errno of the call that failed.
+[[nodiscard]] Error with_errno(const Error& error, int error_number);
 
 // Released names, for backends that use them.
 using Pulse = SetupMonitor;

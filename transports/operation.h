@@ -18,7 +18,7 @@ inline constexpr std::uint64_t atomic_bytes = 8;
 
 [[nodiscard]] constexpr bool is_atomic(Op op) { return op == Op::fetch_add || op == Op::cmp_swap; }
 
-/// The answer comes back to the initiator, so its completion always proves arrival.
+/// The data comes back to the initiator, so its completion always proves arrival.
 [[nodiscard]] constexpr bool fetches(Op op) { return op == Op::read || is_atomic(op); }
 
 /// The target gets a completion for each message.

@@ -15,12 +15,12 @@ bool compatible(const Candidate& left, const Candidate& right) {
          left.address.is_link_local() == right.address.is_link_local();
 }
 
-auto merit(const Candidate& left, const Candidate& right) {
+auto preference(const Candidate& left, const Candidate& right) {
   return std::tuple(!left.address.is_link_local(), left.roce_version, left.is_control && right.is_control,
                     left.address.is_v4(), left.address.common_prefix_bits(right.address));
 }
 
-std::string listing(const std::vector<Candidate>& candidates) {
+std::string list_candidates(const std::vector<Candidate>& candidates) {
   std::vector<std::string> parts;
   parts.reserve(candidates.size());
   for (const Candidate& entry : candidates) {
@@ -57,7 +57,7 @@ Pairing pair_addresses(const std::vector<Candidate>& own, const std::vector<Cand
   for (const Candidate& client : clients) {
     for (const Candidate& server : servers) {
       if (compatible(client, server) &&
-          (best_client == nullptr || merit(client, server) > merit(*best_client, *best_server))) {
+          (best_client == nullptr || preference(client, server) > preference(*best_client, *best_server))) {
         best_client = &client;
         best_server = &server;
       }
@@ -67,7 +67,7 @@ Pairing pair_addresses(const std::vector<Candidate>& own, const std::vector<Cand
     throw machine_error(
         "no_common_address",
         fmt::format("the two ends have no address of the same kind: the client has {}; the server has {}",
-                    listing(clients), listing(servers)),
+                    list_candidates(clients), list_candidates(servers)),
         "give both NICs an address in one family, or change --device or --gid-index");
   }
   return side == Side::client ? Pairing{*best_client, *best_server} : Pairing{*best_server, *best_client};

@@ -64,6 +64,7 @@ constexpr std::initializer_list<ProviderQuirk> provider_quirks{
     // rxd implements reliability in software, and efa-direct cannot send large messages.
     {.quirk = Quirk::last_resort, .top = "ofi_rxd"},
     {.quirk = Quirk::last_resort, .fabric_name = "efa-direct"},
+    // Seen in libfabric 2.x.
     {.quirk = Quirk::atomics_need_remote_key, .top = "ofi_rxm"},
     {.quirk = Quirk::crashes_if_closed_early, .top = "ofi_rxm"},
 };

@@ -3,7 +3,7 @@
 #include <fcntl.h>
 
 #include "bench/control/supervisor.h"
-#include "bench/doctor/examination.h"
+#include "bench/doctor/host_check.h"
 #include "bench/plan/options.h"
 #include "bench/protocol/native/wire.h"
 #include "common/host.h"

@@ -2,6 +2,10 @@
 
 #include <fmt/format.h>
 
+#include <algorithm>
+#include <array>
+#include <utility>
+
 #include "bench/protocol/shared_status.h"
 #include "bench/worker/route.h"
 #include "common/channel.h"
@@ -10,22 +14,23 @@
 #include "common/process.h"
 #include "common/signals.h"
 #include "common/socket.h"
-#include "transports/host/diagnosis.h"
+#include "transports/host/checks.h"
+#include "transports/host/description.h"
 
 namespace fabperf {
 namespace {
 
 class StatusMonitor final : public SetupMonitor {
  public:
-  explicit StatusMonitor(const SharedStatus& board) : board_(board) {}
-  void step(std::string_view doing) override { board_.begin_step(doing); }
+  explicit StatusMonitor(const SharedStatus& status) : status_(status) {}
+  void step(std::string_view doing) override { status_.begin_step(doing); }
   void check() override {}
 
  private:
-  const SharedStatus& board_;
+  const SharedStatus& status_;
 };
 
-Json inventory_here(SetupMonitor& pulse) {
+Json list_devices(SetupMonitor& monitor) {
   Json inventory = {{"schema", "fabperf.devices/1"},
                     {"host", describe_host()},
                     {"backends", Json::array()},
@@ -33,7 +38,7 @@ Json inventory_here(SetupMonitor& pulse) {
                     {"providers", Json::array()}};
   for (const Backend& backend : backends()) {
     Json entry = {{"name", backend.name}, {"built", backend.built()}, {"error", nullptr}};
-    pulse.step(fmt::format("listing the devices of {}", backend.name));
+    monitor.step(fmt::format("listing the devices of {}", backend.name));
     try {
       Json found = backend.built() ? backend.inventory() : Json::object();
       for (const auto& item : found.items()) {
@@ -47,14 +52,14 @@ Json inventory_here(SetupMonitor& pulse) {
     }
     inventory["backends"].push_back(std::move(entry));
   }
-  // Hardware that the kernel has must not go unmentioned just because it cannot be used.
+  // Ports that only the kernel has are listed too, with the reason why they cannot be used.
   Json& ports = inventory["ports"];
   for (const Port& port : kernel_ports()) {
     if (std::none_of(ports.begin(), ports.end(), [&](const Json& listed) {
           return listed.at("device") == port.device && listed.at("port") == port.number;
         })) {
       ports.push_back(describe(port));
-      const Finding cause = Diagnosis().verbs_access(port.device, false);
+      const Finding cause = HostChecks().verbs_access(port.device, false);
       ports.back()["error"] = fmt::format("libibverbs cannot use it: {} ({})", cause.message, cause.fix);
       ports.back()["listed"] = false;
       ports.back()["sysfs"] = port.folder;
@@ -63,32 +68,32 @@ Json inventory_here(SetupMonitor& pulse) {
   return inventory;
 }
 
-Json ask_probe(const Json& orders) {
-  const Duration patience = grace(std::chrono::seconds(10));
-  const Fd board_file = SharedStatus::create_file(1);
-  const SharedStatus board(board_file, 1);
+Json call_probe(const Json& request) {
+  const Duration timeout = grace(std::chrono::seconds(10));
+  const Fd status_file = SharedStatus::create_file(1);
+  const SharedStatus status(status_file, 1);
   auto [ours, theirs] = socket_pair();
   Channel channel(std::move(ours));
-  channel.send(orders);
-  Child probe({probe_command}, {theirs.get(), board_file.get()}, Child::Output::to_stderr);
+  channel.send(request);
+  Child probe({probe_command}, {theirs.get(), status_file.get()}, Child::Output::to_stderr);
   theirs = Fd();
   std::optional<Json> answer;
-  for (std::uint64_t progress = board.progress(); !answer && !channel.closed(); answer = channel.receive()) {
+  for (std::uint64_t progress = status.progress(); !answer && !channel.closed(); answer = channel.receive()) {
     std::array fds{channel.interest(), readable(signals::stop_fd())};
-    wait_for(fds, Steady::now() + patience);
+    wait_for(fds, Steady::now() + timeout);
     if (signals::stop_requested()) {
       throw signals::interruption();
     }
-    if (fds[0].revents == 0 && std::exchange(progress, board.progress()) == board.progress()) {
+    if (fds[0].revents == 0 && std::exchange(progress, status.progress()) == status.progress()) {
       throw machine_error("timeout",
-                          fmt::format("no progress for {} while {}", format_duration(patience), board.step()),
+                          fmt::format("no progress for {} while {}", format_duration(timeout), status.step()),
                           "suspect the provider or the driver; dmesg may say more");
     }
   }
-  const auto status = probe.wait_until(Steady::now() + patience);
+  const auto exit_status = probe.wait_until(Steady::now() + timeout);
   if (!answer) {
     throw machine_error("worker_died",
-                        "the process that examines the devices " + board.describe_death(status.value_or(0)),
+                        "the process that opens the devices " + status.describe_death(exit_status.value_or(0)),
                         "suspect that library or its driver; dmesg may say more");
   }
   if (answer->contains("failed")) {
@@ -99,27 +104,28 @@ Json ask_probe(const Json& orders) {
 
 }  // namespace
 
-Json take_inventory() { return ask_probe(Json::object()); }
+Inventory take_inventory() { return Inventory(call_probe(Json::object())); }
 
-Json measure_capacity(const std::string& device, const CapacityBounds& bounds) {
-  return ask_probe({{"device", device}, {"bounds", {bounds.contexts, bounds.queue_pairs, bounds.memory_bytes}}});
+Capacity measure_capacity(const std::string& device, const CapacityBounds& bounds) {
+  return call_probe({{"device", device}, {"bounds", {bounds.contexts, bounds.queue_pairs, bounds.memory_bytes}}})
+      .get<Capacity>();
 }
 
 void run_probe() {
   die_with_parent();
   raise_soft_limits();
   Channel parent(inherited_fd(0));
-  const SharedStatus board(inherited_fd(1), 1);
-  board.watch_for_crashes();
-  StatusMonitor pulse(board);
+  const SharedStatus status(inherited_fd(1), 1);
+  status.watch_for_crashes();
+  StatusMonitor monitor(status);
   try {
-    const Json orders = parent.receive().value_or(Json());
-    if (orders.contains("device")) {
-      const auto bounds = orders.at("bounds").get<std::array<std::uint64_t, 3>>();
+    const Json request = parent.receive().value_or(Json());
+    if (request.contains("device")) {
+      const auto bounds = request.at("bounds").get<std::array<std::uint64_t, 3>>();
       parent.send(find_backend(backends(), "verbs")
-                      .capacity(orders.at("device").get<std::string>(), {bounds[0], bounds[1], bounds[2]}, pulse));
+                      .capacity(request.at("device").get<std::string>(), {bounds[0], bounds[1], bounds[2]}, monitor));
     } else {
-      parent.send(inventory_here(pulse));
+      parent.send(list_devices(monitor));
     }
   } catch (...) {
     parent.send({{"failed", current_problem()}});

@@ -1,18 +1,18 @@
 #pragma once
 
-#include "bench/worker/backends.h"
+#include "bench/doctor/inventory.h"
+#include "transports/capacity.h"
 
 namespace fabperf {
 
-// Whatever opens a device outside a run does so in a process of its own, which may crash or hang without taking the
-// command with it. Both throw if it does.
+// Outside a run, devices are opened only in a child process, the probe. If a driver makes it crash or hang, the
+// function that started it throws, and the command survives.
 
-/// The word on the command line that makes this program that process.
+/// The hidden command that runs `run_probe`.
 inline constexpr const char* probe_command = "internal-probe";
 
-/// The backends, the RDMA ports with their GIDs, and libfabric's providers.
-[[nodiscard]] Json take_inventory();
-[[nodiscard]] Json measure_capacity(const std::string& device, const CapacityBounds& bounds);
+[[nodiscard]] Inventory take_inventory();
+[[nodiscard]] Capacity measure_capacity(const std::string& device, const CapacityBounds& bounds);
 
 void run_probe();
 

@@ -6,11 +6,12 @@
 #include "bench/protocol/native/wire.h"
 #include "bench/worker/route.h"
 #include "common/signals.h"
+#include "transports/capabilities.h"
 
 namespace fabperf {
 namespace {
 
-class NullObserver final : public Observer {
+class TrialObserver final : public Observer {
  public:
   void on_case(std::size_t /*index*/, unsigned /*repetition*/) override {}
   void on_repetition(std::size_t index, const Json& figures) override {
@@ -36,7 +37,7 @@ Trial run_trial(Plan plan, const Destination& destination) {
   complete_plan(plan);
   Document document = start_document(plan, {});
   Store nowhere("", false);
-  NullObserver observer;
+  TrialObserver observer;
   const auto problem = run_plan(plan, destination, document, nowhere, observer);
   if (signals::stop_requested()) {
     throw signals::interruption();
@@ -48,7 +49,8 @@ Finding large_packets_lost(const std::string& what, Plan plan, const Destination
   Finding finding{Finding::Level::fault, "path_mtu",
                   fmt::format("{} passes small messages, but not full-size packets: {}", what, failed.problem->message),
                   "raise the MTU of every switch on the path, or lower the hosts': ip link set INTERFACE mtu 1500"};
-  for (unsigned mtu = failed.settings.value("mtu", 0U) / 2; plan.transport == "verbs" && mtu >= 256; mtu /= 2) {
+  for (unsigned mtu = failed.settings.value("mtu", 0U) / 2;
+       capabilities_of(plan.transport).connects_qps_itself && mtu >= 256; mtu /= 2) {
     plan.mtu = mtu;
     if (!run_trial(plan, destination).problem) {
       finding.fix += fmt::format("; meanwhile --mtu {} works", mtu);
@@ -72,28 +74,15 @@ Finding try_one(const Plan& plan, const Destination& destination) {
   if (trial.passed_small && trial.problem->exit == Exit::peer && destination.server) {
     return large_packets_lost(what, plan, destination, trial);
   }
-  const bool is_far = destination.server && trial.problem->side == "server";
+  const bool on_server = destination.server && trial.problem->side == "server";
   return {Finding::Level::fault, trial.problem->code,
-          fmt::format("{} failed{}: {}", what, is_far ? " on the server" : "", trial.problem->message),
+          fmt::format("{} failed{}: {}", what, on_server ? " on the server" : "", trial.problem->message),
           trial.problem->hint};
-}
-
-std::vector<Route> routes_for(const std::string& fabric) {
-  if (fabric == name_of(Fabric::efa)) {
-    return {{"libfabric", "efa"}};
-  }
-  if (fabric == name_of(Fabric::omnipath)) {
-    return {{"verbs", ""}, {"libfabric", "psm2"}};
-  }
-  if (fabric == name_of(Fabric::iwarp)) {
-    return {{"rdmacm", ""}, {"libfabric", "verbs"}};
-  }
-  return {{"verbs", ""}, {"rdmacm", ""}, {"libfabric", "verbs"}};
 }
 
 }  // namespace
 
-Findings try_backends(const Json& inventory, const Plan& base, const Destination& destination) {
+Findings try_backends(const Inventory& inventory, const Plan& base, const Destination& destination) {
   Findings found;
   const auto attempt = [&](Plan plan, const Route& route) {
     plan.transport = route.transport;
@@ -102,31 +91,30 @@ Findings try_backends(const Json& inventory, const Plan& base, const Destination
       found.push_back(try_one(plan, destination));
     }
   };
-  const Json& ports = inventory.at("ports");
   bool tried_hardware = false;
-  for (const Json& port : ports) {
-    const bool is_wanted =
-        base.client.device.empty() ||
-        (port.at("device") == base.client.device && (base.client.port == 0 || port.at("port") == base.client.port));
+  for (const Inventory::PortEntry& port : inventory.ports) {
+    const bool is_wanted = base.client.device.empty() || (port.device == base.client.device &&
+                                                          (base.client.port == 0 || port.number == base.client.port));
     // With a server there is one path to test: the one that a run would take.
-    if (!is_wanted || port.at("state") != "active" || port.contains("error") ||
-        (destination.server && tried_hardware)) {
+    if (!is_wanted || !port.active() || !port.error.empty() || (destination.server && tried_hardware)) {
       continue;
     }
     tried_hardware = true;
     Plan plan = base;
     if (!destination.server) {
-      plan.client = {port.at("device").get<std::string>(), port.at("port").get<unsigned>()};
+      plan.client = {port.device, port.number};
     }
-    for (const Route& route : routes_for(port.at("fabric").get<std::string>())) {
-      attempt(plan, route);
+    for (const std::string_view transport : info_of(port.fabric).transports) {
+      if (!transport.empty()) {
+        attempt(plan, route_for(port.fabric, transport));
+      }
     }
   }
   if (!base.client.device.empty() && !tried_hardware) {
     attempt(base, {"verbs", ""});
   } else if (survey_hardware({}).slingshot) {
     attempt(base, {"libfabric", "cxi"});
-  } else if (ports.empty()) {
+  } else if (inventory.ports.empty()) {
     if (!destination.server) {
       attempt(base, {"libfabric", "shm"});
     }
@@ -135,15 +123,15 @@ Findings try_backends(const Json& inventory, const Plan& base, const Destination
   return found;
 }
 
-Findings examine_server(const Destination& destination, Duration timeout) {
-  NullObserver observer;
+Findings check_server(const Destination& destination, Duration timeout) {
+  TrialObserver observer;
   Control control(destination, timeout, observer);
   control.channel().send({{"type", "examine"}});
   // Long enough for the server to give up on a provider that hangs.
   const Json answer = await_message(control.channel(), timeout + std::chrono::seconds(25), "the server");
   control.channel().send({{"type", "bye"}});
   if (answer.at("type") != "examined") {
-    return {{Finding::Level::warning, "old_server", "the server's fabperf is too old to examine itself",
+    return {{Finding::Level::warning, "old_server", "the server's fabperf is too old to check its own host",
              "upgrade it, or run its checks by hand"}};
   }
   return answer.at("findings").get<Findings>();

@@ -9,6 +9,8 @@
 #include "bench/worker/route.h"
 #include "common/host.h"
 #include "common/text.h"
+#include "transports/host/description.h"
+#include "transports/quirks.h"
 
 namespace fabperf::mesh {
 namespace {
@@ -25,7 +27,9 @@ std::string rail_of(const Json& nic) {
   return as_name(text_at(nic, "device")) + (nic.at("port") == 1 ? "" : ":" + text_at(nic, "port"));
 }
 
-bool names_verbs_devices(const Plan& plan) { return plan.provider.empty() || plan.provider.starts_with("verbs"); }
+bool names_verbs_devices(const Plan& plan) {
+  return plan.provider.empty() || provider_has(plan.provider, Quirk::runs_over_verbs);
+}
 
 /// The ports that at least half of the ranks have active. With one host there is no telling an unused port from a
 /// failed one, so every device counts.

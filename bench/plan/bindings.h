@@ -178,12 +178,13 @@ inline Binding either(bool Plan::*field, const char* usual, const char* otherwis
 
 inline Binding qp_type() {
   return {[](Plan& plan, std::string_view text) {
+            std::vector<std::string> names(qp_types.size());
+            std::ranges::transform(qp_types, names.begin(), &QpTypeInfo::name);
             if (const std::string word = plain_word(text); word == "xrc" || word == "dc" || word == "srd") {
               throw usage_error(fmt::format("fabperf has no {} queue pairs", text),
-                                "choose from rc, uc, ud; EFA's SRD runs through --provider efa");
+                                "choose from " + join(names) + "; EFA's SRD runs through --provider efa");
             }
-            const std::string word = one_of(text, {"rc", "uc", "ud"});
-            plan.qp_type = word == "ud" ? QpType::ud : static_cast<QpType>(word == "uc");
+            plan.qp_type = std::ranges::find(qp_types, one_of(text, names), &QpTypeInfo::name)->type;
           },
           [](const Plan& plan) { return plan.qp_type == QpType::rc ? Json() : Json(name_of(plan.qp_type)); }};
 }

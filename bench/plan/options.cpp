@@ -5,10 +5,10 @@
 #include <algorithm>
 
 #include "bench/plan/bindings.h"
-#include "bench/worker/backends.h"
 #include "common/clock.h"
 #include "common/json.h"
 #include "common/text.h"
+#include "transports/capabilities.h"
 
 namespace fabperf {
 namespace {
@@ -76,7 +76,7 @@ struct Group {
 
 /// Replaying libfabric's shm or tcp would make a fallback look like the user's choice.
 bool on_queue_pairs(const Plan& plan, const Json& baseline) {
-  return !baseline.contains("provider") && plan.provider.empty() && plan.transport != "libfabric";
+  return !baseline.contains("provider") && plan.provider.empty() && !capabilities_of(plan.transport).has_providers;
 }
 
 bool in_stream(const Plan& plan, const Json& /*baseline*/) { return plan.streams(); }
@@ -84,10 +84,8 @@ bool is_paced(const Plan& plan) { return static_cast<bool>(plan.rate); }
 Json seconds(const std::optional<Duration>& time) { return time ? Json(to_seconds(*time)) : Json(); }
 
 void declare_path(const Group& add) {
-  std::vector<std::string> transports{"auto"};
-  for (const Backend& backend : backends()) {
-    transports.emplace_back(backend.name);
-  }
+  std::vector<std::string> transports = backend_names();
+  transports.insert(transports.begin(), "auto");
   add("transport", join(transports, "|"), "Default: the RDMA hardware that is there, else shm or tcp",
       word(&Plan::transport, transports), read_back)
       .replayed_if(on_queue_pairs);

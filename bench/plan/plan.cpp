@@ -36,19 +36,21 @@ void settle_work(Plan& plan) {
     plan.op = plan.mix->leading_op();
     plan.sizes = {plan.mix->largest_size()};
   }
-  if (plan.qp_type == QpType::ud && !plan.op_is_given && !plan.drop_in && !plan.mix) {
+  const QpTypeInfo& type = info_of(plan.qp_type);
+  if (!type.supports(plan.op) && !plan.op_is_given && !plan.drop_in && !plan.mix) {
     plan.op = Op::send;
   }
   if (plan.sizes.empty() && plan.test == Test::setup) {
     plan.sizes = {4U << 10U, 1U << 20U, 64U << 20U};
   } else if (plan.sizes.empty()) {
     // A datagram is one packet, and 1024 is RoCE's MTU on plain Ethernet.
-    const std::uint64_t stream_size = plan.qp_type == QpType::ud ? 1024 : 65536;
+    const std::uint64_t stream_size = type.one_packet ? 1024 : 65536;
     plan.sizes = {plan.streams() && !is_atomic(plan.op) ? stream_size : atomic_bytes};
   }
   const bool can_watch =
       !plan.rate && plan.working_set == 0 && plan.client.memory.is_readable() && plan.server.memory.is_readable();
-  if (plan.op == Op::write && !plan.mix && (plan.qp_type == QpType::uc || (plan.test == Test::latency && !can_watch))) {
+  const bool can_lose_writes = !type.reliable && type.supports(Op::write_imm);
+  if (plan.op == Op::write && !plan.mix && (can_lose_writes || (plan.test == Test::latency && !can_watch))) {
     plan.op = Op::write_imm;
     plan.adds_immediates = true;
   }

@@ -131,7 +131,7 @@ struct Plan {
   [[nodiscard]] bool streams() const { return test == Test::bandwidth; }
   [[nodiscard]] Op asked_op() const { return adds_immediates ? Op::write : op; }
   /// Messages may be lost, and the two ends work out how many.
-  [[nodiscard]] bool counts_loss() const { return qp_type != QpType::rc && peer.sends_counts; }
+  [[nodiscard]] bool counts_loss() const { return !info_of(qp_type).reliable && peer.sends_counts; }
   /// A latency test that does not simply wait for each answer.
   [[nodiscard]] bool is_windowed() const { return test == Test::latency && (rate || counts_loss()); }
   /// Whose part the end at `place` plays: in what follows, the client is the end that initiates.

@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "common/error.h"
+#include "transports/capabilities.h"
 
 namespace fabperf {
 namespace {
@@ -17,11 +18,11 @@ void forbid(bool wrong, const std::string& message, const std::string& hint) {
 
 void check_path(const Plan& plan) {
   const bool names_provider = !plan.provider.empty() || !plan.endpoint_type.empty();
-  forbid(names_provider && plan.transport != "auto" && plan.transport != "libfabric",
+  forbid(names_provider && plan.transport != "auto" && !capabilities_of(plan.transport).has_providers,
          fmt::format("--provider and --endpoint belong to libfabric, not to --transport {}", plan.transport),
          "leave them out, or use --transport libfabric");
   const std::string flag = verbs_only_flag(plan);
-  forbid(!flag.empty() && (names_provider || plan.transport == "libfabric"),
+  forbid(!flag.empty() && (names_provider || !capabilities_of(plan.transport).takes_qp_options),
          flag + " cannot be applied through libfabric", "leave it out, or use --transport verbs");
 }
 
@@ -66,8 +67,8 @@ void check_queues(const Plan& plan) {
 }
 
 void check_type(const Plan& plan) {
-  const std::string_view type = name_of(plan.qp_type);
-  const bool is_varied = plan.qp_type != QpType::rc || plan.shares_receives || plan.pieces > 1 || plan.mix;
+  const QpTypeInfo& type = info_of(plan.qp_type);
+  const bool is_varied = !type.plain_lane || plan.shares_receives || plan.pieces > 1 || plan.mix;
   forbid(is_varied && plan.post_api == "extended", "UC, UD, --srq, --sge and --mix post only through ibv_post_send",
          "leave --post-api out");
   forbid(plan.shares_receives && !notifies(plan.op),
@@ -76,18 +77,14 @@ void check_type(const Plan& plan) {
   forbid(plan.pieces > 1 && (is_atomic(plan.op) || std::ranges::min(plan.sizes) < plan.pieces),
          fmt::format("an atomic, or a message of under {0} bytes, cannot be cut into {0} pieces", plan.pieces),
          "lower --sge");
-  if (plan.qp_type == QpType::rc) {
-    return;
-  }
-  forbid(fetches(plan.op) || (plan.qp_type == QpType::ud && plan.op != Op::send),
-         fmt::format("{} queue pairs have no {}", type, name_of(plan.asked_op())),
+  forbid(!type.supports(plan.op), fmt::format("{} queue pairs have no {}", type.name, name_of(plan.asked_op())),
          "UD has send, and UC also has write and write-imm");
-  forbid(plan.transport == "rdmacm", fmt::format("--qp-type {} cannot be connected through rdma_cm", type),
-         "use --transport verbs");
-  forbid(plan.qp_timeout || plan.retries || plan.read_depth,
-         fmt::format("{} queue pairs neither resend nor read", type),
+  forbid(!type.rdma_cm && capabilities_of(plan.transport).needs_rdma_cm,
+         fmt::format("--qp-type {} cannot be connected through rdma_cm", type.name), "use --transport verbs");
+  forbid(!type.reliable && (plan.qp_timeout || plan.retries || plan.read_depth),
+         fmt::format("{} queue pairs neither resend nor read", type.name),
          "leave --qp-timeout, --retries and --read-depth out");
-  forbid(plan.cooldown != Duration(0) && !plan.drop_in,
+  forbid(!type.reliable && plan.cooldown != Duration(0) && !plan.drop_in,
          "arrivals during a cool-down could not be told from measured ones", "leave --cooldown out");
 }
 
@@ -103,7 +100,7 @@ void check_workload(const Plan& plan) {
   forbid(plan.walks_at_random && plan.working_set == 0, "--walk needs a region to walk through", "give --working-set");
   forbid(plan.working_set != 0 && plan.working_set / plan.threads < plan.largest_size(),
          "--working-set does not hold one message for each thread", "raise it, or lower --size");
-  forbid(plan.mix && (!plan.streams() || plan.qp_type != QpType::rc || plan.pieces > 1 ||
+  forbid(plan.mix && (!plan.streams() || !info_of(plan.qp_type).reliable || plan.pieces > 1 ||
                       plan.inline_bytes.value_or(0) != 0 || (plan.verify && plan.shares_receives)),
          "--mix is for bw on RC, without --sge or --inline, and is not verified with --srq", "leave those out");
   const LoadPlan& load = plan.load;

@@ -90,9 +90,10 @@ void tune_stream(Tuning& tuning, const Plan& plan, const Limits& limits, const T
   if (notifies(plan.op)) {
     // A receiver that falls behind stalls the sender for a whole RNR delay, so it gets plenty of slack.
     const std::uint64_t spare = completions > tuning.send_slots ? completions - tuning.send_slots : 1;
-    const std::uint64_t plenty = std::min(
-        {std::max<std::uint64_t>(4 * tuning.send_slots, plan.qp_type == QpType::rc ? 0 : unreliable_receives / links),
-         limits.receive_slots, spare});
+    const std::uint64_t plenty =
+        std::min({std::max<std::uint64_t>(4 * tuning.send_slots,
+                                          info_of(plan.qp_type).reliable ? 0 : unreliable_receives / links),
+                  limits.receive_slots, spare});
     tuning.receive_slots =
         plan.verify ? tuning.message_slots : receives_for(plan, links, std::max<std::uint64_t>(plenty, 1));
   }
@@ -152,7 +153,7 @@ Tuning tune(const Plan& plan, const Limits& limits, const Traits& traits) {
   const std::vector<std::uint32_t> lanes = links_by_lane(plan);
   require_within(
       plan.largest_size(), limits.message_bytes, "bytes in one message",
-      plan.qp_type == QpType::ud ? "lower --size: a datagram cannot be larger than the MTU" : "lower --size");
+      info_of(plan.qp_type).one_packet ? "lower --size: a datagram cannot be larger than the MTU" : "lower --size");
   require_within(Shape{.lane_links = lanes}.links(), limits.links, "queue pairs", "lower --qps");
   Tuning tuning;
   (plan.streams() ? tune_stream : tune_round_trip)(tuning, plan, limits, traits, lanes.front());

@@ -6,6 +6,7 @@
 #include <string_view>
 #include <vector>
 
+#include "transports/endpoint.h"
 #include "transports/host/ports.h"
 
 namespace fabperf {
@@ -15,14 +16,13 @@ struct LaneJob;
 /// A backend's endpoint together with the loops that were compiled for its lanes.
 struct Backend {
   std::string_view name;
-  std::string_view needs;  ///< The package without which it is left out of the build.
+  std::string_view needs;  ///< The package that would add it to the build.
   std::unique_ptr<Endpoint> (*open)(const Request&, SetupMonitor&) = nullptr;
   std::function<void(Endpoint&, LaneJob&)> run_lane;
   Json (*inventory)() = nullptr;
-  std::vector<Port> (*ports)() = nullptr;  ///< Only where it drives RDMA ports itself.
-
-  Json (*capacity)(const std::string&, const CapacityBounds&, SetupMonitor&) = nullptr;  ///< Only verbs.
-  void (*turn_away_caller)(const Address&, std::uint16_t, SetupMonitor&) = nullptr;      ///< Only rdmacm.
+  std::vector<Port> (*ports)() = nullptr;  ///< Only for a backend that lists RDMA ports, like the next.
+  Capacity (*capacity)(const std::string&, const CapacityBounds&, SetupMonitor&) = nullptr;
+  void (*turn_away_caller)(const Address&, std::uint16_t, SetupMonitor&) = nullptr;  ///< Only rdmacm.
 
   [[nodiscard]] bool built() const { return open != nullptr; }
 };

@@ -6,7 +6,10 @@
 #include "common/handle.h"
 #include "common/host.h"
 #include "common/json.h"
-#include "transports/host/diagnosis.h"
+#include "transports/capabilities.h"
+#include "transports/host/checks.h"
+#include "transports/host/counters.h"
+#include "transports/host/description.h"
 
 namespace fabperf {
 
@@ -167,7 +170,7 @@ void Connection::agree() {
   peer_label_ = peer.value("label", peer_label_);
   same_host_ = !assignment_.control_address || (peer.at("host") == boot_id() && !boot_id().empty());
   loopback_ = same_host_ && peer.at("location") == location_.name;
-  if (route_.provider == "shm" && !same_host_) {
+  if (provider_has(route_.provider, Quirk::uses_shared_memory) && !same_host_) {
     refuse_option("shm cannot reach another machine", "use --provider tcp, or leave HOST out");
   }
   step("agreeing on a path");
@@ -320,8 +323,7 @@ bool Connection::reporting_failure(const std::function<void()>& work) const {
 }
 
 Problem Connection::explain(Problem problem) const {
-  const bool uses_verbs = route_.provider.empty() || route_.provider.starts_with("verbs");
-  const auto mentions = [&](int error) { return problem.message.find(errno_text(error)) != std::string::npos; };
+  const bool uses_verbs = uses_libibverbs(route_.transport, route_.provider);
   if (problem.code == "completion_error" || problem.code == "post_failed" || problem.code == "unreachable") {
     problem.message += fmt::format(", between {} and {}", own_label_, peer_label_);
   }
@@ -331,11 +333,11 @@ Problem Connection::explain(Problem problem) const {
   }
   const auto memlock = locked_memory_limit();
   const std::string device = endpoint_ ? location_.device_folder.filename().string() : assignment_.request().device;
-  if (const auto fault = find_access_fault(device, route_.transport != "verbs")) {
+  if (const auto fault = find_access_fault(device, needs_rdma_cm(route_.transport, route_.provider))) {
     problem.message += ": " + fault->message;
     problem.hint = fault->fix;
-  } else if (memlock &&
-             (mentions(ENOMEM) || mentions(EPERM) || (problem.code == "no_provider" && *memlock < 1U << 20U))) {
+  } else if (memlock && (problem.error_number == ENOMEM || problem.error_number == EPERM ||
+                         (problem.code == "no_provider" && *memlock < 1U << 20U))) {
     const std::uint64_t least = std::max<std::uint64_t>(locked_bytes_, plan_.largest_size());
     problem.message +=
         fmt::format(": this run needs {} of locked memory, and what the libraries add, and the limit is {}",
@@ -378,12 +380,12 @@ void Connection::describe() {
 }
 
 void Connection::explain_path() const {
-  const std::string core = route_.provider.substr(0, route_.provider.find(';'));
-  if (core == "shm" || core == "tcp" || core == "net" || core == "sockets" || core == "udp") {
+  if (!is_rdma(route_.provider)) {
     warn(warning("not_rdma",
                  fmt::format("this is not RDMA: {}the data goes through {}",
                              route_.fell_back ? "this machine has no RDMA hardware, so " : "",
-                             core == "shm" ? "shared memory" : "the kernel's sockets"),
+                             provider_has(route_.provider, Quirk::uses_shared_memory) ? "shared memory"
+                                                                                      : "the kernel's sockets"),
                  "the figures describe CPUs and software, not a NIC"));
   }
   if (loopback_) {

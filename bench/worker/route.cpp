@@ -5,50 +5,42 @@
 #include <algorithm>
 
 #include "common/error.h"
-#include "transports/host/diagnosis.h"
+#include "transports/capabilities.h"
+#include "transports/host/checks.h"
 
 namespace fabperf {
-namespace {
 
-Route route_for(Fabric fabric, bool through_libfabric) {
-  if (fabric == Fabric::efa) {
-    return {"libfabric", "efa"};
-  }
-  if (fabric == Fabric::omnipath) {
-    return {"libfabric", "psm2"};
-  }
-  if (through_libfabric) {
-    return {"libfabric", "verbs"};
-  }
-  return {fabric == Fabric::iwarp ? "rdmacm" : "verbs", ""};
+Route route_for(Fabric fabric, std::string_view transport) {
+  return {std::string(transport),
+          std::string(capabilities_of(transport).has_providers ? info_of(fabric).provider : "")};
 }
-
-}  // namespace
 
 Hardware survey_hardware(const std::vector<Backend>& available) {
   Hardware hardware{{}, kernel_ports(), !list_folder("/sys/class/cxi").empty()};
-  hardware.has_driverless_card = hardware.present.empty() && !Diagnosis().cards().empty();
-  const auto driver = std::ranges::find_if(available, [](const Backend& backend) { return backend.ports != nullptr; });
-  // Without that backend, trust the kernel: the error will then be about the backend, which is the cause.
-  hardware.usable = driver == available.end() ? hardware.present : driver->ports();
+  hardware.has_driverless_card = hardware.present.empty() && !HostChecks().cards().empty();
+  const auto lister = std::ranges::find_if(available, [](const Backend& backend) { return backend.ports != nullptr; });
+  // If no backend can list ports, use the kernel's list. The error will then name the missing backend.
+  hardware.usable = lister == available.end() ? hardware.present : lister->ports();
   return hardware;
 }
 
 bool needs_survey(const Plan& plan) {
-  return plan.provider.empty() && (plan.transport == "auto" || plan.transport == "libfabric");
+  return plan.provider.empty() && (plan.transport == "auto" || capabilities_of(plan.transport).has_providers);
 }
 
 Route choose_route(const Plan& plan, const Request& request, const Hardware& hardware) {
   if (!needs_survey(plan)) {
     return {plan.provider.empty() ? plan.transport : "libfabric", plan.provider};
   }
-  const bool through_libfabric = plan.transport == "libfabric" || !plan.endpoint_type.empty();
   // A Slingshot host's verbs devices, if it has any, are its management network.
   if (hardware.slingshot && std::ranges::count(hardware.usable, request.device, &Port::device) == 0) {
     return {"libfabric", "cxi"};
   }
   if (!hardware.usable.empty()) {
-    return route_for(choose_port(hardware.usable, request).port.fabric, through_libfabric);
+    const Fabric fabric =
+        choose_port(hardware.usable, {request.device, request.port, request.control_address}).port.fabric;
+    const bool wants_libfabric = plan.transport != "auto" || !plan.endpoint_type.empty();
+    return route_for(fabric, wants_libfabric ? "libfabric" : info_of(fabric).default_transport);
   }
   const bool names_hardware = !request.device.empty() || !plan.server.device.empty() || !verbs_only_flag(plan).empty();
   if (!hardware.present.empty() || hardware.has_driverless_card || names_hardware) {

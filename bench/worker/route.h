@@ -5,6 +5,7 @@
 
 #include "bench/plan/plan.h"
 #include "bench/worker/backends.h"
+#include "transports/host/port_choice.h"
 
 namespace fabperf {
 
@@ -19,7 +20,7 @@ struct Hardware {
   std::vector<Port> usable;   ///< What libibverbs can drive.
   std::vector<Port> present;  ///< What the kernel has.
   bool slingshot = false;
-  bool has_driverless_card = false;
+  bool has_driverless_card = false;  ///< An InfiniBand card is on the PCI bus, but the kernel has no RDMA device.
 };
 
 [[nodiscard]] Hardware survey_hardware(const std::vector<Backend>& available);
@@ -29,6 +30,9 @@ struct Hardware {
 
 /// Hardware that is present but unusable is an error, never a reason to fall back.
 [[nodiscard]] Route choose_route(const Plan& plan, const Request& request, const Hardware& hardware);
+
+/// The route through `transport` to a port on this fabric.
+[[nodiscard]] Route route_for(Fabric fabric, std::string_view transport);
 
 /// Throws if the backend is not in this build.
 [[nodiscard]] const Backend& find_backend(const std::vector<Backend>& available, const std::string& name);

@@ -7,6 +7,7 @@
 #include "bench/worker/poller_threads.h"
 #include "bench/worker/setup_session.h"
 #include "common/json.h"
+#include "transports/host/counters.h"
 
 namespace fabperf {
 namespace {

@@ -99,7 +99,7 @@ def pretend(**files):
     ],
 )
 def test_could_not_read_abi_version(fabperf, change, code, level):
-    """The file in its old place needs a kernel that is too old to boot here, so unit/diagnosis_test.cpp has that."""
+    """The file in its old place needs a kernel that is too old to boot here, so unit/host_checks_test.cpp has that."""
     with changed(*change):
         told = findings(fabperf.run("doctor --json", expect=3 if level == "fault" else 0), level)
         assert told[0].startswith(code)

@@ -1,5 +1,8 @@
 #include "bench/worker/route.h"
 #include "tests/support/helpers.h"
+#include "transports/capabilities.h"
+#include "transports/host/counters.h"
+#include "transports/host/description.h"
 #include "transports/pairing.h"
 
 namespace fabperf::testing {
@@ -26,7 +29,7 @@ class Host : public ::testing::Test {
     ports_.push_back(read_ports(sysfs_.path() / device).at(0));
   }
 
-  [[nodiscard]] std::string chosen(const Request& request) const { return choose_port(ports_, request).port.name(); }
+  [[nodiscard]] std::string chosen(const PortFilter& filter) const { return choose_port(ports_, filter).port.name(); }
 
   ScratchFolder sysfs_;
   std::vector<Port> ports_;
@@ -41,7 +44,7 @@ TEST_F(Host, TheControlAddressWinsAndOtherwiseTheFastestActivePort) {
 }
 
 TEST_F(Host, ANamedDeviceIsTakenOrExplained) {
-  EXPECT_EQ(chosen({.control_address = ip("127.0.0.1"), .device = "mlx5_2"}), "mlx5_2:1");
+  EXPECT_EQ(chosen({.device = "mlx5_2", .control_address = ip("127.0.0.1")}), "mlx5_2:1");
   EXPECT_EQ(problem_of([&] { return chosen({.device = "mlx5_3"}); }).code, "port_down");
   EXPECT_THAT(problem_of([&] { return chosen({.device = "mlx5_2", .port = 2}); }).hint,
               HasSubstr("mlx5_2:1 (InfiniBand"));
@@ -124,7 +127,49 @@ TEST(Pairing, PrefersThePathThatControlAlreadyUsesAndExplainsAMismatch) {
               HasSubstr("the client has 10.0.0.1 (GID 3, RoCE v2); the server has fd00::2"));
 }
 
-TEST(Tickets, SurvivePaddingAndExcludeOtherRuns) {
+TEST(Tables, HaveTheirRowsInTheOrderOfTheirEnumerations) {
+  for (const QpTypeInfo& row : qp_types) {
+    EXPECT_EQ(&info_of(row.type), &row);
+  }
+  for (const FabricInfo& row : fabrics) {
+    EXPECT_EQ(&info_of(row.fabric), &row);
+  }
+}
+
+TEST(Capabilities, ABackendWithNoRowGetsEveryOptionAndIsNotTakenForVerbs) {
+  EXPECT_TRUE(capabilities_of("new").takes_qp_options);
+  EXPECT_FALSE(uses_libibverbs("new", ""));
+  EXPECT_FALSE(uses_libibverbs("libfabric", "tcp"));
+  EXPECT_TRUE(needs_rdma_cm("libfabric", "verbs;ofi_rxm"));
+  EXPECT_FALSE(needs_rdma_cm("verbs", ""));
+  const std::vector<std::string> names = backend_names();
+  EXPECT_TRUE(std::ranges::equal(names, backends(), {}, {}, &Backend::name));
+}
+
+TEST(Quirks, MatchByVendorByLayerOfTheStackAndByVersion) {
+  EXPECT_TRUE(device_has({Fabric::roce, "", 0x02c9}, Quirk::prefers_extended_posting));
+  EXPECT_FALSE(device_has({Fabric::roce, "", 0x8086}, Quirk::prefers_extended_posting));
+  EXPECT_FALSE(is_rdma("tcp;ofi_rxm"));
+  EXPECT_TRUE(provider_has("tcp;ofi_rxm", Quirk::crashes_if_closed_early));
+  EXPECT_FALSE(provider_has("tcp", Quirk::crashes_if_closed_early));
+  const auto has_wrong_atomics = [](const char* stack, std::uint32_t release) {
+    return quirk_value(ProviderId{stack, "", release << 16U}, Quirk::wrong_atomic_operands) != 0;
+  };
+  EXPECT_TRUE(has_wrong_atomics("verbs", 201));
+  EXPECT_FALSE(has_wrong_atomics("verbs", 202));
+  EXPECT_FALSE(has_wrong_atomics("verbs;ofi_rxm", 201));
+}
+
+TEST(ConnectedQps, KeepTheReleasedJsonForm) {
+  const Json released = Json::parse(R"({
+      "local": {"lid": 1, "reads": 2, "key": 3, "address": 4, "gid": "fe80::1", "queue_pairs": [[5, 6], [7, 8]]},
+      "remote": {"lid": 9, "reads": 10, "key": 11, "address": 12, "queue_pairs": [[13, 14], [15, 16]]}})");
+  const auto qps = released.get<ConnectedQps>();
+  EXPECT_EQ(qps.local.at(1), (QpInfo{1, 2, 7, 8, 3, 4, ip("fe80::1")}));
+  EXPECT_EQ(Json(qps), released);
+}
+
+TEST(PrivateData, SurvivesPaddingAndExcludesOtherRuns) {
   EXPECT_EQ(ticket_link("abcd", link_ticket("abcd", 300) + std::string(20, '\0')), 300U);
   EXPECT_EQ(ticket_link("abcd", link_ticket("abce", 300)), std::nullopt);
   EXPECT_EQ(ticket_link("abcd", "abcd"), std::nullopt);

@@ -333,12 +333,12 @@ class Perftest final : public Program {
     };
     const bool has_queue_pairs = !job().uses_libfabric();
     if (wanted.op == Op::send && has_queue_pairs) {
-      wanted.receive_depth = within_count(wanted.receive_depth.value_or(wanted.qp_type == QpType::rc ? 512 : 8192));
+      wanted.receive_depth = within_count(wanted.receive_depth.value_or(info_of(wanted.qp_type).reliable ? 512 : 8192));
     }
     if (!wanted.streams()) {
       wanted.signal_every = 1;
       job().guesses_inline = !wanted.inline_bytes;
-      const unsigned for_sends = wanted.qp_type == QpType::ud ? 188 : 236;
+      const unsigned for_sends = !info_of(wanted.qp_type).connected ? 188 : 236;
       wanted.inline_bytes =
           wanted.inline_bytes.value_or(fetches(wanted.op) ? 0 : (wanted.op == Op::send ? for_sends : 220));
       return;

@@ -10,6 +10,7 @@
 #include "bench/worker/route.h"
 #include "common/host.h"
 #include "common/signals.h"
+#include "transports/capabilities.h"
 
 namespace fabperf::drop_ins {
 namespace {
@@ -26,7 +27,7 @@ void use_port(Job& job, const Port& port) {
   job.plan.client.device = port.device;
   job.plan.client.port = port.number;
   // perftest goes by a table of NICs, and sends nothing inline on a device that is not in it.
-  if (job.guesses_inline && describe(port).at("software").get<bool>()) {
+  if (job.guesses_inline && is_software(port)) {
     job.plan.inline_bytes = 0;
   }
 }
@@ -39,7 +40,7 @@ void choose_device(Job& job) {
     return;
   }
   const std::vector<Port> ports = usable_ports();
-  Request request{.device = job.plan.client.device, .port = std::max(job.plan.client.port, 1U)};
+  PortFilter request{.device = job.plan.client.device, .port = std::max(job.plan.client.port, 1U)};
   const auto first =
       std::ranges::find_if(ports, [&](const Port& port) { return port.active() && port.number == request.port; });
   if (request.device.empty()) {
@@ -53,13 +54,12 @@ void choose_device(Job& job) {
 
 /// perftest lowers a datagram's size to the MTU.
 void fit_datagrams(Plan& plan) {
-  if (plan.qp_type != QpType::ud) {
+  if (!info_of(plan.qp_type).one_packet) {
     return;
   }
-  const Json inventory = take_inventory();
-  for (const Json& port : inventory.at("ports")) {
-    if (port.at("device") == plan.client.device && port.at("port") == plan.client.port) {
-      const std::uint64_t mtu = std::min(port.value("mtu", 4096U), plan.mtu.value_or(4096));
+  for (const Inventory::PortEntry& port : take_inventory().ports) {
+    if (port.device == plan.client.device && port.number == plan.client.port) {
+      const std::uint64_t mtu = std::min(port.mtu == 0 ? 4096 : port.mtu, plan.mtu.value_or(4096));
       std::erase_if(plan.sizes, [&](std::uint64_t size) { return size > mtu; });
       plan.sizes = plan.sizes.empty() ? std::vector{mtu} : plan.sizes;
     }
@@ -192,7 +192,8 @@ class Session final : public Observer {
 
   std::optional<Problem> talk(Fd socket) {
     keep_alive(socket, job_.plan.timeout);
-    const bool can_speak_stock = job_.plan.transport == "verbs" && job_.dialect != Dialect::own;
+    const bool can_speak_stock =
+        capabilities_of(job_.plan.transport).connects_qps_itself && job_.dialect != Dialect::own;
     if (can_speak_stock && job_.dialect == Dialect::pingpong) {
       return with_stock_peer(std::move(socket), Json::object());
     }

@@ -1,11 +1,6 @@
 #include <fmt/format.h>
 
-#include <algorithm>
-
 #include "bench/doctor/probe.h"
-#include "bench/worker/backends.h"
-#include "common/host.h"
-#include "common/json.h"
 #include "common/text.h"
 #include "results/io/layout.h"
 #include "results/io/store.h"
@@ -18,61 +13,53 @@ namespace {
 
 using Rows = std::vector<std::vector<std::string>>;
 
-std::string cell(const Json& object, const char* key) {
-  const Json value = object.value(key, Json());
-  if (value.is_array()) {
-    return join(value.get<std::vector<std::string>>(), ",");
+std::string known_or_dash(const std::string& text) { return text.empty() ? "-" : text; }
+std::string known_or_dash(double number) { return number > 0 ? fmt::format("{:g}", number) : "-"; }
+
+/// Prints a table that has more than its heading, after an empty line.
+void print_unless_empty(const Rows& rows) {
+  if (rows.size() > 1) {
+    console::print("");
+    console::print_columns(rows);
   }
-  if (value.is_number()) {
-    return fmt::format("{:g}", value.get<double>());
-  }
-  return value.is_string() ? value.get<std::string>() : "-";
 }
 
-void print_ports(const Json& ports) {
+void print_ports(const std::vector<Inventory::PortEntry>& ports) {
   if (ports.empty()) {
     console::print("RDMA devices: none");
     return;
   }
   Rows rows{{"device", "fabric", "state", "Gb/s", "MTU", "NUMA", "driver", "firmware"}};
   Rows gids{{"device", "GID index", "type", "GID"}};
-  for (const Json& port : ports) {
-    const std::string name = cell(port, "device") + ":" + cell(port, "port");
-    rows.push_back({name, cell(port, "fabric"), cell(port, "state"), cell(port, "link_rate_gbps"), cell(port, "mtu"),
-                    cell(port, "numa_node"), cell(port, "driver"), cell(port, "firmware")});
-    for (const Json& gid : port.value("gids", Json::array())) {
-      gids.push_back({name, cell(gid, "index"), cell(gid, "type"), cell(gid, "gid")});
+  for (const Inventory::PortEntry& port : ports) {
+    rows.push_back({port.name(), known_or_dash(port.fabric_name), port.state, known_or_dash(port.rate_gbps),
+                    known_or_dash(port.mtu), port.numa_node ? std::to_string(*port.numa_node) : "-",
+                    known_or_dash(port.driver), known_or_dash(port.firmware)});
+    for (const Inventory::Gid& gid : port.gids.value_or(std::vector<Inventory::Gid>())) {
+      gids.push_back({port.name(), std::to_string(gid.index), gid.type, gid.text});
     }
   }
   console::print_columns(rows);
-  for (const Json& port : ports) {
-    if (port.contains("error")) {
-      console::print(cell(port, "device") + ": " + cell(port, "error"));
+  for (const Inventory::PortEntry& port : ports) {
+    if (!port.error.empty()) {
+      console::print(port.device + ": " + port.error);
     }
   }
-  if (gids.size() > 1) {
-    console::print("");
-    console::print_columns(gids);
-  }
+  print_unless_empty(gids);
 }
 
-void print_inventory(const Json& inventory) {
-  print_ports(inventory.at("ports"));
+void print_inventory(const Inventory& inventory) {
+  print_ports(inventory.ports);
   Rows providers{{"libfabric provider", "endpoint", "operations", "devices"}};
-  for (const Json& provider : inventory.at("providers")) {
-    providers.push_back(
-        {cell(provider, "provider"), cell(provider, "endpoint"), cell(provider, "ops"), cell(provider, "devices")});
+  for (const Inventory::ProviderEntry& provider : inventory.providers) {
+    providers.push_back({provider.name, provider.endpoint_type, join(provider.ops, ","), join(provider.devices, ",")});
   }
-  if (providers.size() > 1) {
-    console::print("");
-    console::print_columns(providers);
-  }
+  print_unless_empty(providers);
   Rows built{{"backend", "status"}};
-  for (const Json& backend : inventory.at("backends")) {
-    built.push_back({cell(backend, "name"), backend.at("error").is_null() ? "built in" : cell(backend, "error")});
+  for (const Inventory::BackendEntry& backend : inventory.backends) {
+    built.push_back({backend.name, backend.error.empty() ? "built in" : backend.error});
   }
-  console::print("");
-  console::print_columns(built);
+  print_unless_empty(built);
 }
 
 }  // namespace
@@ -82,8 +69,8 @@ Runner declare_devices(CLI::App& command) {
   add_optional_json(command, *json_path);
   return [json_path](const std::vector<std::string>& /*words*/) {
     Store store(*json_path, false);
-    const Json inventory = take_inventory();
-    store.save([&](const Emit& emit) { emit(lay_out(inventory) + "\n"); });
+    const Inventory inventory = take_inventory();
+    store.save([&](const Emit& emit) { emit(lay_out(inventory.json) + "\n"); });
     if (!store.takes_standard_output()) {
       print_inventory(inventory);
     }

@@ -1,6 +1,9 @@
 #include <fmt/format.h>
 
-#include "bench/doctor/examination.h"
+#include <optional>
+#include <utility>
+
+#include "bench/doctor/host_check.h"
 #include "bench/doctor/probe.h"
 #include "bench/doctor/trials.h"
 #include "common/host.h"
@@ -35,18 +38,19 @@ class Doctor {
 
   Exit run() {
     signals::catch_stop_requests();
-    Json inventory;
-    attempt("client", [&] {
+    std::optional<Inventory> inventory;
+    run_part("client", "this machine", [&] {
       inventory = take_inventory();
-      return examine(inventory);
+      return check_inventory(*inventory);
     });
-    const bool reached =
-        !destination_.server || attempt("server", [&] { return examine_server(destination_, base_.timeout); });
-    if (reached && !inventory.is_null()) {
-      attempt("path", [&] { return try_backends(inventory, base_, destination_); });
+    const bool reached = !destination_.server ||
+                         run_part("server", "the server", [&] { return check_server(destination_, base_.timeout); });
+    if (reached && inventory) {
+      run_part("path", destination_.server ? "the path" : "loopback",
+               [&] { return try_backends(*inventory, base_, destination_); });
     }
-    if (flags_.limits && !inventory.is_null()) {
-      attempt("limits", [&] { return find_limits(inventory); });
+    if (flags_.limits && inventory) {
+      run_part("limits", "limits", [&] { return find_limits(*inventory); });
     }
     report_["status"] = faults_ == 0 ? "ok" : "failed";
     print("");
@@ -66,59 +70,56 @@ class Doctor {
     }
   }
 
-  /// Shows one part's findings. Returns false if it could not be examined, which is a finding too.
-  template <class Examine>
-  bool attempt(const std::string& part, Examine examine_part) {
+  /// Shows one part's findings. Returns false if it could not be checked, which is a finding too.
+  template <class Check>
+  bool run_part(const char* part, const std::string& title, Check check) {
     Findings findings;
-    bool examined = true;
+    bool completed = true;
     try {
-      findings = examine_part();
+      findings = check();
     } catch (...) {
       const Problem problem = current_problem();
       findings = {{Finding::Level::fault, problem.code, problem.message, problem.hint}};
-      examined = false;
+      completed = false;
     }
     if (signals::stop_requested()) {
       throw signals::interruption();
     }
-    const std::map<std::string, std::string> titles{{"client", "this machine"},
-                                                    {"server", "the server"},
-                                                    {"path", destination_.server ? "the path" : "loopback"},
-                                                    {"limits", "limits"}};
     if (!findings.empty()) {
-      print(titles.at(part) + ":");
+      print(title + ":");
     }
     for (const Finding& finding : findings) {
       Json entry = {{"part", part}};
       entry.update(Json(finding));
-      print(fmt::format("  {:9}{}", entry.at("level").get<std::string>(), finding.message));
+      print(fmt::format("  {:9}{}", name_of(finding.level), finding.message));
       if (!finding.fix.empty()) {
         print(fmt::format("  {:9}{}{}", "", finding.level == Finding::Level::note ? "" : "fix: ", finding.fix));
       }
       faults_ += finding.level == Finding::Level::fault ? 1 : 0;
       report_["findings"].push_back(std::move(entry));
     }
-    return examined;
+    return completed;
   }
 
-  Findings find_limits(const Json& inventory) {
+  Findings find_limits(const Inventory& inventory) {
     Findings findings;
     std::string last_device;
-    for (const Json& port : inventory.at("ports")) {
-      const auto device = port.at("device").get<std::string>();
-      if (std::exchange(last_device, device) == device || !port.value("listed", true) ||
-          port.at("fabric") == name_of(Fabric::efa) ||
-          (!base_.client.device.empty() && device != base_.client.device)) {
+    for (const Inventory::PortEntry& port : inventory.ports) {
+      if (std::exchange(last_device, port.device) == port.device || !port.listed || port.has(Quirk::no_rc) ||
+          (!base_.client.device.empty() && port.device != base_.client.device)) {
         continue;
       }
-      const Json capacity = measure_capacity(device, flags_.bounds);
+      const Capacity capacity = measure_capacity(port.device, flags_.bounds);
       report_["limits"].push_back(capacity);
-      for (const auto& [key, noun] : {std::pair{"contexts", "contexts"},
-                                      {"queue_pairs", "queue pairs"},
-                                      {"memory_bytes", "of registered memory"}}) {
-        if (capacity.contains(key)) {
-          findings.push_back(describe_limit(device, capacity.at(key), key, noun));
-        }
+      const auto add = [&](const char* code, const ResourceLimit& found, const std::string& amount) {
+        const auto shortfall = found.got == 0 ? Finding::Level::fault : Finding::Level::warning;
+        findings.push_back({found.reached_bound() ? Finding::Level::ok : shortfall, code,
+                            fmt::format("{} gave {}, stopped by {}", port.device, amount, found.limit), found.fix});
+      };
+      add("contexts", capacity.contexts, fmt::format("{} contexts", capacity.contexts.got));
+      if (capacity.queue_pairs && capacity.memory_bytes) {
+        add("queue_pairs", *capacity.queue_pairs, fmt::format("{} queue pairs", capacity.queue_pairs->got));
+        add("memory_bytes", *capacity.memory_bytes, format_bytes(capacity.memory_bytes->got) + " of registered memory");
       }
     }
     if (findings.empty()) {
@@ -126,17 +127,6 @@ class Doctor {
           {Finding::Level::note, "no_hardware", "there is no device with queue pairs whose limits could be found", ""});
     }
     return findings;
-  }
-
-  static Finding describe_limit(const std::string& device, const Json& outcome, const std::string& key,
-                                const char* noun) {
-    const auto got = outcome.at("got").get<std::uint64_t>();
-    const std::string amount = key == "memory_bytes" ? format_bytes(got) : std::to_string(got);
-    const bool reached_bound = outcome.at("stopped_by") == "bound";
-    const auto shortfall = got == 0 ? Finding::Level::fault : Finding::Level::warning;
-    return {reached_bound ? Finding::Level::ok : shortfall, key,
-            fmt::format("{} gave {} {}, stopped by {}", device, amount, noun, outcome.at("limit").get<std::string>()),
-            reached_bound ? "" : outcome.at("fix").get<std::string>()};
   }
 
   const DoctorFlags& flags_;

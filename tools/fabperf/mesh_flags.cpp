@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include "common/text.h"
+#include "transports/quirks.h"
 
 namespace fabperf {
 namespace {
@@ -119,12 +120,12 @@ mesh::Job MeshFlags::job() const {
     }
   }
   if (job.loads_fabric() && !plan_.given().contains("cooldown") && !job.plan.iterations &&
-      job.plan.qp_type == QpType::rc) {
+      info_of(job.plan.qp_type).reliable) {
     // So that the last flow to stop measuring still has the others' company.
     job.plan.cooldown = std::chrono::milliseconds(100);
   }
   complete_plan(job.plan);
-  if (job_.all_devices && !job.plan.provider.empty() && !job.plan.provider.starts_with("verbs")) {
+  if (job_.all_devices && !job.plan.provider.empty() && !provider_has(job.plan.provider, Quirk::runs_over_verbs)) {
     throw usage_error("--devices all finds only verbs devices",
                       "list those of --provider " + job.plan.provider + " by name");
   }

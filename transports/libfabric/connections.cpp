@@ -18,17 +18,19 @@ struct Event {
   std::string data;
 };
 
-[[noreturn]] void fail_to_connect(const std::string& reason) {
+[[noreturn]] void fail_to_connect(const std::string& reason, long status = 0) {
   require_spare_descriptors(4, "connecting through libfabric");
-  throw peer_error(
-      "unreachable", "connecting through libfabric failed: " + reason,
-      "the data path uses a port of its own: check the firewall, and that the chosen devices reach each other");
+  throw with_status(
+      peer_error(
+          "unreachable", "connecting through libfabric failed: " + reason,
+          "the data path uses a port of its own: check the firewall, and that the chosen devices reach each other"),
+      status);
 }
 
-Event await_event(fid_eq* queue, SetupMonitor& pulse) {
+Event await_event(fid_eq* queue, SetupMonitor& monitor) {
   constexpr int wait_ms = 50;
   while (true) {
-    pulse.check();
+    monitor.check();
     alignas(fi_eq_cm_entry) std::array<char, sizeof(fi_eq_cm_entry) + 256> buffer{};
     Event event;
     const ssize_t length = fi_eq_sread(queue, &event.type, buffer.data(), buffer.size(), wait_ms, 0);
@@ -42,12 +44,12 @@ Event await_event(fid_eq* queue, SetupMonitor& pulse) {
       return event;
     }
     if (fi_eq_err_entry failed{}; length == -FI_EAVAIL && fi_eq_readerr(queue, &failed, 0) > 0) {
-      fail_to_connect(error_text(failed.err));
+      fail_to_connect(error_text(failed.err), failed.err);
     }
     if (length < 0 && length != -FI_EAGAIN && length != -FI_ETIMEDOUT && length != -EINTR) {
-      fail_to_connect(error_text(length));
+      fail_to_connect(error_text(length), length);
     }
-    // The tcp provider says nothing at all when it cannot accept for want of one.
+    // The tcp provider reports no error when it has no descriptor left to accept with.
     require_spare_descriptors(1, "connecting through libfabric");
   }
 }
@@ -67,8 +69,8 @@ Name address_name(fid* object) {
   return name;
 }
 
-void dial_links(Domain& domain, const fi_info& own, const Name& listener, const std::string& run_id,
-                SetupMonitor& pulse) {
+void connect_links(Domain& domain, const fi_info& own, const Name& listener, const std::string& run_id,
+                   SetupMonitor& monitor) {
   // The verbs provider resolves the route as it opens an endpoint, so it must know the destination by then.
   const Info info = own_info(Library::get().dupinfo(&own));
   std::free(info->dest_addr);
@@ -80,19 +82,20 @@ void dial_links(Domain& domain, const fi_info& own, const Name& listener, const 
   std::memcpy(info->dest_addr, listener.data(), listener.size());
   for (std::uint32_t link = 0; link < domain.links(); ++link) {
     fid_ep* endpoint = domain.open_link(link, info.get());
-    pulse.step("connecting through libfabric");
-    const std::string ticket = link_ticket(run_id, link);
-    if (const int status = fi_connect(endpoint, listener.data(), ticket.data(), ticket.size()); status != 0) {
-      fail_to_connect(error_text(status));
+    monitor.step("connecting through libfabric");
+    const std::string private_data = link_ticket(run_id, link);
+    if (const int status = fi_connect(endpoint, listener.data(), private_data.data(), private_data.size());
+        status != 0) {
+      fail_to_connect(error_text(status), status);
     }
-    await_event(domain.events(), pulse);
+    await_event(domain.events(), monitor);
   }
 }
 
-void answer_links(Domain& domain, fid_pep* listener, const std::string& run_id, SetupMonitor& pulse) {
+void accept_links(Domain& domain, fid_pep* listener, const std::string& run_id, SetupMonitor& monitor) {
   for (std::uint32_t connected = 0; connected < domain.links();) {
-    pulse.step("waiting for the client to connect through libfabric");
-    const Event event = await_event(domain.events(), pulse);
+    monitor.step("waiting for the client to connect through libfabric");
+    const Event event = await_event(domain.events(), monitor);
     const auto link = ticket_link(run_id, event.data);
     if (event.type == FI_CONNECTED) {
       ++connected;

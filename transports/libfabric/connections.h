@@ -14,8 +14,8 @@ using Name = std::vector<std::uint8_t>;
 
 [[nodiscard]] Name address_name(fid* object);
 
-void dial_links(Domain& domain, const fi_info& own, const Name& listener, const std::string& run_id,
-                SetupMonitor& pulse);
-void answer_links(Domain& domain, fid_pep* listener, const std::string& run_id, SetupMonitor& pulse);
+void connect_links(Domain& domain, const fi_info& own, const Name& listener, const std::string& run_id,
+                   SetupMonitor& monitor);
+void accept_links(Domain& domain, fid_pep* listener, const std::string& run_id, SetupMonitor& monitor);
 
 }  // namespace fabperf::libfabric

@@ -6,6 +6,8 @@
 
 #include "common/json.h"
 #include "common/text.h"
+#include "transports/host/description.h"
+#include "transports/host/pci.h"
 #include "transports/libfabric/discovery.h"
 
 namespace fabperf::libfabric {
@@ -28,7 +30,7 @@ std::size_t working_speed(const Info& entry) {
 }  // namespace
 
 Device::Device(std::vector<Info> entries, const Request& request) : entries_(std::move(entries)) {
-  if (follows_route(request.provider) && request.device.empty()) {
+  if (provider_has(request.provider, Quirk::uses_sockets) && request.device.empty()) {
     const auto interfaces = interface_addresses();
     const auto owner = std::ranges::find(interfaces, address_of(*entries_.front()), &InterfaceAddress::address);
     name_ = owner == interfaces.end() ? domain_of(entries_.front()) : owner->interface;
@@ -47,7 +49,7 @@ bool Device::choose_rdma_port(const Request& request) {
   if (ports.empty()) {
     return false;
   }
-  const Port port = rdma_.emplace(choose_port(ports, request)).port;
+  const Port port = rdma_.emplace(choose_port(ports, {request.device, request.port, request.control_address})).port;
   name_ = port.device;
   // A domain covers every port of its device, and only the address tells them apart.
   const bool several = std::ranges::count(ports, port.device, &Port::device) > 1;

@@ -3,7 +3,8 @@
 #include <optional>
 #include <vector>
 
-#include "transports/host/ports.h"
+#include "transports/endpoint.h"
+#include "transports/host/port_choice.h"
 #include "transports/libfabric/library.h"
 
 namespace fabperf::libfabric {

@@ -29,7 +29,7 @@ const char* type_name(fi_ep_type type) { return type == FI_EP_MSG ? "msg" : "rdm
 
 Info hints_for(const Query& query) {
   Info hints = own_info(Library::get().dupinfo(nullptr));
-  // Every operation needs RMA, which carries the probes.
+  // Every operation needs RMA, for Lane::probe.
   hints->caps = FI_RMA | (query.op == Op::send ? FI_MSG : 0) | (is_atomic(query.op) ? FI_ATOMIC : 0);
   if (query.op == Op::write_imm) {
     hints->caps |= FI_MSG;
@@ -58,12 +58,12 @@ Info hints_for(const Query& query) {
 
 std::string provider_of(const Info& entry) { return entry->fabric_attr->prov_name; }
 
-std::vector<Info> ask(const Query& query) {
+std::vector<Info> get_info(const Query& query) {
   const Library& library = Library::get();
   fi_info* first = nullptr;
-  const bool sourced = !query.source.empty();
-  const int status = library.getinfo(library.api_version, sourced ? query.source.c_str() : nullptr, nullptr,
-                                     sourced ? FI_SOURCE | FI_NUMERICHOST : 0, hints_for(query).get(), &first);
+  const bool has_source = !query.source.empty();
+  const int status = library.getinfo(library.api_version, has_source ? query.source.c_str() : nullptr, nullptr,
+                                     has_source ? FI_SOURCE | FI_NUMERICHOST : 0, hints_for(query).get(), &first);
   if (status == -FI_ENODATA) {
     return {};
   }
@@ -77,14 +77,11 @@ std::vector<Info> ask(const Query& query) {
   return entries;
 }
 
-/// One provider stack and one fabric kind, so that the entries differ only in device and address.
+/// Keeps one provider stack, so that the entries differ only in device and address.
 std::vector<Info> best_stack(std::vector<Info> entries) {
-  const auto drawback = [](const Info& entry) {
-    // rxd rebuilds reliability in software, and efa-direct cannot send large messages.
-    return provider_of(entry).ends_with("ofi_rxd") || std::string_view(entry->fabric_attr->name) == "efa-direct";
-  };
-  if (!std::ranges::all_of(entries, drawback)) {
-    std::erase_if(entries, drawback);
+  const auto is_last_resort = [](const Info& entry) { return has_quirk(*entry, Quirk::last_resort); };
+  if (!std::ranges::all_of(entries, is_last_resort)) {
+    std::erase_if(entries, is_last_resort);
   }
   if (!entries.empty()) {
     std::erase_if(entries,
@@ -96,19 +93,19 @@ std::vector<Info> best_stack(std::vector<Info> entries) {
 std::vector<std::string> operations_of(const std::string& provider, fi_ep_type type) {
   std::vector<std::string> names;
   for (const Op op : all_ops) {
-    if (!ask({.provider = provider, .type = type, .op = op, .source = ""}).empty()) {
+    if (!get_info({.provider = provider, .type = type, .op = op, .source = ""}).empty()) {
       names.emplace_back(name_of(op));
     }
   }
   return names;
 }
 
-/// The providers that a user can name: the bottom of each stack.
+/// The providers that a user can name: the core of each stack.
 std::vector<std::string> provider_names() {
   std::vector<std::string> names;
   for (const fi_ep_type type : endpoint_types) {
-    for (const Info& entry : ask({.provider = "", .type = type, .source = ""})) {
-      const std::string name = provider_of(entry).substr(0, provider_of(entry).find(';'));
+    for (const Info& entry : get_info({.provider = "", .type = type, .source = ""})) {
+      const std::string name(core_provider(entry->fabric_attr->prov_name));
       if (std::ranges::count(names, name) == 0) {
         names.push_back(name);
       }
@@ -132,49 +129,44 @@ std::vector<std::string> provider_names() {
             ? "it has none at all; check FI_PROVIDER, and see why with FI_LOG_LEVEL=info"
             : "install a libfabric that has it (`fi_info -l` lists them), or give --provider one of " + join(names));
   }
-  if (query.gpu && !ask({.provider = query.provider, .type = query.type, .op = query.op, .source = ""}).empty()) {
+  if (query.gpu && !get_info({.provider = query.provider, .type = query.type, .op = query.op, .source = ""}).empty()) {
     refuse_option(
         fmt::format("libfabric's {} provider has no FI_HMEM here, so it cannot use GPU memory", query.provider),
         "use a libfabric that was built with CUDA or ROCm, or --transport verbs");
   }
-  const bool threads_are_the_obstacle =
-      !ask({.provider = query.provider, .type = query.type, .op = query.op, .source = ""}).empty();
+  const bool works_with_one_thread =
+      !get_info({.provider = query.provider, .type = query.type, .op = query.op, .source = ""}).empty();
   refuse_option(fmt::format("libfabric's {} provider cannot do {} on {} endpoints{}", query.provider, name_of(query.op),
-                            type_name(query.type), threads_are_the_obstacle ? " with several threads" : ""),
+                            type_name(query.type), works_with_one_thread ? " with several threads" : ""),
                 join(working, "; "));
 }
 
 }  // namespace
 
-bool follows_route(const std::string& provider) {
-  const std::string core = provider.substr(0, provider.find(';'));
-  return core == "tcp" || core == "net" || core == "sockets" || core == "udp";
-}
-
 Matches discover(const Request& request) {
   Query query{.provider = request.provider, .source = ""};
-  if (request.endpoint_type == "rdm" || (request.endpoint_type.empty() && ask(query).empty())) {
+  if (request.endpoint_type == "rdm" || (request.endpoint_type.empty() && get_info(query).empty())) {
     query.type = FI_EP_RDM;
   }
   query.op = request.op;
   query.threaded = request.threaded;
-  if (follows_route(request.provider) && request.device.empty()) {
+  if (provider_has(request.provider, Quirk::uses_sockets) && request.device.empty()) {
     query.source = request.control_address ? request.control_address->text() : "127.0.0.1";
   }
   query.ordered = request.uses(Op::write);
   query.gpu = request.involves_gpu;
-  std::vector<Info> entries = best_stack(ask(query));
+  std::vector<Info> entries = best_stack(get_info(query));
   if (entries.empty() && query.ordered) {
     query.ordered = false;
-    entries = best_stack(ask(query));
+    entries = best_stack(get_info(query));
   }
   if (entries.empty()) {
     refuse_query(query);
   }
-  // A deep queue has to be asked for. If it is not to be had, the default size is reported as the limit.
+  // A deep queue has to be asked for. If the provider has none, the default size is reported as the limit.
   if (const std::size_t slots = request.depth.value_or(0) + 1; slots > entries.front()->tx_attr->size) {
     query.slots = slots;
-    if (auto deeper = best_stack(ask(query)); !deeper.empty()) {
+    if (auto deeper = best_stack(get_info(query)); !deeper.empty()) {
       entries = std::move(deeper);
     }
   }
@@ -194,7 +186,7 @@ Json list_providers() {
   for (const std::string& provider : provider_names()) {
     for (const fi_ep_type type : endpoint_types) {
       std::vector<std::string> devices;
-      for (const Info& entry : best_stack(ask({.provider = provider, .type = type, .source = ""}))) {
+      for (const Info& entry : best_stack(get_info({.provider = provider, .type = type, .source = ""}))) {
         if (std::ranges::count(devices, entry->domain_attr->name) == 0) {
           devices.emplace_back(entry->domain_attr->name);
         }

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <optional>
 #include <vector>
 
 #include "transports/endpoint.h"
@@ -16,9 +17,6 @@ struct Matches {
 
 /// Asks for only what the operation needs. Where nothing matches, the error says what would.
 [[nodiscard]] Matches discover(const Request& request);
-
-/// Whether a provider runs over ordinary sockets, and so follows the kernel's route.
-[[nodiscard]] bool follows_route(const std::string& provider);
 
 [[nodiscard]] std::optional<Address> address_of(const fi_info& entry);
 [[nodiscard]] const char* endpoint_type_of(const fi_info& entry);

@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 #include <rdma/fi_cm.h>
 
+#include <array>
 #include <thread>
 
 #include "common/gpu.h"
@@ -17,9 +18,13 @@ LocalRegion local_region(const std::shared_ptr<Buffer>& buffer, const Handle<fid
 
 }  // namespace
 
-Domain::Domain(Info info, const Request& request, Shape shape, Memory memory, SetupMonitor& pulse)
-    : info_(std::move(info)), request_(request), shape_(std::move(shape)), memory_(std::move(memory)), pulse_(pulse) {
-  pulse.step(fmt::format("opening libfabric's {} domain", info_->fabric_attr->prov_name));
+Domain::Domain(Info info, const Request& request, Shape shape, Memory memory, SetupMonitor& monitor)
+    : info_(std::move(info)),
+      request_(request),
+      shape_(std::move(shape)),
+      memory_(std::move(memory)),
+      monitor_(monitor) {
+  monitor.step(fmt::format("opening libfabric's {} domain", info_->fabric_attr->prov_name));
   fabric_ = open_object<fid_fabric>(
       "fabric", {info_}, [&](auto** out) { return Library::get().fabric(info_->fabric_attr, out, nullptr); });
   if (info_->ep_attr->type == FI_EP_MSG) {
@@ -57,8 +62,8 @@ Handle<fid_mr> Domain::register_buffer(const std::shared_ptr<Buffer>& buffer, st
   if (!buffer) {
     return nullptr;
   }
-  pulse_.step(fmt::format("registering {} with libfabric", format_bytes(buffer->size())));
-  const SetupTimer lap(pulse_, "register");
+  monitor_.step(fmt::format("registering {} with libfabric", format_bytes(buffer->size())));
+  const SetupTimer timer(monitor_, "register");
   auto region = open_object<fid_mr>("memory region", {buffer, domain_, endpoint}, [&](auto** out) {
     if (const Gpu* gpu = buffer->gpu()) {
       const iovec range{buffer->data(), buffer->size()};
@@ -97,13 +102,12 @@ Domain::Regions Domain::register_all(const Handle<fid_ep>& endpoint) {
     access.local |= by_op.at(static_cast<std::size_t>(op)).local;
     access.exposed |= by_op.at(static_cast<std::size_t>(op)).exposed;
   }
-  // With atomics, rxm in 2.x refuses a second region that has no remote key.
-  const bool needs_key = is_atomic(request_.op) && std::string_view(info_->fabric_attr->prov_name).ends_with("ofi_rxm");
-  const std::uint64_t mail = (shape_.probes && (shape_.responds || needs_key) ? FI_REMOTE_READ : 0) |
-                             (shape_.announces && shape_.responds ? FI_REMOTE_WRITE : 0);
+  const bool needs_key = is_atomic(request_.op) && has_quirk(*info_, Quirk::atomics_need_remote_key);
+  const std::uint64_t mailbox_access = (shape_.probes && (shape_.responds || needs_key) ? FI_REMOTE_READ : 0) |
+                                       (shape_.announces && shape_.responds ? FI_REMOTE_WRITE : 0);
   return {register_buffer(memory_.local, access.local, endpoint),
           register_buffer(memory_.exposed, access.exposed, endpoint),
-          register_buffer(memory_.mailboxes, FI_READ | FI_WRITE | mail, endpoint)};
+          register_buffer(memory_.mailboxes, FI_READ | FI_WRITE | mailbox_access, endpoint)};
 }
 
 Handle<fid_mr> Domain::register_spare(const std::shared_ptr<Buffer>& buffer) {
@@ -126,9 +130,9 @@ Handle<fid_cntr> Domain::open_counter() const {
 }
 
 fid_ep* Domain::open_link(std::uint32_t index, fi_info* info, const std::string& name) {
-  pulse_.step(
+  monitor_.step(
       fmt::format("opening endpoint {} of {} with libfabric's {}", index + 1, links(), info_->fabric_attr->prov_name));
-  const SetupTimer lap(pulse_, "create-qp");
+  const SetupTimer timer(monitor_, "create-qp");
   Link& link = links_.at(index);
   const Handle<fid_cq>& completions = completion_queues_[link.lane];
   if (request_.skips_signals) {
@@ -196,7 +200,7 @@ Json Domain::keys() const {
 
 void Domain::attach(const Json& peer_keys, std::uint64_t completion_level) {
   const std::uint64_t modes = info_->mode | info_->tx_attr->mode | info_->rx_attr->mode;
-  // An announcement that overtook a later one would leave the target waiting for ever.
+  // If an older announcement arrived after a newer one, it would leave the target waiting for ever.
   const bool writes_keep_order = (info_->tx_attr->msg_order & (FI_ORDER_WAW | FI_ORDER_RMA_WAW)) != 0;
   const std::uint64_t announcement_level = writes_keep_order ? 0 : FI_DELIVERY_COMPLETE;
   lanes_->reserve(completion_queues_.size());
@@ -214,15 +218,15 @@ void Domain::attach(const Json& peer_keys, std::uint64_t completion_level) {
     for (std::uint32_t index = first; index < first + shape_.lane_links[lane]; ++index) {
       const Link& link = links_[index];
       const auto keys = peer_keys.at("keys").at(index).get<std::array<std::uint64_t, 2>>();
-      const std::uint64_t mail = index * sizeof(Mailbox);
+      const std::uint64_t mailbox_offset = index * sizeof(Mailbox);
       parts.links.push_back({link.endpoint.get(),
                              link.peer,
                              link.counter.get(),
                              local_region(memory_.local, link.regions.local, data),
                              local_region(memory_.exposed, link.regions.exposed, data),
-                             local_region(memory_.mailboxes, link.regions.mailboxes, mail),
+                             local_region(memory_.mailboxes, link.regions.mailboxes, mailbox_offset),
                              {peer_keys.at("exposed").get<std::uint64_t>() + data, keys[0]},
-                             {peer_keys.at("mailboxes").get<std::uint64_t>() + mail, keys[1]}});
+                             {peer_keys.at("mailboxes").get<std::uint64_t>() + mailbox_offset, keys[1]}});
     }
     lanes_->emplace_back(parts);
   }

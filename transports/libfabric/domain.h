@@ -11,10 +11,10 @@
 
 namespace fabperf::libfabric {
 
-/// One open domain with its queues, registrations and endpoints, whichever way those are then connected.
+/// One open domain with its queues, registrations and endpoints, for MSG or RDM.
 class Domain {
  public:
-  Domain(Info info, const Request& request, Shape shape, Memory memory, SetupMonitor& pulse);
+  Domain(Info info, const Request& request, Shape shape, Memory memory, SetupMonitor& monitor);
 
   /// Opens a link's endpoint from `info` and enables it, under `name` if one is given.
   fid_ep* open_link(std::uint32_t index, fi_info* info, const std::string& name = "");
@@ -62,7 +62,7 @@ class Domain {
   Request request_;
   Shape shape_;
   Memory memory_;
-  SetupMonitor& pulse_;
+  SetupMonitor& monitor_;
   std::uint64_t next_key_ = 1;
 
   /// Closing an endpoint abandons its requests, whose contexts are in here, so each endpoint holds on to this too.

@@ -12,39 +12,38 @@
 namespace fabperf::libfabric {
 namespace {
 
-Matches load_and_discover(const Request& request, SetupMonitor& pulse) {
+Matches load_and_discover(const Request& request, SetupMonitor& monitor) {
   if (!request.verbs_only_flag.empty()) {
     refuse_option(request.verbs_only_flag + " cannot be applied through libfabric",
                   "leave it out, or use --transport verbs");
   }
   if (request.memory.type == MemoryKind::odp || request.memory.type == MemoryKind::null) {
-    refuse_option(request.memory.text() + " memory cannot be had through libfabric", "use --transport verbs");
+    refuse_option(request.memory.text() + " memory is not available through libfabric", "use --transport verbs");
   }
   if (request.memory.is_gpu() && is_atomic(request.op)) {
     refuse_option("libfabric takes an atomic's operands from the buffer, and the CPU cannot write them into a GPU's",
                   "use --transport verbs");
   }
-  pulse.step("loading libfabric");
+  monitor.step("loading libfabric");
   static_cast<void>(Library::get());
-  pulse.step(fmt::format("looking for libfabric's {} provider", request.provider));
+  monitor.step(fmt::format("looking for libfabric's {} provider", request.provider));
   return discover(request);
 }
 
 }  // namespace
 
-Endpoint::Endpoint(const Request& request, SetupMonitor& pulse)
+Endpoint::Endpoint(const Request& request, SetupMonitor& monitor)
     : request_(request),
-      pulse_(pulse),
-      matches_(load_and_discover(request, pulse)),
+      monitor_(monitor),
+      matches_(load_and_discover(request, monitor)),
       device_(matches_.entries, request),
       info_(device_.entries().front()) {
-  if (request.forbids_relaxed_ordering && owns_memory_ordering()) {
+  if (request.forbids_relaxed_ordering && decides_relaxed_ordering()) {
     refuse_option(fmt::format("libfabric's {} provider decides on relaxed ordering itself", request.provider),
                   "leave --no-relaxed-ordering out");
   }
-  // Such an atomic takes the usual time, so it can still be measured.
-  if (request.verified && is_atomic(request.op) && std::string_view(info_->fabric_attr->prov_name) == "verbs" &&
-      info_->fabric_attr->prov_version < FI_VERSION(202, 0)) {
+  // Wrong operands do not change the timing, so only --verify is refused.
+  if (request.verified && is_atomic(request.op) && has_quirk(*info_, Quirk::wrong_atomic_operands)) {
     refuse_option(
         "before libfabric 2.2, the verbs provider's atomics send the wrong operands, so they cannot be verified",
         "use --endpoint rdm or --transport verbs, or leave --verify out");
@@ -53,9 +52,7 @@ Endpoint::Endpoint(const Request& request, SetupMonitor& pulse)
 
 Json Endpoint::inventory() { return {{"version", Library::get().version}, {"providers", list_providers()}}; }
 
-bool Endpoint::owns_memory_ordering() const {
-  return !follows_route(request_.provider) && request_.provider != "shm" && !request_.provider.starts_with("verbs");
-}
+bool Endpoint::decides_relaxed_ordering() const { return is_rdma(request_.provider) && !has(Quirk::runs_over_verbs); }
 
 std::vector<Candidate> Endpoint::candidates() const {
   std::vector<Candidate> candidates;
@@ -67,18 +64,18 @@ std::vector<Candidate> Endpoint::candidates() const {
   return candidates;
 }
 
-Json Endpoint::offer() const {
-  return {{"stack", fmt::format("{} ({})", info_->fabric_attr->prov_name, endpoint_type_of(*info_))},
-          {"addresses", candidates()}};
+std::string Endpoint::stack_name() const {
+  return fmt::format("{} ({})", info_->fabric_attr->prov_name, endpoint_type_of(*info_));
 }
 
+Json Endpoint::offer() const { return {{"stack", stack_name()}, {"addresses", candidates()}}; }
+
 void Endpoint::agree(const Json& peer_offer) {
-  if (const Json own = offer().at("stack"); own != peer_offer.at("stack")) {
-    throw machine_error(
-        "fabric_mismatch",
-        fmt::format("libfabric gave the {} {} and the {} {}", name_of(request_.place), own.get<std::string>(),
-                    name_of(other(request_.place)), peer_offer.at("stack").get<std::string>()),
-        "install the same libfabric on both, or name the whole stack: --provider 'tcp;ofi_rxm'");
+  if (peer_offer.at("stack") != stack_name()) {
+    throw machine_error("fabric_mismatch",
+                        fmt::format("libfabric gave the {} {} and the {} {}", name_of(request_.place), stack_name(),
+                                    name_of(other(request_.place)), peer_offer.at("stack").get<std::string>()),
+                        "install the same libfabric on both, or name the whole stack: --provider 'tcp;ofi_rxm'");
   }
   if (const auto own = candidates(); !own.empty()) {
     const auto peer = peer_offer.at("addresses").get<std::vector<Candidate>>();
@@ -87,33 +84,34 @@ void Endpoint::agree(const Json& peer_offer) {
 }
 
 Limits Endpoint::limits() const {
-  // An immediate holds 16 bits of link and 16 of sequence. shm has a table of 256 peers, and no query tells.
+  // An immediate holds 16 bits of link and 16 of sequence.
+  const std::uint32_t max_endpoints = quirk_value(ProviderId{request_.provider}, Quirk::max_endpoints);
   return {.message_bytes = info_->ep_attr->max_msg_size,
-          .links = request_.provider == "shm" ? 256 : 1U << 16U,
+          .links = max_endpoints != 0 ? max_endpoints : 1U << 16U,
           .send_slots = info_->tx_attr->size,
           .receive_slots = std::min<std::uint64_t>(info_->rx_attr->size, 1U << 16U)};
 }
 
 Traits Endpoint::traits() const {
-  const bool iwarp = info_->ep_attr->protocol == FI_PROTO_IWARP;
+  const DeviceId device{info_->ep_attr->protocol == FI_PROTO_IWARP ? Fabric::iwarp : Fabric::infiniband};
   // Some providers that claim automatic progress still need polling.
   return {.needs_progress = true,
-          .proves_arrival = awaits_delivery() && request_.op == Op::write,
-          .needs_credits = iwarp,
-          .needs_greeting = iwarp || !is_connected_type(),
+          .proves_arrival = needs_delivery_complete() && request_.op == Op::write,
+          .needs_credits = device_has(device, Quirk::no_rnr_retry),
+          .needs_greeting = device_has(device, Quirk::client_sends_first) || !is_msg(),
           .silent_inline = !request_.streams,
-          .polling_contends = request_.provider == "shm"};
+          .polling_contends = has(Quirk::poll_blocks_sender)};
 }
 
 Json Endpoint::create(const Shape& shape, const Memory& memory) {
   inline_bytes_ = static_cast<std::uint32_t>(std::min<std::size_t>(shape.inline_bytes, info_->tx_attr->inject_size));
-  domain_ = std::make_unique<Domain>(info_, request_, shape, memory, pulse_);
+  domain_ = std::make_unique<Domain>(info_, request_, shape, memory, monitor_);
   Json names = Json::array();
-  if (!is_connected_type()) {
+  if (!is_msg()) {
     for (std::uint32_t link = 0; link < domain_->links(); ++link) {
       // shm keeps a file for each endpoint. With our name on it, the supervisor can remove it after a kill.
       const std::string name =
-          request_.provider != "shm"
+          !has(Quirk::uses_shared_memory)
               ? ""
               : fmt::format("fi_shm://{}{}-{}", shared_file_prefix(request_.run_id), name_of(request_.side), link);
       names.push_back(address_name(&domain_->open_link(link, info_.get(), name)->fid));
@@ -129,7 +127,7 @@ Name Endpoint::peer_name(const Json& name) const {
   Name bytes = name.get<Name>();
   // shm opens the file that a name gives, and writes to it.
   if (const std::string text(bytes.begin(), bytes.end());
-      request_.provider == "shm" &&
+      has(Quirk::uses_shared_memory) &&
       (!text.starts_with("fi_shm://" + shared_file_prefix(request_.run_id)) || text.rfind('/') != text.find('/') + 1)) {
     throw protocol_error("it named shared memory that is not this run's");
   }
@@ -144,21 +142,21 @@ Name Endpoint::peer_name(const Json& name) const {
 
 void Endpoint::connect(const Json& peer_address) {
   const Json& names = peer_address.at("names");
-  if (!is_connected_type()) {
+  if (!is_msg()) {
     for (std::uint32_t link = 0; link < domain_->links(); ++link) {
-      pulse_.step("giving libfabric the peer's address");
+      monitor_.step("giving libfabric the peer's address");
       domain_->set_peer(link, peer_name(names.at(link)).data());
     }
   } else if (request_.side == Side::client) {
-    dial_links(*domain_, *info_, peer_name(names.at(0)), request_.run_id, pulse_);
+    connect_links(*domain_, *info_, peer_name(names.at(0)), request_.run_id, monitor_);
   } else {
-    answer_links(*domain_, listener_.get(), request_.run_id, pulse_);
+    accept_links(*domain_, listener_.get(), request_.run_id, monitor_);
   }
   connected_ = true;
-  check_abilities();
+  query_endpoint_limits();
 }
 
-void Endpoint::check_abilities() {
+void Endpoint::query_endpoint_limits() {
   fid_ep* endpoint = domain_->endpoint(0);
   std::size_t count = 0;
   if ((request_.op == Op::fetch_add && fi_fetch_atomicvalid(endpoint, FI_UINT64, FI_SUM, &count) != 0) ||
@@ -180,19 +178,19 @@ void Endpoint::check_abilities() {
 Json Endpoint::keys() const { return domain_->keys(); }
 
 void Endpoint::attach(const Json& peer_keys) {
-  // Arrival is proved by a probe at the end, so otherwise the cheapest level will do.
-  domain_->attach(peer_keys, awaits_delivery() ? FI_DELIVERY_COMPLETE : FI_INJECT_COMPLETE);
+  // Where reads are ordered after writes, a final Lane::probe proves arrival, so the cheapest level is enough.
+  domain_->attach(peer_keys, needs_delivery_complete() ? FI_DELIVERY_COMPLETE : FI_INJECT_COMPLETE);
 }
 
 void Endpoint::settle() noexcept {
-  // rxm crashes if it is closed while messages are still arriving, so the peer gets time to hear that it must stop.
-  if (connected_ && std::string_view(info_->fabric_attr->prov_name).ends_with("ofi_rxm")) {
+  // This gives the peer time to learn that it must stop sending.
+  if (connected_ && has_quirk(*info_, Quirk::crashes_if_closed_early)) {
     domain_->discard_completions(Steady::now() + std::chrono::milliseconds(100));
   }
 }
 
 void Endpoint::disconnect() noexcept {
-  for (std::uint32_t link = 0; connected_ && is_connected_type() && link < domain_->links(); ++link) {
+  for (std::uint32_t link = 0; connected_ && is_msg() && link < domain_->links(); ++link) {
     // This fails when the peer closed first, which is fine.
     fi_shutdown(domain_->endpoint(link), 0);
   }
@@ -200,19 +198,19 @@ void Endpoint::disconnect() noexcept {
 }
 
 bool Endpoint::writes_in_order() const {
-  // These copy a write into place from inside our own poll, front to back.
-  return follows_route(request_.provider) || request_.provider == "shm";
+  // Software providers copy a write into place during our own poll, from the first byte to the last.
+  return !is_rdma(request_.provider);
 }
 
 Json Endpoint::settings() const {
-  const char* level = awaits_delivery() ? "delivery" : "inject";
+  const char* level = needs_delivery_complete() ? "delivery" : "inject";
   return {{"provider", request_.provider},
           {"provider_stack", info_->fabric_attr->prov_name},
           {"endpoint", endpoint_type_of(*info_)},
           {"fabric_name", info_->fabric_attr->name},
           {"device", device_.name()},
           {"completion_level", fetches(request_.op) ? "delivery" : level},
-          {"relaxed_ordering", owns_memory_ordering() ? Json(nullptr) : Json(false)}};
+          {"relaxed_ordering", decides_relaxed_ordering() ? Json(nullptr) : Json(false)}};
 }
 
 Json Endpoint::describe() const {

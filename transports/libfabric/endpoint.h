@@ -12,7 +12,7 @@ namespace fabperf::libfabric {
 /// MSG or RDM endpoints on any provider. Each link is one endpoint at each end.
 class Endpoint final : public fabperf::Endpoint {
  public:
-  Endpoint(const Request& request, SetupMonitor& pulse);
+  Endpoint(const Request& request, SetupMonitor& monitor);
 
   [[nodiscard]] static Json inventory();
 
@@ -42,15 +42,17 @@ class Endpoint final : public fabperf::Endpoint {
   }
 
  private:
-  [[nodiscard]] bool is_connected_type() const { return info_->ep_attr->type == FI_EP_MSG; }
-  [[nodiscard]] bool awaits_delivery() const { return request_.uses(Op::write) && !matches_.ordered; }
-  [[nodiscard]] bool owns_memory_ordering() const;
+  [[nodiscard]] bool is_msg() const { return info_->ep_attr->type == FI_EP_MSG; }
+  [[nodiscard]] bool needs_delivery_complete() const { return request_.uses(Op::write) && !matches_.ordered; }
+  [[nodiscard]] bool has(Quirk quirk) const { return provider_has(request_.provider, quirk); }
+  [[nodiscard]] bool decides_relaxed_ordering() const;
+  [[nodiscard]] std::string stack_name() const;
   [[nodiscard]] std::vector<Candidate> candidates() const;
   [[nodiscard]] Name peer_name(const Json& name) const;
-  void check_abilities();
+  void query_endpoint_limits();
 
   Request request_;
-  SetupMonitor& pulse_;
+  SetupMonitor& monitor_;
   Matches matches_;
   Device device_;
   Info info_;

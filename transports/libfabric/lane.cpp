@@ -21,13 +21,13 @@ Lane::Lane(const Parts& parts)
   const std::uint32_t sends = std::bit_ceil(parts.send_slots);
   const std::uint32_t receives = std::bit_ceil(parts.receive_slots);
   contexts_.reserve(parts.links.size() * (sends + receives + 1));
-  uncounted_.reserve(parts.links.size());
-  for (const LinkParts& borrowed : parts.links) {
+  awaiting_counter_.reserve(parts.links.size());
+  for (const LinkParts& link_parts : parts.links) {
     const auto index = static_cast<std::uint32_t>(links_.size());
     const auto add = [&](std::uint32_t count, Kind kind) {
       return &*contexts_.insert(contexts_.end(), count, Context{{}, 0, index, kind, false});
     };
-    links_.push_back({borrowed,
+    links_.push_back({link_parts,
                       {add(sends, Kind::send), sends - 1},
                       {add(receives, Kind::receive), receives - 1},
                       add(1, Kind::control)});
@@ -36,24 +36,25 @@ Lane::Lane(const Parts& parts)
 
 void Lane::prepare(const Work& work) {
   work_ = work;
-  aim_count_ = std::max(work.steps, work.batch);
-  aims_.resize(aim_count_);
-  for (std::uint32_t index = 0; index < aim_count_; ++index) {
+  transfer_count_ = std::max(work.steps, work.batch);
+  transfers_.resize(transfer_count_);
+  for (std::uint32_t index = 0; index < transfer_count_; ++index) {
     const std::uint64_t offset = index % work.steps * work.stride;
-    aims_[index] = {{offset, offset, work.op == Op::fetch_add ? 1U : 0U, 0}, work.size, flags_for(work.op), work.op};
+    transfers_[index] = {
+        {offset, offset, work.op == Op::fetch_add ? 1U : 0U, 0}, work.size, flags_for(work.op), work.op};
   }
-  next_aim_ = 0;
+  next_transfer_ = 0;
   next_receive_step_ = 0;
 }
 
-ssize_t Lane::submit_atomic(Link& link, const WrAddress& aim, Context& context, std::uint64_t flags) const {
-  std::byte* slot = link.local.data + aim.local;
-  std::memcpy(slot + operand_offset, &aim.operand, sizeof aim.operand);
-  std::memcpy(slot + compare_offset, &aim.compare, sizeof aim.compare);
+ssize_t Lane::submit_atomic(Link& link, const WrAddress& address, Context& context, std::uint64_t flags) const {
+  std::byte* slot = link.local.data + address.local;
+  std::memcpy(slot + operand_offset, &address.operand, sizeof address.operand);
+  std::memcpy(slot + compare_offset, &address.compare, sizeof address.compare);
   fi_ioc result{slot, 1};
   const fi_ioc operand{slot + operand_offset, 1};
   const fi_ioc compare{slot + compare_offset, 1};
-  const fi_rma_ioc target{link.peer_exposed.address + aim.remote, 1, link.peer_exposed.key};
+  const fi_rma_ioc target{link.peer_exposed.address + address.remote, 1, link.peer_exposed.key};
   void** descriptor = &link.local.descriptor;
   const bool adds = work_.op == Op::fetch_add;
   const fi_msg_atomic message{&operand, descriptor, 1, link.peer, &target, 1, FI_UINT64, adds ? FI_SUM : FI_CSWAP,
@@ -86,20 +87,21 @@ bool Lane::announce(std::uint32_t link) {
   return post_control(link, false, offsetof(Mailbox, outgoing), offsetof(Mailbox, announced));
 }
 
-bool Lane::post_control(std::uint32_t link_index, bool reads, std::size_t own_note, std::size_t peer_note) {
+bool Lane::post_control(std::uint32_t link_index, bool reads, std::size_t local_offset, std::size_t remote_offset) {
   Link& link = links_[link_index];
-  const iovec piece{link.mailbox.data + own_note, sizeof(CounterSnapshot)};
-  const fi_rma_iov target{link.peer_mailbox.address + peer_note, sizeof(CounterSnapshot), link.peer_mailbox.key};
-  const fi_msg_rma message{&piece, &link.mailbox.descriptor, 1, link.peer, &target, 1, link.control, 0};
+  const iovec iov{link.mailbox.data + local_offset, sizeof(CounterSnapshot)};
+  const fi_rma_iov target{link.peer_mailbox.address + remote_offset, sizeof(CounterSnapshot), link.peer_mailbox.key};
+  const fi_msg_rma message{&iov, &link.mailbox.descriptor, 1, link.peer, &target, 1, link.control, 0};
   const bool taken = accepted(reads ? fi_readmsg(link.endpoint, &message, FI_COMPLETION)
                                     : fi_writemsg(link.endpoint, &message, FI_COMPLETION | announcement_level_));
-  link.controls += taken ? 1 : 0;
+  link.control_requests += taken ? 1 : 0;
   return taken;
 }
 
 void Lane::fail_to_post(ssize_t status) {
-  throw peer_error("post_failed", "posting a request to libfabric failed: " + error_text(status),
-                   "the connection has failed; FI_LOG_LEVEL=warn shows the provider's reason");
+  throw with_status(peer_error("post_failed", "posting a request to libfabric failed: " + error_text(status),
+                               "the connection has failed; FI_LOG_LEVEL=warn shows the provider's reason"),
+                    status);
 }
 
 void Lane::fail_immediate(std::uint64_t data) {
@@ -116,13 +118,15 @@ void Lane::fail_completion(ssize_t status) const {
     std::array<char, 256> scratch{};
     const char* detail =
         fi_cq_strerror(completions_, failed.prov_errno, failed.err_data, scratch.data(), scratch.size());
-    reason = error_text(failed.err);
+    status = failed.err;
+    reason = error_text(status);
     if (failed.prov_errno != 0 && detail != nullptr && reason != detail) {
       reason += fmt::format(" ({})", detail);
     }
   }
-  throw peer_error("completion_error", "a libfabric request failed: " + reason,
-                   "the peer or the path to it has failed; FI_LOG_LEVEL=warn shows the provider's reason");
+  throw with_status(peer_error("completion_error", "a libfabric request failed: " + reason,
+                               "the peer or the path to it has failed; FI_LOG_LEVEL=warn shows the provider's reason"),
+                    status);
 }
 
 }  // namespace fabperf::libfabric

@@ -26,8 +26,8 @@ struct PeerRegion {
   std::uint64_t key = 0;
 };
 
-/// The data path of libfabric. Providers may complete out of order, so every request has a context in a ring, and
-/// the caller hears of completions as the oldest end of the ring clears.
+/// The data path of libfabric. Providers may complete out of order, so every request has a context in a circular
+/// queue. A request is reported as complete only when all older ones are.
 class alignas(cache_line_bytes) Lane {
  public:
   /// Borrowed from the endpoint. Regions are per link because some providers tie a registration to one endpoint.
@@ -57,19 +57,19 @@ class alignas(cache_line_bytes) Lane {
 
   void prepare(const Work& work);
 
-  void aim(std::uint32_t /*count*/, std::uint32_t index, const WrAddress& aim) {
-    aims_[index].aim = aim;
-    next_aim_ = 0;
+  void aim(std::uint32_t /*count*/, std::uint32_t index, const WrAddress& address) {
+    transfers_[index].address = address;
+    next_transfer_ = 0;
   }
 
   void recast(std::uint32_t index, Op op, std::uint64_t size) {
-    aims_[index] = {aims_[index].aim, size, flags_for(op), op};
+    transfers_[index] = {transfers_[index].address, size, flags_for(op), op};
   }
 
   std::uint32_t post(std::uint32_t link_index, const Burst& burst) {
     Link& link = links_[link_index];
     if (work_.signal_every == 0) {
-      return accepted(inject(link, link_index, next_aim().aim)) ? 1 : 0;
+      return accepted(inject(link, link_index, next_transfer().address)) ? 1 : 0;
     }
     if (work_.signal_every != 1) {
       return post_selectively(link_index, burst);
@@ -90,8 +90,8 @@ class alignas(cache_line_bytes) Lane {
     for (ssize_t index = 0; index < count; ++index) {
       complete(polled_[static_cast<std::size_t>(index)], sink);
     }
-    if (!uncounted_.empty()) [[unlikely]] {
-      std::erase_if(uncounted_, [&](std::uint32_t link) { return retire_counted(link, sink); });
+    if (!awaiting_counter_.empty()) [[unlikely]] {
+      std::erase_if(awaiting_counter_, [&](std::uint32_t link) { return retire_counted(link, sink); });
     }
     return count > 0 ? static_cast<std::uint32_t>(count) : 0;
   }
@@ -131,14 +131,15 @@ class alignas(cache_line_bytes) Lane {
     bool done;
   };
 
-  struct Order {
-    WrAddress aim;
+  /// A prepared request.
+  struct Transfer {
+    WrAddress address;
     std::uint64_t size = 0;
     std::uint64_t flags = 0;
     Op op = Op::send;
   };
 
-  struct Ring {
+  struct ContextQueue {
     Context* contexts = nullptr;
     std::uint32_t mask = 0;
     std::uint32_t head = 0;
@@ -148,13 +149,13 @@ class alignas(cache_line_bytes) Lane {
   };
 
   struct Link : LinkParts {
-    Ring sends;
-    Ring receives;
+    ContextQueue sends;
+    ContextQueue receives;
     Context* control = nullptr;
     std::uint16_t immediates = 0;
     // For selective completion:
     std::uint64_t posted = 0;
-    std::uint64_t controls = 0;
+    std::uint64_t control_requests = 0;
     std::uint64_t retired = 0;
     std::uint32_t signalled = 0;  ///< Covered by completions, but not yet by the counter.
   };
@@ -175,20 +176,20 @@ class alignas(cache_line_bytes) Lane {
            (work_.inlined ? FI_INJECT : 0) | (op == Op::write_imm ? FI_REMOTE_CQ_DATA : 0);
   }
 
-  const Order& next_aim() {
-    const Order& aim = aims_[next_aim_];
-    next_aim_ = next_aim_ + 1 == aim_count_ ? 0 : next_aim_ + 1;
-    return aim;
+  const Transfer& next_transfer() {
+    const Transfer& next = transfers_[next_transfer_];
+    next_transfer_ = next_transfer_ + 1 == transfer_count_ ? 0 : next_transfer_ + 1;
+    return next;
   }
 
-  /// With no receive to identify it, an immediate must name its own link and place.
+  /// With no receive to identify it, an immediate must name its own link and sequence number.
   static std::uint64_t immediate(const Link& link, std::uint32_t link_index) {
     return link_index << 16U | link.immediates;
   }
 
-  ssize_t inject(Link& link, std::uint32_t link_index, const WrAddress& aim) const {
-    const std::byte* source = link.local.data + aim.local;
-    const std::uint64_t target = link.peer_exposed.address + aim.remote;
+  ssize_t inject(Link& link, std::uint32_t link_index, const WrAddress& address) const {
+    const std::byte* source = link.local.data + address.local;
+    const std::uint64_t target = link.peer_exposed.address + address.remote;
     if (work_.op == Op::send) {
       return fi_inject(link.endpoint, source, work_.size, link.peer);
     }
@@ -205,22 +206,22 @@ class alignas(cache_line_bytes) Lane {
   bool submit(Link& link, std::uint32_t link_index, std::uint32_t retires, bool more_follow) {
     Context& context = link.sends.at(link.sends.tail);
     context.amount = retires;
-    const Order& order = next_aim();
-    const WrAddress& aim = order.aim;
-    const std::uint64_t flags = order.flags | (retires != 0 ? FI_COMPLETION : 0) | (more_follow ? FI_MORE : 0);
-    const iovec piece{link.local.data + aim.local, order.size};
+    const Transfer& transfer = next_transfer();
+    const WrAddress& address = transfer.address;
+    const std::uint64_t flags = transfer.flags | (retires != 0 ? FI_COMPLETION : 0) | (more_follow ? FI_MORE : 0);
+    const iovec iov{link.local.data + address.local, transfer.size};
     ssize_t status = 0;
-    if (order.op == Op::send) {
-      const fi_msg message{&piece, &link.local.descriptor, 1, link.peer, &context, 0};
+    if (transfer.op == Op::send) {
+      const fi_msg message{&iov, &link.local.descriptor, 1, link.peer, &context, 0};
       status = fi_sendmsg(link.endpoint, &message, flags);
-    } else if (is_atomic(order.op)) {
-      status = submit_atomic(link, aim, context, flags);
+    } else if (is_atomic(transfer.op)) {
+      status = submit_atomic(link, address, context, flags);
     } else {
-      const fi_rma_iov target{link.peer_exposed.address + aim.remote, order.size, link.peer_exposed.key};
-      const fi_msg_rma message{&piece,   &link.local.descriptor,     1, link.peer, &target, 1,
+      const fi_rma_iov target{link.peer_exposed.address + address.remote, transfer.size, link.peer_exposed.key};
+      const fi_msg_rma message{&iov,     &link.local.descriptor,     1, link.peer, &target, 1,
                                &context, immediate(link, link_index)};
-      status = order.op == Op::read ? fi_readmsg(link.endpoint, &message, flags)
-                                    : fi_writemsg(link.endpoint, &message, flags);
+      status = transfer.op == Op::read ? fi_readmsg(link.endpoint, &message, flags)
+                                       : fi_writemsg(link.endpoint, &message, flags);
     }
     if (!accepted(status)) {
       return false;
@@ -230,9 +231,9 @@ class alignas(cache_line_bytes) Lane {
     return true;
   }
 
-  ssize_t submit_atomic(Link& link, const WrAddress& aim, Context& context, std::uint64_t flags) const;
+  ssize_t submit_atomic(Link& link, const WrAddress& address, Context& context, std::uint64_t flags) const;
   std::uint32_t post_selectively(std::uint32_t link_index, const Burst& burst);
-  bool post_control(std::uint32_t link_index, bool reads, std::size_t own_note, std::size_t peer_note);
+  bool post_control(std::uint32_t link_index, bool reads, std::size_t local_offset, std::size_t remote_offset);
 
   template <Sink S>
   void complete(const fi_cq_data_entry& entry, S& sink) {
@@ -277,19 +278,20 @@ class alignas(cache_line_bytes) Lane {
       sink.on_retired(context.link, cleared);
     } else if (cleared != 0) {
       if (link.signalled == 0) {
-        uncounted_.push_back(context.link);
+        awaiting_counter_.push_back(context.link);
       }
       link.signalled += cleared;
     }
   }
 
-  /// In libfabric a completion says nothing of the silent requests before it, so the counter has to agree. A counter
-  /// cannot say which requests are complete, so where that matters, all of them must be.
+  /// In libfabric a completion says nothing about the unsignalled requests before it, so the counter must include them.
+  /// A counter cannot say which requests are complete. Where that matters, wait for all that were posted.
   template <Sink S>
   bool retire_counted(std::uint32_t link_index, S& sink) {
     Link& link = links_[link_index];
-    const bool identity_matters = work_.verified || provider_uses_contexts_;
-    if (fi_cntr_read(link.counter) < link.controls + (identity_matters ? link.posted : link.retired + link.signalled)) {
+    const bool needs_all = work_.verified || provider_uses_contexts_;
+    if (fi_cntr_read(link.counter) <
+        link.control_requests + (needs_all ? link.posted : link.retired + link.signalled)) {
       return false;
     }
     link.retired += link.signalled;
@@ -307,13 +309,13 @@ class alignas(cache_line_bytes) Lane {
   bool immediates_take_receives_;
   bool provider_uses_contexts_;
   Work work_;
-  std::uint32_t next_aim_ = 0;
-  std::uint32_t aim_count_ = 0;
+  std::uint32_t next_transfer_ = 0;
+  std::uint32_t transfer_count_ = 0;
   std::uint32_t next_receive_step_ = 0;
   std::vector<Link> links_;
-  std::vector<Order> aims_;
+  std::vector<Transfer> transfers_;
   std::vector<Context> contexts_;
-  std::vector<std::uint32_t> uncounted_;
+  std::vector<std::uint32_t> awaiting_counter_;
   std::array<fi_cq_data_entry, 64> polled_{};
 };
 

@@ -10,8 +10,8 @@
 #include <cstdlib>
 #include <vector>
 
-#include "common/error.h"
 #include "common/fd.h"
+#include "transports/endpoint.h"
 
 namespace fabperf::libfabric {
 namespace {
@@ -69,6 +69,10 @@ Info own_info(fi_info* list) {
 
 std::string error_text(long status) { return Library::get().strerror(static_cast<int>(std::abs(status))); }
 
+Error with_status(const Error& error, long status) {
+  return with_errno(error, std::abs(status) < FI_ERRNO_OFFSET ? static_cast<int>(std::abs(status)) : 0);
+}
+
 void require_spare_descriptors(std::size_t count, const std::string& action) {
   for (std::vector<Fd> spares; spares.size() < count;) {
     if (!spares.emplace_back(eventfd(0, EFD_CLOEXEC))) {
@@ -86,13 +90,16 @@ void check(long status, const std::string& action) {
   }
   // The verbs provider looks for its peer as early as when it opens an endpoint.
   if (status == -FI_ENETUNREACH || status == -FI_EHOSTUNREACH || status == -FI_ETIMEDOUT) {
-    throw peer_error("unreachable", fmt::format("{} failed: {}", action, error_text(status)),
-                     "ping the peer from this NIC, or choose another path with --device and --remote-device");
+    throw with_status(
+        peer_error("unreachable", fmt::format("{} failed: {}", action, error_text(status)),
+                   "ping the peer from this NIC, or choose another path with --device and --remote-device"),
+        status);
   }
-  // The failed call has given back the few that it did get.
+  // The failed call has closed the few descriptors that it did get, so one spare would prove nothing.
   require_spare_descriptors(8, action);
-  throw machine_error("call_failed", fmt::format("{} failed: {}", action, error_text(status)),
-                      "FI_LOG_LEVEL=warn shows the provider's reason");
+  throw with_status(machine_error("call_failed", fmt::format("{} failed: {}", action, error_text(status)),
+                                  "FI_LOG_LEVEL=warn shows the provider's reason"),
+                    status);
 }
 
 }  // namespace fabperf::libfabric

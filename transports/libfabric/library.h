@@ -4,7 +4,9 @@
 
 #include <string>
 
+#include "common/error.h"
 #include "common/handle.h"
+#include "transports/quirks.h"
 
 namespace fabperf::libfabric {
 
@@ -27,9 +29,18 @@ using Info = Handle<fi_info>;
 /// Owns a list that the library allocated.
 [[nodiscard]] Info own_info(fi_info* list);
 
-[[nodiscard]] std::string error_text(long status);
+[[nodiscard]] inline bool has_quirk(const fi_info& entry, Quirk quirk) {
+  const fi_fabric_attr& fabric = *entry.fabric_attr;
+  return quirk_value(ProviderId{fabric.prov_name, fabric.name == nullptr ? "" : fabric.name, fabric.prov_version},
+                     quirk) != 0;
+}
 
-/// Throws unless that many more can be opened. Providers report a lack of descriptors as almost anything.
+// A status may have either sign.
+[[nodiscard]] std::string error_text(long status);
+/// The same error with the status as its errno, unless the status is one of libfabric's own codes.
+[[nodiscard]] Error with_status(const Error& error, long status);
+
+/// Throws unless `count` more file descriptors can be opened. Providers report a lack of them with almost any code.
 void require_spare_descriptors(std::size_t count, const std::string& action);
 
 /// Throws if a call returned a failure.

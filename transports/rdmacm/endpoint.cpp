@@ -17,8 +17,8 @@ constexpr int resolve_timeout_ms = 3000;
 
 }  // namespace
 
-Endpoint::Endpoint(const Request& request, SetupMonitor& pulse) : DataPath(request, pulse), manager_(pulse) {
-  if (request.qp_type != QpType::rc) {
+Endpoint::Endpoint(const Request& request, SetupMonitor& monitor) : DataPath(request, monitor), channel_(monitor) {
+  if (!info_of(request.qp_type).rdma_cm) {
     refuse_option(fmt::format("--qp-type {} cannot be connected through rdma_cm", name_of(request.qp_type)),
                   "use --transport verbs, on InfiniBand or RoCE");
   }
@@ -32,8 +32,8 @@ Endpoint::Endpoint(const Request& request, SetupMonitor& pulse) : DataPath(reque
   // Binding is what makes librdmacm open the device. It keeps the context, so the context is never closed here.
   const auto routable =
       std::ranges::min_element(addresses_, {}, [](const Candidate& c) { return c.address.is_link_local(); });
-  const Handle<rdma_cm_id> anchor = bound_id(routable->address);
-  adopt(Handle<ibv_context>(anchor, anchor->verbs));
+  const Handle<rdma_cm_id> id = bound_id(routable->address);
+  adopt(Handle<ibv_context>(id, id->verbs));
   if (request.gid_index && port().fabric == Fabric::roce) {
     const Address wanted =
         verbs::gid_at(verbs::gid_table(context(), port().number), *request.gid_index, port()).address;
@@ -43,13 +43,13 @@ Endpoint::Endpoint(const Request& request, SetupMonitor& pulse) : DataPath(reque
 
 Json Endpoint::inventory() { return Json::object(); }
 
-void Endpoint::turn_away_caller(const Address& address, std::uint16_t port, SetupMonitor& pulse) {
-  const Manager manager(pulse);
-  const Handle<rdma_cm_id> listener = manager.create_id();
+void Endpoint::turn_away_caller(const Address& address, std::uint16_t port, SetupMonitor& monitor) {
+  const EventChannel channel(monitor);
+  const Handle<rdma_cm_id> listener = channel.create_id();
   check(rdma_bind_addr(listener.get(), SocketAddress(address, port).get()), "binding rdma_cm");
   check(rdma_listen(listener.get(), 0), "listening with rdma_cm");
   while (true) {
-    if (const Event event = manager.await_event(); event.type == RDMA_CM_EVENT_CONNECT_REQUEST) {
+    if (const Event event = channel.await_event(); event.type == RDMA_CM_EVENT_CONNECT_REQUEST) {
       rdma_reject(event.id, nullptr, 0);
       return;
     }
@@ -57,12 +57,12 @@ void Endpoint::turn_away_caller(const Address& address, std::uint16_t port, Setu
 }
 
 Handle<rdma_cm_id> Endpoint::bound_id(const Address& address) const {
-  Handle<rdma_cm_id> id = manager_.create_id();
+  Handle<rdma_cm_id> id = channel_.create_id();
   check(rdma_bind_addr(id.get(), SocketAddress(address, 0).get()), ("binding rdma_cm to " + address.text()).c_str());
-  const std::string device = id->verbs == nullptr ? "no device" : ibv_get_device_name(id->verbs->device);
-  if (device != port().device) {
+  const std::string bound_device = id->verbs == nullptr ? "no device" : ibv_get_device_name(id->verbs->device);
+  if (bound_device != port().device) {
     throw machine_error("wrong_device",
-                        fmt::format("rdma_cm maps {} to {}, not to {}", address.text(), device, port().device),
+                        fmt::format("rdma_cm maps {} to {}, not to {}", address.text(), bound_device, port().device),
                         "give each NIC an address of its own, or use --transport verbs");
   }
   return id;
@@ -81,12 +81,14 @@ void Endpoint::agree(const Json& peer_offer) {
 }
 
 void Endpoint::set_options(rdma_cm_id* id) const {
-  if (const auto wanted = request().traffic_class) {
-    auto traffic_class = static_cast<std::uint8_t>(*wanted);
-    check(rdma_set_option(id, RDMA_OPTION_ID, RDMA_OPTION_ID_TOS, &traffic_class, sizeof traffic_class),
-          "setting the traffic class");
+  for (const verbs::PathOption& option : verbs::path_options()) {
+    if (const auto wanted = request().*option.wanted; wanted && option.rdma_cm_option) {
+      auto value = static_cast<std::uint8_t>(*wanted);
+      check(rdma_set_option(id, RDMA_OPTION_ID, *option.rdma_cm_option, &value, sizeof value),
+            fmt::format("applying {}", option.flag).c_str());
+    }
   }
-  if (port().fabric != Fabric::iwarp) {
+  if (!device().has(Quirk::no_path_attributes)) {
     // Kernels before 5.1 lack this option, and keep their own longer timeout.
     std::uint8_t timeout = ack_timeout();
     rdma_set_option(id, RDMA_OPTION_ID, RDMA_OPTION_ID_ACK_TIMEOUT, &timeout, sizeof timeout);
@@ -99,7 +101,7 @@ Json Endpoint::create(const Shape& shape, const Memory& memory) {
   if (request().side == Side::client) {
     return Json::object();
   }
-  pulse().step("listening with rdma_cm on " + pairing_.own.address.text());
+  monitor().step("listening with rdma_cm on " + pairing_.own.address.text());
   listener_ = bound_id(pairing_.own.address);
   set_options(listener_.get());
   check(rdma_listen(listener_.get(), 0), "listening with rdma_cm");
@@ -109,13 +111,13 @@ Json Endpoint::create(const Shape& shape, const Memory& memory) {
 void Endpoint::connect(const Json& peer_address) {
   if (request().side == Side::client) {
     for (std::uint32_t link = 0; link < connections_.size(); ++link) {
-      dial(link, peer_address.at("port").get<std::uint16_t>());
+      connect_link(link, peer_address.at("port").get<std::uint16_t>());
     }
   } else {
-    answer_all();
+    accept_links();
   }
-  if (port().fabric != Fabric::iwarp) {
-    // The connection manager leaves 655 ms, which one late receive would add to the run.
+  if (!device().has(Quirk::no_path_attributes)) {
+    // rdma_cm sets an RNR delay of 655 ms, which one late receive would add to the run.
     ibv_qp_attr attributes{};
     attributes.min_rnr_timer = min_rnr_timer;
     for (const Handle<ibv_qp>& queue_pair : queue_pairs()) {
@@ -141,44 +143,44 @@ void Endpoint::attach_queue_pair(std::uint32_t link, const Handle<rdma_cm_id>& i
   });
 }
 
-void Endpoint::expect(rdma_cm_event_type type) const {
-  if (const Event event = manager_.await_event(); event.type != type) {
+void Endpoint::await_expected(rdma_cm_event_type type) const {
+  if (const Event event = channel_.await_event(); event.type != type) {
     fail_on(event, pairing_.peer.address.text());
   }
 }
 
-void Endpoint::dial(std::uint32_t link, std::uint16_t peer_port) {
+void Endpoint::connect_link(std::uint32_t link, std::uint16_t peer_port) {
   const std::string peer = pairing_.peer.address.text();
-  pulse().step("resolving " + peer + " with rdma_cm");
+  monitor().step("resolving " + peer + " with rdma_cm");
   const Handle<rdma_cm_id> id = bound_id(pairing_.own.address);
   set_options(id.get());
   check(rdma_resolve_addr(id.get(), nullptr, SocketAddress(pairing_.peer.address, peer_port).get(), resolve_timeout_ms),
         ("resolving " + peer).c_str());
-  expect(RDMA_CM_EVENT_ADDR_RESOLVED);
+  await_expected(RDMA_CM_EVENT_ADDR_RESOLVED);
   check(rdma_resolve_route(id.get(), resolve_timeout_ms), ("finding a route to " + peer).c_str());
-  expect(RDMA_CM_EVENT_ROUTE_RESOLVED);
+  await_expected(RDMA_CM_EVENT_ROUTE_RESOLVED);
   attach_queue_pair(link, id);
 
-  pulse().step("connecting to " + peer + " with rdma_cm");
-  const std::string ticket = link_ticket(request().run_id, link);
+  monitor().step("connecting to " + peer + " with rdma_cm");
+  const std::string private_data = link_ticket(request().run_id, link);
   rdma_conn_param parameters{};
-  parameters.private_data = ticket.data();
-  parameters.private_data_len = static_cast<std::uint8_t>(ticket.size());
+  parameters.private_data = private_data.data();
+  parameters.private_data_len = static_cast<std::uint8_t>(private_data.size());
   parameters.responder_resources = read_depths().incoming;
   parameters.initiator_depth = read_depths().outgoing;
   parameters.retry_count = retry_count();
   parameters.rnr_retry_count = rnr_retry_count;
   check(rdma_connect(id.get(), &parameters), ("connecting to " + peer).c_str());
-  expect(RDMA_CM_EVENT_ESTABLISHED);
+  await_expected(RDMA_CM_EVENT_ESTABLISHED);
 }
 
-void Endpoint::answer_all() {
+void Endpoint::accept_links() {
   const std::string peer = pairing_.peer.address.text();
   for (std::size_t established = 0; established < connections_.size();) {
-    pulse().step("waiting for " + peer + " to connect with rdma_cm");
-    const Event event = manager_.await_event();
+    monitor().step("waiting for " + peer + " to connect with rdma_cm");
+    const Event event = channel_.await_event();
     if (event.type == RDMA_CM_EVENT_CONNECT_REQUEST) {
-      answer(event);
+      accept_link(event);
     } else if (event.type == RDMA_CM_EVENT_ESTABLISHED) {
       ++established;
     } else {
@@ -188,7 +190,7 @@ void Endpoint::answer_all() {
   listener_.reset();
 }
 
-void Endpoint::answer(const Event& event) {
+void Endpoint::accept_link(const Event& event) {
   const auto link = ticket_link(request().run_id, event.private_data);
   if (!link || *link >= connections_.size() || connections_[*link] || event.id->verbs != context()) {
     rdma_reject(event.id, nullptr, 0);
@@ -204,22 +206,16 @@ void Endpoint::answer(const Event& event) {
 }
 
 void Endpoint::check_chosen_path() const {
-  const Json actual = settings();
-  const auto require = [&](const char* flag, const char* key, const std::optional<unsigned>& wanted) {
-    if (wanted && (!actual.contains(key) || actual.at(key) != *wanted)) {
-      const bool known = actual.contains(key) && !actual.at(key).is_null();
-      refuse_option(fmt::format("{} {} cannot be applied: rdma_cm takes it from the route, which gives {}", flag,
-                                *wanted, known ? to_text(actual.at(key)) : "none"),
+  const ibv_qp_attr attr = read_back();
+  for (const verbs::PathOption& option : verbs::path_options()) {
+    const auto wanted = request().*option.wanted;
+    const auto actual = option.value(device(), request().qp_type, attr);
+    if (wanted && actual != wanted && !option.rdma_cm_option) {
+      refuse_option(fmt::format("{} {} cannot be applied: rdma_cm takes it from the route, which gives {}", option.flag,
+                                *wanted, actual ? std::to_string(*actual) : "none"),
                     "leave it out, or use --transport verbs");
     }
-  };
-  require("--mtu", "mtu", request().mtu);
-  require("--sl", "sl", request().service_level);
-  require("--gid-index", "gid_index", request().gid_index);
-  require("--pkey-index", "pkey_index", request().pkey_index);
-  require("--flow-label", "flow_label", request().flow_label);
-  require("--qp-timeout", "qp_timeout", request().qp_timeout);
-  require("--retries", "retries", request().retries);
+  }
 }
 
 void Endpoint::disconnect() noexcept {
@@ -235,7 +231,7 @@ void Endpoint::disconnect() noexcept {
 void Endpoint::check_events() {
   DataPath::check_events();
   // A peer that disconnects says why on the control channel.
-  while (const auto event = manager_.next_event()) {
+  while (const auto event = channel_.next_event()) {
     if (event->type == RDMA_CM_EVENT_DEVICE_REMOVAL) {
       throw peer_error("device_event", port().device + " was removed", "the kernel log (dmesg) may say why");
     }

@@ -5,10 +5,10 @@
 
 namespace fabperf::verbs {
 
-/// Queue pairs connected by hand, on InfiniBand and RoCE.
+/// Queue pairs connected with ibv_modify_qp, on InfiniBand and RoCE.
 class Endpoint final : public DataPath, public QpConnector {
  public:
-  Endpoint(const Request& request, SetupMonitor& pulse);
+  Endpoint(const Request& request, SetupMonitor& monitor);
 
   [[nodiscard]] static std::vector<Port> ports() { return usable_ports(); }
   [[nodiscard]] static Json inventory();
@@ -30,19 +30,11 @@ class Endpoint final : public DataPath, public QpConnector {
   void attach_buffer(const QpInfo& peer) override { build_lanes({peer.address, peer.rkey}, {}); }
 
  private:
-  [[nodiscard]] bool wants_global_route() const;
   [[nodiscard]] unsigned highest_mtu() const;
-  [[nodiscard]] int mask_for(int connected, int reliable) const;
-  void initialise(ibv_qp* queue_pair) const;
-  void ready_to_receive(ibv_qp* queue_pair, std::uint32_t peer_number, std::uint32_t peer_sequence) const;
-  void ready_to_send(ibv_qp* queue_pair) const;
 
-  ibv_port_attr port_attributes_{};
   std::vector<Candidate> gids_;
   std::optional<Pairing> selected_gids_;
-  std::uint32_t first_sequence_ = 0;
-  ibv_mtu mtu_ = IBV_MTU_256;
-  ibv_ah_attr route_{};
+  ibv_qp_attr attr_{};  ///< For every queue pair and every change of state.
 };
 
 }  // namespace fabperf::verbs

@@ -9,6 +9,7 @@
 
 #include "common/json.h"
 #include "common/text.h"
+#include "transports/host/description.h"
 
 namespace fabperf::verbs {
 namespace {
@@ -21,15 +22,15 @@ Handle<ibv_context> open_listed(ibv_device* device) {
 /// A template, because only newer headers have the field that can express XDR.
 template <class PortAttributes>
 double rate_gbps(const PortAttributes& attributes) {
-  const std::map<unsigned, double> lanes{{1, 1}, {2, 4}, {4, 8}, {8, 12}, {16, 2}};
+  const std::map<unsigned, double> widths{{1, 1}, {2, 4}, {4, 8}, {8, 12}, {16, 2}};
   const std::map<unsigned, double> lane_gbps{{1, 2.5}, {2, 5},   {4, 10},    {8, 10},   {16, 14},
                                              {32, 25}, {64, 50}, {128, 100}, {256, 200}};
   unsigned speed = attributes.active_speed;
   if constexpr (requires { attributes.active_speed_ex; }) {
     speed = attributes.active_speed_ex != 0 ? attributes.active_speed_ex : speed;
   }
-  const bool known = lanes.contains(attributes.active_width) && lane_gbps.contains(speed);
-  return known ? lanes.at(attributes.active_width) * lane_gbps.at(speed) : 0;
+  const bool known = widths.contains(attributes.active_width) && lane_gbps.contains(speed);
+  return known ? widths.at(attributes.active_width) * lane_gbps.at(speed) : 0;
 }
 
 std::vector<Port> query_ports(ibv_device* device) {
@@ -79,12 +80,12 @@ std::vector<Port> usable_ports() {
   return ports;
 }
 
-PortChoice choose_usable_port(const Request& request) {
+PortChoice choose_usable_port(const PortFilter& filter) {
   const std::vector<Port> ports = usable_ports();
   if (ports.empty()) {
     fail_without_device(kernel_ports());
   }
-  return choose_port(ports, request);
+  return choose_port(ports, filter);
 }
 
 ibv_device* DeviceList::find(const std::string& name) const {
@@ -93,7 +94,7 @@ ibv_device* DeviceList::find(const std::string& name) const {
       return device;
     }
   }
-  throw machine_error("no_device", fmt::format("the device {} has gone", name), "check the kernel log (dmesg)");
+  throw machine_error("no_device", fmt::format("the device {} has disappeared", name), "check the kernel log (dmesg)");
 }
 
 Handle<ibv_context> open_device(const std::string& name) { return open_listed(DeviceList().find(name)); }
@@ -110,6 +111,12 @@ ibv_port_attr query_port(ibv_context* context, unsigned port) {
   return attributes;
 }
 
+Address address_of(const ibv_gid& gid) {
+  Address address;
+  std::ranges::copy(gid.raw, address.bytes.begin());
+  return address;
+}
+
 std::vector<Candidate> gid_table(ibv_context* context, unsigned port) {
   // An address vector holds the index in one byte.
   const auto length = static_cast<unsigned>(std::clamp(query_port(context, port).gid_tbl_len, 0, 256));
@@ -123,10 +130,7 @@ std::vector<Candidate> gid_table(ibv_context* context, unsigned port) {
     check(status, "reading the GID table");
     // Unused InfiniBand entries have a subnet prefix and no GUID.
     if (entry.gid.global.interface_id != 0 || entry.gid_type != IBV_GID_TYPE_IB) {
-      Candidate& gid = table.emplace_back();
-      std::ranges::copy(entry.gid.raw, gid.address.bytes.begin());
-      gid.index = index;
-      gid.roce_version = entry.gid_type;
+      table.push_back({address_of(entry.gid), index, entry.gid_type});
       static_assert(IBV_GID_TYPE_IB == 0 && IBV_GID_TYPE_ROCE_V1 == 1 && IBV_GID_TYPE_ROCE_V2 == 2);
     }
   }

@@ -2,21 +2,30 @@
 
 #include <infiniband/verbs.h>
 
+#include <memory>
 #include <span>
 #include <string>
 #include <vector>
 
 #include "common/handle.h"
-#include "transports/host/ports.h"
+#include "transports/host/port_choice.h"
 #include "transports/pairing.h"
 
 namespace fabperf::verbs {
 
-inline constexpr std::uint32_t mellanox = 0x02c9;
+/// An open device, and the port that a run uses.
+struct Device {
+  Port port;
+  Handle<ibv_context> context;
+  ibv_device_attr attr{};
+  ibv_port_attr port_attr{};
+
+  [[nodiscard]] bool has(Quirk quirk) const { return device_has({port.fabric, port.driver, attr.vendor_id}, quirk); }
+};
 
 class DeviceList {
  public:
-  // The list is null on a kernel with no RDMA support, which is the same to us as an empty one.
+  // The list is null on a kernel with no RDMA support, which we treat as empty.
   DeviceList() : list_(ibv_get_device_list(&count_), ibv_free_device_list) {}
   [[nodiscard]] std::span<ibv_device*> devices() const {
     return {list_.get(), list_ ? static_cast<std::size_t>(count_) : 0};
@@ -33,11 +42,13 @@ class DeviceList {
 [[nodiscard]] std::vector<Port> usable_ports();
 
 /// choose_port over usable_ports, with an error that explains an empty list.
-[[nodiscard]] PortChoice choose_usable_port(const Request& request);
+[[nodiscard]] PortChoice choose_usable_port(const PortFilter& filter);
 
 [[nodiscard]] Handle<ibv_context> open_device(const std::string& name);
 [[nodiscard]] ibv_device_attr query_device(ibv_context* context);
 [[nodiscard]] ibv_port_attr query_port(ibv_context* context, unsigned port);
+
+[[nodiscard]] Address address_of(const ibv_gid& gid);
 
 /// The entries in use. Tables have holes, so an entry's index is not its position here.
 [[nodiscard]] std::vector<Candidate> gid_table(ibv_context* context, unsigned port);

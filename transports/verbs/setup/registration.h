@@ -1,23 +1,35 @@
 #pragma once
 
-#include <infiniband/verbs.h>
-
-#include "common/handle.h"
 #include "transports/endpoint.h"
+#include "transports/verbs/datapath/lane.h"
+#include "transports/verbs/setup/device.h"
 
 namespace fabperf::verbs {
 
 struct Registration {
-  Handle<ibv_mr> region;
-  std::uint64_t address = 0;  ///< As requests must give it.
+  Handle<ibv_mr> region;      ///< Null for a buffer that this end does not need.
+  std::uint64_t address = 0;  ///< As work requests must give it.
   const char* method = "pinned";
+
+  [[nodiscard]] Region with_lkey(std::uint64_t offset = 0) const {
+    return region ? Region{address + offset, region->lkey} : Region{};
+  }
+  [[nodiscard]] Region with_rkey() const { return {address, region ? region->rkey : 0}; }
 };
 
-/// Throws unless the device can use this kind of memory for the request's operations.
-void check_memory_kind(ibv_context* context, const Request& request);
+/// The fewest IBV_ACCESS_* flags that a run needs, for each buffer of Memory and for qp_access_flags.
+struct AccessFlags {
+  unsigned local = 0;
+  unsigned exposed = 0;
+  unsigned mailboxes = 0;
+  unsigned queue_pair = 0;
+};
 
-/// A GPU's buffer goes through dma-buf, by the data-direct path where the NIC has one, and else through peer memory.
-[[nodiscard]] Registration register_memory(const Handle<ibv_pd>& domain, const std::shared_ptr<Buffer>& buffer,
-                                           MemoryKind::Type type, unsigned access, const std::string& action);
+[[nodiscard]] AccessFlags access_flags(const Device& device, const Request& request, const Shape& shape);
+
+/// For GPU memory it tries mlx5's data direct, then dma-buf, then peer memory.
+[[nodiscard]] Registration register_memory(const Device& device, const Handle<ibv_pd>& domain,
+                                           const std::shared_ptr<Buffer>& buffer, MemoryKind::Type type,
+                                           unsigned access, const std::string& action);
 
 }  // namespace fabperf::verbs

@@ -13,7 +13,8 @@ namespace fabperf::rdmacm {
 /// A copy of an event, which has already been acknowledged.
 struct Event {
   rdma_cm_event_type type = RDMA_CM_EVENT_ADDR_RESOLVED;
-  int status = 0;
+  int status = 0;  ///< A negative errno, or a code of the transport.
+  int error_number = 0;
   rdma_cm_id* id = nullptr;
   Handle<rdma_cm_id> new_id;  ///< A connection request brings an id that must be destroyed even if it is refused.
   std::string private_data;
@@ -21,10 +22,10 @@ struct Event {
   std::uint8_t initiator_depth = 0;
 };
 
-/// An event channel and the ids on it.
-class Manager {
+/// An rdma_event_channel, and the ids that report to it.
+class EventChannel {
  public:
-  explicit Manager(SetupMonitor& pulse);
+  explicit EventChannel(SetupMonitor& monitor);
 
   [[nodiscard]] Handle<rdma_cm_id> create_id() const;
   [[nodiscard]] std::optional<Event> next_event() const;
@@ -33,9 +34,9 @@ class Manager {
   [[nodiscard]] int fd() const { return channel_->fd; }
 
  private:
-  [[nodiscard]] Handle<rdma_cm_id> adopt(rdma_cm_id* id) const;
+  [[nodiscard]] Handle<rdma_cm_id> own_id(rdma_cm_id* id) const;
 
-  SetupMonitor& pulse_;
+  SetupMonitor& monitor_;
   Handle<rdma_event_channel> channel_;
 };
 

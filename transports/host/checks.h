@@ -1,30 +1,36 @@
 #pragma once
 
-#include "common/error.h"
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "common/json_fwd.h"
 #include "transports/host/ports.h"
 
 namespace fabperf {
 
-// What can be told about a host's RDMA set-up without opening a device. `doctor` lists it all, and a failed run asks
-// for the fault that explains it.
+// Checks of a host's RDMA set-up that open no device. `doctor` prints them all, and a failed run looks among them for
+// its cause.
 
 struct Finding {
   enum class Level : std::uint8_t { ok, note, warning, fault };
 
   Level level = Level::ok;
-  std::string code;  ///< A stable word.
+  std::string code;  ///< A stable word for scripts.
   std::string message;
   std::string fix;
 };
 using Findings = std::vector<Finding>;
 
+[[nodiscard]] const char* name_of(Finding::Level level);
 void to_json(Json& json, const Finding& finding);
 void from_json(const Json& json, Finding& finding);
 
 /// Reads sysfs and /dev under `root`.
-class Diagnosis {
+class HostChecks {
  public:
-  explicit Diagnosis(Path root = "/") : root_(std::move(root)) {}
+  explicit HostChecks(Path root = "/") : root_(std::move(root)) {}
 
   /// InfiniBand cards on the PCI bus for which the kernel has no RDMA device.
   [[nodiscard]] Findings cards() const;

@@ -1,7 +1,6 @@
-#include "transports/host/diagnosis.h"
-
 #include "bench/control/slow_link.h"
 #include "tests/support/helpers.h"
+#include "transports/host/checks.h"
 
 namespace fabperf::testing {
 namespace {
@@ -11,11 +10,11 @@ std::string verdict_on_rdma_cm(const std::map<std::string, std::string>& files) 
   for (const auto& [name, text] : files) {
     root.write(name, text);
   }
-  const Finding first = Diagnosis(root.path()).connection_manager().at(0);
+  const Finding first = HostChecks(root.path()).connection_manager().at(0);
   return Json(first).at("level").get<std::string>() + " " + first.code;
 }
 
-TEST(Diagnosis, TellsTheCausesOfCouldNotReadAbiVersionApart) {
+TEST(HostChecks, TellsTheCausesOfCouldNotReadAbiVersionApart) {
   const std::pair node{"dev/infiniband/rdma_cm", ""};
   EXPECT_EQ(verdict_on_rdma_cm({}), "fault no_module");
   EXPECT_EQ(verdict_on_rdma_cm({{"sys/class/misc/rdma_cm/abi_version", "4"}}), "fault no_device_node");
@@ -26,7 +25,7 @@ TEST(Diagnosis, TellsTheCausesOfCouldNotReadAbiVersionApart) {
   EXPECT_EQ(verdict_on_rdma_cm({{"sys/class/infiniband_ucma/abi_version", "2"}, node}), "fault abi_mismatch");
 }
 
-TEST(Diagnosis, FindsACardWithoutItsDriver) {
+TEST(HostChecks, FindsACardWithoutItsDriver) {
   const ScratchFolder root;
   root.write("sys/bus/pci/devices/0000:01:00.0/class", "0x020700");
   root.write("sys/bus/pci/devices/0000:02:00.0/class", "0x020700");
@@ -34,7 +33,7 @@ TEST(Diagnosis, FindsACardWithoutItsDriver) {
   root.write("sys/bus/pci/devices/0000:03:00.0/class", "0x020000");
   root.write("mlx5_core/bind", "");
   std::filesystem::create_symlink(root.path() / "mlx5_core", root.path() / "sys/bus/pci/devices/0000:01:00.0/driver");
-  const Findings found = Diagnosis(root.path()).cards();
+  const Findings found = HostChecks(root.path()).cards();
   ASSERT_EQ(found.size(), 1U);
   EXPECT_THAT(found[0].message, HasSubstr("0000:01:00.0"));
   EXPECT_THAT(found[0].fix, HasSubstr("modprobe mlx5_ib"));

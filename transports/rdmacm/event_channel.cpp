@@ -1,21 +1,25 @@
-#include "transports/rdmacm/manager.h"
+#include "transports/rdmacm/event_channel.h"
 
 #include <fmt/format.h>
 
 #include <array>
 #include <cerrno>
+#include <memory>
 
 #include "common/error.h"
 #include "transports/verbs/setup/device.h"
 
 namespace fabperf::rdmacm {
 
-Manager::Manager(SetupMonitor& pulse) : pulse_(pulse) {
-  pulse.step("opening the RDMA connection manager");
+EventChannel::EventChannel(SetupMonitor& monitor) : monitor_(monitor) {
+  monitor.step("opening the RDMA connection manager");
   rdma_event_channel* channel = rdma_create_event_channel();
   if (channel == nullptr) {
-    throw machine_error("no_connection_manager", "cannot open the RDMA connection manager: " + errno_text(errno),
-                        "load it (modprobe rdma_ucm) and check this user's access to /dev/infiniband/*");
+    const int error = errno;
+    throw with_errno(
+        machine_error("no_connection_manager", "cannot open the RDMA connection manager: " + errno_text(error),
+                      "load it (modprobe rdma_ucm) and check this user's access to /dev/infiniband/*"),
+        error);
   }
   channel_ = own(channel, "event channel", [](rdma_event_channel* owned) {
     rdma_destroy_event_channel(owned);
@@ -24,19 +28,20 @@ Manager::Manager(SetupMonitor& pulse) : pulse_(pulse) {
   make_nonblocking(fd());
 }
 
-Handle<rdma_cm_id> Manager::adopt(rdma_cm_id* id) const {
+Handle<rdma_cm_id> EventChannel::own_id(rdma_cm_id* id) const {
   return own(id, "connection id", rdma_destroy_id, {channel_});
 }
 
-Handle<rdma_cm_id> Manager::create_id() const {
+Handle<rdma_cm_id> EventChannel::create_id() const {
   rdma_cm_id* id = nullptr;
   verbs::check(rdma_create_id(channel_.get(), &id, nullptr, RDMA_PS_TCP), "creating a connection id");
-  return adopt(id);
+  return own_id(id);
 }
 
-std::optional<Event> Manager::next_event() const {
+std::optional<Event> EventChannel::next_event() const {
   rdma_cm_event* raw = nullptr;
-  errno = 0;
+  // What a status of -1 means if no call sets errno.
+  errno = EPERM;
   if (rdma_get_cm_event(channel_.get(), &raw) != 0) {
     if (errno == EAGAIN || errno == EINTR) {
       return std::nullopt;
@@ -47,13 +52,13 @@ std::optional<Event> Manager::next_event() const {
   // Declared after `event`, so that the acknowledgement comes before any id is destroyed, which would block on it.
   const std::unique_ptr<rdma_cm_event, int (*)(rdma_cm_event*)> acknowledge(raw, rdma_ack_cm_event);
   event.type = raw->event;
-  // When one of librdmacm's own steps fails, it leaves that call's -1 here, and the reason in errno.
-  const bool is_own_failure = raw->event == RDMA_CM_EVENT_CONNECT_ERROR && raw->status == -1 && errno != 0;
-  event.status = is_own_failure ? -errno : raw->status;
+  // When one of librdmacm's own calls fails, the status is that call's -1, and the reason is in errno.
+  event.error_number = raw->status < 0 ? errno_of(raw->status) : 0;
+  event.status = raw->status;
   event.id = raw->id;
   if (raw->event == RDMA_CM_EVENT_CONNECT_REQUEST) {
     const rdma_conn_param& offered = raw->param.conn;
-    event.new_id = adopt(raw->id);
+    event.new_id = own_id(raw->id);
     if (offered.private_data != nullptr) {
       event.private_data.assign(static_cast<const char*>(offered.private_data), offered.private_data_len);
     }
@@ -63,9 +68,9 @@ std::optional<Event> Manager::next_event() const {
   return event;
 }
 
-Event Manager::await_event() const {
+Event EventChannel::await_event() const {
   while (true) {
-    pulse_.check();
+    monitor_.check();
     if (auto event = next_event()) {
       return std::move(*event);
     }
@@ -75,11 +80,14 @@ Event Manager::await_event() const {
 }
 
 void fail_on(const Event& event, const std::string& peer) {
-  const std::string status = event.status < 0 ? errno_text(-event.status) : fmt::format("status {}", event.status);
-  throw peer_error(
-      "unreachable",
-      fmt::format("connecting with {} through rdma_cm failed: {} ({})", peer, rdma_event_str(event.type), status),
-      "ping that address from this NIC, or choose another path with --device and --remote-device");
+  const std::string status =
+      event.error_number != 0 ? errno_text(event.error_number) : fmt::format("status {}", event.status);
+  throw with_errno(
+      peer_error(
+          "unreachable",
+          fmt::format("connecting with {} through rdma_cm failed: {} ({})", peer, rdma_event_str(event.type), status),
+          "ping that address from this NIC, or choose another path with --device and --remote-device"),
+      event.error_number);
 }
 
 }  // namespace fabperf::rdmacm

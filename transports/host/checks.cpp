@@ -1,10 +1,13 @@
-#include "transports/host/diagnosis.h"
+#include "transports/host/checks.h"
 
 #include <fmt/format.h>
 #include <linux/capability.h>
 #include <sys/resource.h>
 #include <sys/syscall.h>
 #include <unistd.h>
+
+#include <algorithm>
+#include <array>
 
 #include "common/json.h"
 #include "common/text.h"
@@ -15,22 +18,24 @@ namespace {
 using Level = Finding::Level;
 constexpr std::array level_names{"ok", "note", "warning", "fault"};
 
-bool is_there(const Path& path) { return access(path.c_str(), F_OK) == 0; }
+bool path_exists(const Path& path) { return access(path.c_str(), F_OK) == 0; }
 
 bool may_lock_without_limit() {
   __user_cap_header_struct header{_LINUX_CAPABILITY_VERSION_3, 0};
   std::array<__user_cap_data_struct, 2> sets{};
   // The capability counts only in the first user namespace, which maps every id.
   const bool in_first_namespace =
-      !is_there("/proc/self/uid_map") || read_line("/proc/self/uid_map").ends_with("4294967295");
+      !path_exists("/proc/self/uid_map") || read_line("/proc/self/uid_map").ends_with("4294967295");
   return syscall(SYS_capget, &header, sets.data()) == 0 && (sets[0].effective >> CAP_IPC_LOCK & 1U) != 0 &&
          in_first_namespace;
 }
 
 }  // namespace
 
+const char* name_of(Level level) { return level_names.at(static_cast<std::size_t>(level)); }
+
 void to_json(Json& json, const Finding& finding) {
-  json = {{"level", level_names.at(static_cast<std::size_t>(finding.level))},
+  json = {{"level", name_of(finding.level)},
           {"code", finding.code},
           {"message", finding.message},
           {"fix", or_null(finding.fix)}};
@@ -43,12 +48,12 @@ void from_json(const Json& json, Finding& finding) {
              json.at("fix").is_null() ? "" : json.at("fix").get<std::string>()};
 }
 
-Findings Diagnosis::cards() const {
+Findings HostChecks::cards() const {
   Findings found;
   const Path bus = root_ / "sys/bus/pci/devices";
   for (const std::string& slot : list_folder(bus)) {
     const std::string driver = link_target_name(bus / slot / "driver");
-    // One that is bound to vfio belongs to a guest.
+    // A card that is bound to vfio belongs to a virtual machine.
     if (read_line(bus / slot / "class").starts_with("0x0207") && list_folder(bus / slot / "infiniband").empty() &&
         !driver.starts_with("vfio")) {
       const std::string module = driver.starts_with("mlx")
@@ -63,9 +68,9 @@ Findings Diagnosis::cards() const {
   return found;
 }
 
-std::optional<Finding> Diagnosis::node_fault(const Path& sysfs_entry, const std::string& name) const {
+std::optional<Finding> HostChecks::node_fault(const Path& sysfs_entry, const std::string& name) const {
   const std::string node = "/dev/infiniband/" + name;
-  if (!is_there(root_ / node.substr(1))) {
+  if (!path_exists(root_ / node.substr(1))) {
     std::string numbers = read_line(sysfs_entry / "dev");
     std::ranges::replace(numbers, ':', ' ');
     return Finding{Level::fault, "no_device_node",
@@ -81,7 +86,7 @@ std::optional<Finding> Diagnosis::node_fault(const Path& sysfs_entry, const std:
   return std::nullopt;
 }
 
-Finding Diagnosis::verbs_access(const std::string& device, bool is_listed) const {
+Finding HostChecks::verbs_access(const std::string& device, bool is_listed) const {
   const Path entries = root_ / "sys/class/infiniband_verbs";
   const auto names = list_folder(entries);
   const auto name = std::ranges::find_if(
@@ -103,32 +108,32 @@ Finding Diagnosis::verbs_access(const std::string& device, bool is_listed) const
           fmt::format("{}: ib_uverbs, /dev/infiniband/{} and the provider library are in place", device, *name), ""};
 }
 
-Findings Diagnosis::connection_manager() const {
+Findings HostChecks::connection_manager() const {
   // librdmacm's RDMA_USER_CM_MIN_ABI_VERSION and its MAX, unchanged since 2007.
   constexpr std::int64_t oldest = 3;
   constexpr std::int64_t newest = 4;
-  const Path usual = root_ / "sys/class/misc/rdma_cm";
-  const Path old = root_ / "sys/class/infiniband_ucma";
-  if (!is_there(usual) && !is_there(old) && !is_there(root_ / "sys/module/rdma_ucm")) {
+  const Path class_folder = root_ / "sys/class/misc/rdma_cm";
+  const Path old_folder = root_ / "sys/class/infiniband_ucma";
+  if (!path_exists(class_folder) && !path_exists(old_folder) && !path_exists(root_ / "sys/module/rdma_ucm")) {
     return {{Level::fault, "no_module", "rdma_ucm is not loaded, so nothing can use rdma_cm", "modprobe rdma_ucm"}};
   }
   Findings found;
-  const auto usual_version = read_number(usual / "abi_version");
-  const auto version = usual_version ? usual_version : read_number(old / "abi_version");
+  const auto class_version = read_number(class_folder / "abi_version");
+  const auto version = class_version ? class_version : read_number(old_folder / "abi_version");
   if (version && (*version < oldest || *version > newest)) {
     found.push_back(
         {Level::fault, "abi_mismatch",
          fmt::format("the kernel's rdma_cm has ABI version {}, and librdmacm speaks {} to {}", *version, oldest,
                      newest),
          "apt install --reinstall librdmacm1, so that it and the kernel come from one distribution or one OFED"});
-  } else if (!usual_version) {
+  } else if (!class_version) {
     found.push_back({Level::note, version ? "abi_file_moved" : "abi_file_absent",
                      fmt::format("rdma_cm's abi_version file is {}. That is harmless, though old programs say "
                                  "\"couldn't read ABI version\"",
                                  version ? "in its old place, class/infiniband_ucma" : "absent"),
                      ""});
   }
-  if (auto fault = node_fault(usual, "rdma_cm")) {
+  if (auto fault = node_fault(class_folder, "rdma_cm")) {
     found.push_back(*fault);
   }
   if (found.empty()) {
@@ -151,7 +156,7 @@ Finding check_port(const Port& port) {
   if (port.active()) {
     return {Level::ok, "port", port.summary() + " is active", ""};
   }
-  const Path folder = port.folder / "ports" / std::to_string(port.number);
+  const Path folder = port_folder_of(port.folder, port.number);
   std::string interface = read_line(port.folder / "parent");
   if (const auto names = list_folder(port.folder / "device/net"); interface.empty() && !names.empty()) {
     interface = names.at(std::min<std::size_t>(port.number, names.size()) - 1);
@@ -174,15 +179,15 @@ Finding check_port(const Port& port) {
 }
 
 std::optional<Finding> find_access_fault(const std::string& device, bool needs_connection_manager) {
-  const Diagnosis diagnosis;
+  const HostChecks checks;
   Findings found;
   for (const Port& port : kernel_ports()) {
     if (device.empty() || port.device == device) {
-      found.push_back(diagnosis.verbs_access(port.device, true));
+      found.push_back(checks.verbs_access(port.device, true));
     }
   }
   if (needs_connection_manager && !found.empty()) {
-    std::ranges::copy(diagnosis.connection_manager(), std::back_inserter(found));
+    std::ranges::copy(checks.connection_manager(), std::back_inserter(found));
   }
   const auto fault = std::ranges::find(found, Level::fault, &Finding::level);
   return fault == found.end() ? std::nullopt : std::optional(*fault);

@@ -1,0 +1,40 @@
+#include "transports/host/description.h"
+
+#include "common/json.h"
+#include "transports/host/pci.h"
+
+namespace fabperf {
+
+Json describe(const Port& port) {
+  Json description = {{"device", port.device},
+                      {"port", port.number},
+                      {"state", port.state},
+                      {"software", is_software(port)},
+                      {"fabric", name_of(port.fabric)},
+                      {"link_rate_gbps", port.rate_gbps > 0 ? Json(port.rate_gbps) : Json(nullptr)},
+                      {"firmware", or_null(read_line(port.folder / "fw_ver"))}};
+  description.update(describe_pci(port.folder / "device"));
+  return description;
+}
+
+Json describe(const PortChoice& choice) {
+  Json description = describe(choice.port);
+  description["device_choice"] = choice.reason;
+  description["other_devices"] = choice.alternatives;
+  description["nics"] = describe_nics(choice.all);
+  return description;
+}
+
+Json describe_nics(const std::vector<Port>& ports) {
+  Json nics = Json::array();
+  for (const Port& port : ports) {
+    nics.push_back({{"device", port.device},
+                    {"port", port.number},
+                    {"state", port.state},
+                    {"link_rate_gbps", port.rate_gbps},
+                    {"pcie_width", or_null(read_number(port.folder / "device/current_link_width"))}});
+  }
+  return nics;
+}
+
+}  // namespace fabperf

@@ -1,0 +1,30 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "transports/host/ports.h"
+
+namespace fabperf {
+
+struct PortFilter {
+  std::string device;  ///< Empty: any.
+  unsigned port = 0;   ///< 0: any.
+  std::optional<Address> control_address;
+};
+
+struct PortChoice {
+  Port port;
+  std::string reason;
+  std::vector<std::string> alternatives;
+  std::vector<Port> all;
+};
+
+/// The port that was asked for, else the one that owns the control connection's address, else the fastest active one.
+[[nodiscard]] PortChoice choose_port(const std::vector<Port>& ports, const PortFilter& filter);
+
+/// Throws for a machine where libibverbs finds nothing. It tells absent hardware from unusable hardware.
+[[noreturn]] void fail_without_device(const std::vector<Port>& present);
+
+}  // namespace fabperf

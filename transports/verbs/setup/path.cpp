@@ -1,0 +1,128 @@
+#include "transports/verbs/setup/path.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <array>
+#include <cerrno>
+
+#include "common/json.h"
+#include "transports/verbs/datapath/lane.h"
+
+namespace fabperf::verbs {
+namespace {
+
+using Attr = ibv_qp_attr;
+using Needs = PathOption::Needs;
+
+constexpr std::array<PathOption, 8> path_option_table{{
+    {"--mtu", "mtu", &Request::mtu, Needs::nothing,
+     [](const Attr& attr) -> unsigned { return bytes_of(attr.path_mtu); }},
+    {"--sl", "sl", &Request::service_level, Needs::nothing,
+     [](const Attr& attr) -> unsigned { return attr.ah_attr.sl; },
+     [](Attr& attr, unsigned value) { attr.ah_attr.sl = static_cast<std::uint8_t>(value); }},
+    {"--gid-index", "gid_index", &Request::gid_index, Needs::grh,
+     [](const Attr& attr) -> unsigned { return attr.ah_attr.grh.sgid_index; }},
+    {"--tclass", "tclass", &Request::traffic_class, Needs::grh,
+     [](const Attr& attr) -> unsigned { return attr.ah_attr.grh.traffic_class; },
+     [](Attr& attr, unsigned value) { attr.ah_attr.grh.traffic_class = static_cast<std::uint8_t>(value); },
+     /*RDMA_OPTION_ID_TOS*/ 0},
+    {"--pkey-index", "pkey_index", &Request::pkey_index, Needs::nothing,
+     [](const Attr& attr) -> unsigned { return attr.pkey_index; },
+     [](Attr& attr, unsigned value) { attr.pkey_index = static_cast<std::uint16_t>(value); }},
+    {"--flow-label", "flow_label", &Request::flow_label, Needs::grh,
+     [](const Attr& attr) -> unsigned { return attr.ah_attr.grh.flow_label; },
+     [](Attr& attr, unsigned value) { attr.ah_attr.grh.flow_label = value; }},
+    {"--qp-timeout", "qp_timeout", &Request::qp_timeout, Needs::reliable_qp,
+     [](const Attr& attr) -> unsigned { return attr.timeout; },
+     [](Attr& attr, unsigned value) { attr.timeout = static_cast<std::uint8_t>(value); }},
+    {"--retries", "retries", &Request::retries, Needs::reliable_qp,
+     [](const Attr& attr) -> unsigned { return attr.retry_cnt; },
+     [](Attr& attr, unsigned value) { attr.retry_cnt = static_cast<std::uint8_t>(value); }},
+}};
+
+bool applies(const PathOption& option, const Device& device, QpType type) {
+  return !device.has(Quirk::no_path_attributes) && (option.needs != Needs::reliable_qp || info_of(type).reliable);
+}
+
+}  // namespace
+
+std::span<const PathOption> path_options() { return path_option_table; }
+
+std::optional<unsigned> PathOption::value(const Device& device, QpType type, const ibv_qp_attr& actual) const {
+  const bool is_there = applies(*this, device, type) && (needs != Needs::grh || actual.ah_attr.is_global != 0);
+  return is_there ? std::optional(read(actual)) : std::nullopt;
+}
+
+bool needs_grh(const Device& device, const Request& request) {
+  return device.has(Quirk::needs_grh) || (device.port_attr.flags & IBV_QPF_GRH_REQUIRED) != 0 ||
+         std::ranges::any_of(path_options(), [&](const PathOption& option) {
+           return option.needs == Needs::grh && request.*option.wanted;
+         });
+}
+
+ibv_qp_attr requested_attributes(const Device& device, const Request& request) {
+  ibv_qp_attr attr{};
+  attr.port_num = attr.ah_attr.port_num = static_cast<std::uint8_t>(device.port.number);
+  attr.qkey = datagram_key;
+  attr.timeout = default_ack_timeout;
+  attr.retry_cnt = default_retry_count;
+  attr.min_rnr_timer = default_min_rnr_timer;
+  attr.rnr_retry = rnr_retry_for_ever;
+  for (const PathOption& option : path_options()) {
+    if (const auto wanted = request.*option.wanted; wanted && option.apply != nullptr) {
+      option.apply(attr, *wanted);
+    }
+  }
+  return attr;
+}
+
+ibv_qp_attr query_attributes(const Device& device, ibv_qp* qp) {
+  constexpr int path = IBV_QP_PATH_MTU | IBV_QP_AV | IBV_QP_TIMEOUT | IBV_QP_RETRY_CNT | IBV_QP_PKEY_INDEX |
+                       IBV_QP_DEST_QPN | IBV_QP_SQ_PSN | IBV_QP_RQ_PSN;
+  ibv_qp_attr attr{};
+  ibv_qp_init_attr init_attr{};
+  check(
+      ibv_query_qp(qp, &attr, IBV_QP_MAX_QP_RD_ATOMIC | (device.has(Quirk::no_path_attributes) ? 0 : path), &init_attr),
+      "querying a queue pair");
+  return attr;
+}
+
+void add_path_settings(Json& settings, const Device& device, QpType type, const ibv_qp_attr& actual) {
+  for (const PathOption& option : path_options()) {
+    if (applies(option, device, type)) {
+      settings[option.key] = or_null(option.value(device, type, actual));
+    }
+  }
+}
+
+void modify_to_init(ibv_qp* qp, QpType type, ibv_qp_attr attr) {
+  attr.qp_state = IBV_QPS_INIT;
+  const int access = info_of(type).connected ? IBV_QP_ACCESS_FLAGS : IBV_QP_QKEY;
+  check(ibv_modify_qp(qp, &attr, IBV_QP_STATE | IBV_QP_PKEY_INDEX | IBV_QP_PORT | access), "initialising a queue pair");
+}
+
+void modify_to_rtr(ibv_qp* qp, QpType type, ibv_qp_attr attr, const Port& port) {
+  attr.qp_state = IBV_QPS_RTR;
+  const int connected = info_of(type).connected ? IBV_QP_AV | IBV_QP_PATH_MTU | IBV_QP_DEST_QPN | IBV_QP_RQ_PSN : 0;
+  const int reliable = info_of(type).reliable ? IBV_QP_MAX_DEST_RD_ATOMIC | IBV_QP_MIN_RNR_TIMER : 0;
+  const int status = ibv_modify_qp(qp, &attr, IBV_QP_STATE | connected | reliable);
+  // On RoCE this is where the kernel looks up the peer's MAC address.
+  if (const int error = errno_of(status); error == ETIMEDOUT || error == ENETUNREACH || error == EHOSTUNREACH) {
+    throw with_errno(peer_error("unreachable",
+                                fmt::format("{} cannot reach the peer's GID {}: {}", port.name(),
+                                            address_of(attr.ah_attr.grh.dgid).text(), errno_text(error)),
+                                "ping that address from this NIC, or choose another path with --device or --gid-index"),
+                     error);
+  }
+  check(status, "making a queue pair ready to receive");
+}
+
+void modify_to_rts(ibv_qp* qp, QpType type, ibv_qp_attr attr) {
+  attr.qp_state = IBV_QPS_RTS;
+  const int reliable =
+      info_of(type).reliable ? IBV_QP_TIMEOUT | IBV_QP_RETRY_CNT | IBV_QP_RNR_RETRY | IBV_QP_MAX_QP_RD_ATOMIC : 0;
+  check(ibv_modify_qp(qp, &attr, IBV_QP_STATE | IBV_QP_SQ_PSN | reliable), "making a queue pair ready to send");
+}
+
+}  // namespace fabperf::verbs

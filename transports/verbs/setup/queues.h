@@ -1,0 +1,73 @@
+#pragma once
+
+#include <functional>
+#include <memory>
+#include <vector>
+
+#include "transports/verbs/setup/registration.h"
+
+namespace fabperf::verbs {
+
+/// Creates a queue pair that keeps `Parents` alive. Returns null with errno set when it cannot.
+using MakeQueuePair = std::function<Handle<ibv_qp>(ibv_qp_init_attr_ex&, Parents)>;
+
+/// Whether the request needs more than Lane and ExtendedLane can do.
+[[nodiscard]] bool needs_general_lane(const Request& request);
+
+/// Creates and owns one end's protection domain, memory regions and queues.
+class Queues {
+ public:
+  Queues(const Device& device, const Request& request, SetupMonitor& monitor)
+      : device_(device), request_(request), monitor_(monitor) {}
+
+  /// Creates everything but the queue pairs.
+  void create(const Shape& shape, const Memory& memory);
+  void create_qp(std::uint32_t link, const MakeQueuePair& make);
+  void create_address_handle(ibv_ah_attr address_vector, std::vector<std::uint32_t> peer_qpns);
+  [[nodiscard]] Registration register_buffer(const std::shared_ptr<Buffer>& buffer, MemoryKind::Type type,
+                                             unsigned access) const;
+  /// Moves each queue pair to the error state, and reads the flushed completions.
+  void flush() noexcept;
+
+  [[nodiscard]] Lane::Parts lane_parts(std::size_t lane, Region peer_exposed, Region peer_mailboxes) const;
+
+  /// Its inline_bytes is what the device granted.
+  [[nodiscard]] const Shape& shape() const { return shape_; }
+  [[nodiscard]] bool posts_extended() const { return extended_; }
+  [[nodiscard]] const Registration& local() const { return local_; }
+  [[nodiscard]] const Registration& exposed() const { return exposed_; }
+  [[nodiscard]] const Registration& mailboxes() const { return mailboxes_; }
+  [[nodiscard]] const std::vector<Handle<ibv_qp>>& qps() const { return qps_; }
+  /// Only for queue pairs that are not connected.
+  [[nodiscard]] const std::vector<std::uint32_t>& peer_qpns() const { return peer_qpns_; }
+
+ private:
+  [[nodiscard]] std::uint32_t max_recv_sge() const {
+    return request_.pieces + (info_of(request_.qp_type).receives_grh ? 1 : 0);
+  }
+  [[nodiscard]] Handle<ibv_cq> create_cq(std::uint32_t entries) const;
+  [[nodiscard]] Handle<ibv_srq> create_srq(std::uint32_t entries) const;
+  [[nodiscard]] Handle<ibv_qp> try_create_qp(std::uint32_t link, const MakeQueuePair& make);
+  [[nodiscard]] Handle<ibv_qp> try_inline_sizes(std::uint32_t link, const MakeQueuePair& make);
+
+  const Device& device_;
+  const Request& request_;
+  SetupMonitor& monitor_;
+  Shape shape_;
+  std::uint64_t lane_bytes_ = 0;
+  bool extended_ = false;
+  bool has_qp_ = false;
+  std::vector<std::size_t> lane_of_link_;
+  std::vector<std::uint32_t> peer_qpns_;
+
+  Handle<ibv_pd> pd_;
+  Registration local_;
+  Registration exposed_;
+  Registration mailboxes_;
+  Handle<ibv_ah> address_handle_;
+  std::vector<Handle<ibv_srq>> srqs_;
+  std::vector<Handle<ibv_cq>> cqs_;
+  std::vector<Handle<ibv_qp>> qps_;
+};
+
+}  // namespace fabperf::verbs
