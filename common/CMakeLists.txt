@@ -1,6 +1,7 @@
 file(GLOB sources CONFIGURE_DEPENDS *.cpp)
 add_library(fabperf_common STATIC ${sources})
 target_compile_definitions(fabperf_common PRIVATE FABPERF_VERSION="${PROJECT_VERSION}")
+target_include_directories(fabperf_common SYSTEM PRIVATE ${RAPIDJSON_INCLUDE_DIR})
 target_link_libraries(fabperf_common
   PUBLIC fmt::fmt nlohmann_json::nlohmann_json Threads::Threads ${CMAKE_DL_LIBS}
   PRIVATE PkgConfig::HWLOC PkgConfig::SODIUM)

@@ -18,8 +18,8 @@ constexpr std::size_t frame_header_bytes = frame_magic.size() + sizeof(std::uint
 
 }  // namespace
 
-Channel::Channel(Fd socket, std::size_t largest_message, unsigned deepest)
-    : socket_(std::move(socket)), largest_message_(largest_message), deepest_(deepest) {}
+Channel::Channel(Fd socket, std::size_t max_message_bytes, unsigned max_depth)
+    : socket_(std::move(socket)), max_message_bytes_(max_message_bytes), max_depth_(max_depth) {}
 
 void Channel::send(const Json& message) {
   const std::string text = to_text(message);
@@ -36,7 +36,7 @@ void Channel::push() {
     } else if (errno == EAGAIN) {
       return;
     } else if (errno != EINTR) {
-      // The other end has gone. Its last words may still be unread, so `receive` is left to notice.
+      // The other end has gone. Its last messages may still be unread, so `receive` is left to notice.
       outgoing_.clear();
     }
   }
@@ -69,16 +69,16 @@ std::optional<Json> Channel::receive() {
     closed_ = true;
     throw protocol_error(fmt::format("it sent '{}'", std::exchange(incoming_, {})));
   }
-  if (length > largest_message_) {
+  if (length > max_message_bytes_) {
     closed_ = true;
     incoming_.clear();
-    throw protocol_error(fmt::format("a message of {} bytes is over the limit of {}", length, largest_message_));
+    throw protocol_error(fmt::format("a message of {} bytes is over the limit of {}", length, max_message_bytes_));
   }
   if (!fill_to(frame_header_bytes + length)) {
     return std::nullopt;
   }
   const std::string frame = std::exchange(incoming_, {});
-  return parse_message(std::string_view(frame).substr(frame_header_bytes), deepest_);
+  return parse_message(std::string_view(frame).substr(frame_header_bytes), max_depth_);
 }
 
 void Channel::flush(Deadline deadline) {

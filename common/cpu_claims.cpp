@@ -9,12 +9,12 @@
 namespace fabperf {
 namespace {
 
-// Each CPU has a row of bytes: one for its physical core, then one seat for each claim on the CPU itself.
-constexpr unsigned seats_per_cpu = 1023;
+// Each CPU has a row of bytes: one for its physical core, then one slot for each claim on the CPU itself.
+constexpr unsigned slots_per_cpu = 1023;
 constexpr off_t first_row = 0xfab9e7f00000;
 
-off_t core_byte(unsigned cpu) { return first_row + off_t{cpu} * (seats_per_cpu + 1); }
-off_t seat_byte(unsigned cpu, unsigned seat) { return core_byte(cpu) + 1 + seat; }
+off_t core_byte(unsigned cpu) { return first_row + off_t{cpu} * (slots_per_cpu + 1); }
+off_t slot_byte(unsigned cpu, unsigned slot) { return core_byte(cpu) + 1 + slot; }
 
 struct flock write_lock(off_t first, off_t length) {
   struct flock lock {};
@@ -39,8 +39,8 @@ bool CpuClaims::try_lock(off_t byte) {
   return true;
 }
 
-bool CpuClaims::try_seat(const Cpu& cpu, unsigned seat) {
-  if (!try_lock(seat_byte(cpu.id, seat))) {
+bool CpuClaims::try_slot(const Cpu& cpu, unsigned slot) {
+  if (!try_lock(slot_byte(cpu.id, slot))) {
     return false;
   }
   try_lock(core_byte(cpu.core));
@@ -53,13 +53,13 @@ unsigned CpuClaims::claim_best(std::vector<Cpu> cpus, std::optional<unsigned> no
   std::ranges::sort(cpus, {},
                     [&](const Cpu& cpu) { return std::tuple(node && cpu.node != *node, cpu.core == 0, cpu.id); });
   for (const Cpu& cpu : cpus) {
-    if (try_lock(core_byte(cpu.core)) && try_seat(cpu, 0)) {
+    if (try_lock(core_byte(cpu.core)) && try_slot(cpu, 0)) {
       return cpu.id;
     }
   }
-  for (unsigned seat = 0; seat < seats_per_cpu; ++seat) {
+  for (unsigned slot = 0; slot < slots_per_cpu; ++slot) {
     for (const Cpu& cpu : cpus) {
-      if (try_seat(cpu, seat)) {
+      if (try_slot(cpu, slot)) {
         return cpu.id;
       }
     }
@@ -68,8 +68,8 @@ unsigned CpuClaims::claim_best(std::vector<Cpu> cpus, std::optional<unsigned> no
 }
 
 void CpuClaims::claim(const Cpu& cpu) {
-  for (unsigned seat = 0; seat < seats_per_cpu; ++seat) {
-    if (try_seat(cpu, seat)) {
+  for (unsigned slot = 0; slot < slots_per_cpu; ++slot) {
+    if (try_slot(cpu, slot)) {
       return;
     }
   }
@@ -78,7 +78,7 @@ void CpuClaims::claim(const Cpu& cpu) {
 
 bool CpuClaims::crowded() const {
   return std::ranges::any_of(claimed_, [&](unsigned cpu) {
-    struct flock others = write_lock(seat_byte(cpu, 0), seats_per_cpu);
+    struct flock others = write_lock(slot_byte(cpu, 0), slots_per_cpu);
     return std::ranges::count(claimed_, cpu) > 1 ||
            (fcntl(file_.get(), F_OFD_GETLK, &others) == 0 && others.l_type != F_UNLCK);
   });

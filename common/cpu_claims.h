@@ -18,7 +18,7 @@ class CpuClaims {
   /// class, those on `node` come first.
   unsigned claim_best(std::vector<Cpu> cpus, std::optional<unsigned> node);
 
-  /// Takes this CPU, whoever else has it.
+  /// Takes this CPU, even if another process has claimed it.
   void claim(const Cpu& cpu);
 
   /// Whether a CPU claimed here has another claim on it, by this process or another.
@@ -27,7 +27,7 @@ class CpuClaims {
   [[nodiscard]] const std::vector<unsigned>& claimed() const { return claimed_; }
 
  private:
-  bool try_seat(const Cpu& cpu, unsigned seat);
+  bool try_slot(const Cpu& cpu, unsigned slot);
   bool try_lock(off_t byte);
 
   Fd file_;

@@ -182,7 +182,7 @@ class Rocm final : public Gpu {
   }
 
   [[nodiscard]] Export export_range(std::byte* memory, std::size_t bytes, bool through_pcie) const override {
-    // It is in the HSA library, which HIP's brings along.
+    // It is in the HSA library, which HIP's library loads.
     constexpr const char* function = "hsa_amd_portable_export_dmabuf";
     if (through_pcie || !runtime_.has(function)) {
       return {{}, 0, through_pcie ? "only CUDA has that mapping" : "this ROCm cannot export one"};

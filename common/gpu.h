@@ -8,11 +8,11 @@
 
 namespace fabperf {
 
-/// One GPU, through a runtime that is loaded only now, so that one binary serves hosts with and without one. Any
+/// One GPU, through a runtime that is loaded on first use, so that one binary serves hosts with and without one. Any
 /// thread may call it. Failures are thrown with the runtime's name for them.
 class Gpu {
  public:
-  /// A range of GPU memory as a dma-buf. Where there is none, `refusal` says why.
+  /// A range of GPU memory as a dma-buf. Where there is none, `refusal` has the reason.
   struct Export {
     Fd file;
     std::uint64_t offset = 0;
@@ -40,7 +40,7 @@ class Gpu {
 
  protected:
   Gpu() = default;
-  /// Settles which of the runtime's GPUs this is, given their PCI addresses.
+  /// Decides which of the runtime's GPUs this is, given their PCI addresses.
   void choose(MemoryKind kind, const std::vector<std::string>& addresses, const Path& near);
 
  private:

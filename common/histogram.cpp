@@ -49,12 +49,12 @@ std::optional<double> Histogram::percentile(std::uint32_t parts_per_million) con
   return std::min(std::max(middle, static_cast<double>(min_)), static_cast<double>(max_));
 }
 
-Json Histogram::buckets(double scale) const {
-  Json result = Json::array();
+std::vector<std::tuple<double, double, std::uint64_t>> Histogram::buckets(double scale) const {
+  std::vector<std::tuple<double, double, std::uint64_t>> result;
   for (std::size_t bucket = 0; bucket < bucket_count; ++bucket) {
     if (counts_[bucket] != 0) {
-      result.push_back({static_cast<double>(lowest_in(bucket)) * scale,
-                        static_cast<double>(lowest_in(bucket + 1) - 1) * scale, counts_[bucket]});
+      result.emplace_back(static_cast<double>(lowest_in(bucket)) * scale,
+                          static_cast<double>(lowest_in(bucket + 1) - 1) * scale, counts_[bucket]);
     }
   }
   return result;

@@ -6,6 +6,8 @@
 #include <cstdint>
 #include <limits>
 #include <optional>
+#include <tuple>
+#include <vector>
 
 #include "common/json_fwd.h"
 #include "common/wide.h"
@@ -38,7 +40,7 @@ class Histogram {
   [[nodiscard]] std::optional<double> percentile(std::uint32_t parts_per_million) const;
 
   /// The buckets in use, as [lowest value, highest value, count], with values multiplied by `scale`.
-  [[nodiscard]] Json buckets(double scale) const;
+  [[nodiscard]] std::vector<std::tuple<double, double, std::uint64_t>> buckets(double scale) const;
 
   friend void to_json(Json& json, const Histogram& histogram);
   friend void from_json(const Json& json, Histogram& histogram);

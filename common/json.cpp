@@ -1,6 +1,9 @@
 #include "common/json.h"
 
 #include <fmt/format.h>
+#include <rapidjson/memorystream.h>
+
+#include "common/json_builder.h"
 
 namespace fabperf {
 
@@ -8,35 +11,17 @@ std::string to_text(const Json& value, int indent) {
   return value.dump(indent, ' ', false, Json::error_handler_t::replace);
 }
 
-std::size_t nesting_of(std::string_view text) {
-  std::size_t depth = 0;
-  std::size_t deepest = 0;
-  bool in_string = false;
-  for (std::size_t at = 0; at < text.size(); ++at) {
-    const char letter = text[at];
-    if (in_string) {
-      at += letter == '\\' ? 1 : 0;
-      in_string = letter != '"';
-    } else if (letter == '[' || letter == '{') {
-      deepest = std::max(deepest, ++depth);
-    } else if ((letter == ']' || letter == '}') && depth != 0) {
-      --depth;
-    } else {
-      in_string = letter == '"';
-    }
+Json parse_message(std::string_view text, unsigned max_depth) {
+  rapidjson::MemoryStream bytes(text.data(), text.size());
+  JsonBuilder builder(max_depth);
+  const bool is_valid = !rapidjson::Reader().Parse<JsonBuilder::parse_flags>(bytes, builder).IsError();
+  if (builder.too_deep()) {
+    throw protocol_error(fmt::format("a message is nested too deeply: the limit is {}", max_depth));
   }
-  return deepest;
-}
-
-Json parse_message(std::string_view text, unsigned deepest) {
-  if (nesting_of(text) > deepest) {
-    throw protocol_error(fmt::format("a message is nested too deeply: the limit is {}", deepest));
-  }
-  Json message = Json::parse(text, nullptr, false);
-  if (!message.is_object()) {
+  if (!is_valid || !builder.root().is_object()) {
     throw protocol_error("a message is not a JSON object");
   }
-  return message;
+  return std::move(builder.root());
 }
 
 Json or_null(const std::string& text) { return text.empty() ? Json(nullptr) : Json(text); }

@@ -13,11 +13,8 @@ namespace fabperf {
 /// Serialises without ever throwing: bytes that are not UTF-8 become U+FFFD.
 [[nodiscard]] std::string to_text(const Json& value, int indent = -1);
 
-/// How deep the brackets of JSON text go.
-[[nodiscard]] std::size_t nesting_of(std::string_view text);
-
 /// Parses a peer's message, refusing nesting deep enough to overflow the stack when it is copied.
-[[nodiscard]] Json parse_message(std::string_view text, unsigned deepest = 32);
+[[nodiscard]] Json parse_message(std::string_view text, unsigned max_depth = 32);
 
 template <class T>
 [[nodiscard]] Json or_null(const std::optional<T>& value) {

@@ -1,184 +1,218 @@
 #include "common/json_file.h"
 
 #include <fmt/format.h>
+#include <rapidjson/error/en.h>
 
 #include <algorithm>
-#include <istream>
+#include <utility>
 
+#include "common/json_builder.h"
 #include "common/text.h"
 
 namespace fabperf {
 namespace {
 
-/// The library's own tree builder cannot give places, and its streaming hook takes quadratic time on a long list.
-class TreeBuilder final : public Json::json_sax_t {
+constexpr int end_of_file = std::char_traits<char>::eof();
+
+// NOLINTBEGIN(readability-identifier-naming): RapidJSON's stream and handler concepts fix these names.
+/// Both the input stream and the handler of RapidJSON's parser, so that each event has a line and a column.
+class JsonFileReader final : public JsonBuilder {
  public:
-  TreeBuilder(TextSource& source, Json& root) : source_(source), root_(root) {}
+  using Ch = char;
+
+  explicit JsonFileReader(TextSource& source) : JsonBuilder(max_file_depth), source_(source) {}
 
   std::string streamed;
   std::function<void(Json&)> take;
-  std::unordered_map<std::string, std::string>* places = nullptr;  ///< Only for typed text.
+  std::unordered_map<std::string, std::string>* places = nullptr;  ///< Set only for a file that a person wrote.
 
-  void run() {
-    std::istream stream(&source_);
-    Json::sax_parse(stream, this);
+  template <unsigned extra_flags>
+  Json parse() {
+    // A tool that adds a byte-order mark may not notice that the file already has one.
+    skip("\ufeff");
+    const rapidjson::ParseErrorCode code = rapidjson::Reader().Parse<parse_flags | extra_flags>(*this, *this).Code();
+    if (is_complete() && !root().is_object()) {
+      refuse(not_an_object);
+    }
+    // The object may be followed by NUL padding, or by a comment that is never closed.
+    if (!is_complete() || source_.sgetc() > 0) {
+      explain(code);
+    }
+    return std::move(root());
   }
 
-  bool null() override { return add(nullptr); }
-  bool boolean(bool value) override { return add(value); }
-  bool number_integer(number_integer_t value) override { return add(value); }
-  bool number_unsigned(number_unsigned_t value) override { return add(value); }
-  bool number_float(number_float_t value, const string_t& /*text*/) override { return add(value); }
-  bool string(string_t& value) override { return add(value); }
-  bool binary(binary_t& /*value*/) override { return false; }
-  bool start_object(std::size_t /*size*/) override { return open(Json::object()); }
-  bool start_array(std::size_t /*size*/) override { return open(Json::array()); }
-  bool end_object() override { return close(); }
-  bool end_array() override { return close(); }
+  /// The parser takes NUL for the end of the file, and only LF for the end of a comment.
+  [[nodiscard]] char Peek() const {
+    switch (const int next = source_.sgetc()) {
+      case end_of_file:
+        return '\0';
+      case '\0':
+        return '\1';
+      case '\r':
+        return '\n';
+      default:
+        return static_cast<char>(next);
+    }
+  }
 
-  bool key(string_t& typed) override {
-    Level& level = levels_.back();
-    level.key = places == nullptr ? typed : plain_word(typed);
-    const auto place = [&] { return source_.place(typed.size() + 1); };
-    if (std::ranges::count(level.members, level.key, &Member::first) != 0) {
-      throw usage_error(fmt::format("{}: the key '{}' is repeated", place(), level.key), "keep only one of the two");
+  char Take() {
+    const char next = Peek();
+    source_.sbumpc();
+    return next;
+  }
+
+  // The parser needs these only for offsets and for parsing in place, and we use neither.
+  static std::size_t Tell() { return 0; }
+  static char* PutBegin() { return nullptr; }
+  static void Put(char /*letter*/) {}
+  static std::size_t PutEnd(char* /*begin*/) { return 0; }
+
+  /// The parser calls this between tokens, in place of its own. It knows neither `#` comments nor no-break spaces.
+  friend void SkipWhitespace(JsonFileReader& in) {
+    do {
+      rapidjson::SkipWhitespace<JsonFileReader>(in);
+    } while (in.places != nullptr && (in.skip("\u00a0") || in.skip_hash_comment() || in.skip_lone_comma()));
+  }
+
+  bool StartArray() {
+    if (open_.empty()) {
+      refuse(not_an_object);
     }
-    if (level.members.size() == most_keys_in_object) {
-      refuse(fmt::format("an object has more than {} keys", most_keys_in_object));
+    return JsonBuilder::StartArray();
+  }
+
+  bool Key(const char* text, std::size_t length, bool /*copy*/) {
+    std::string key = places == nullptr ? std::string(text, length) : plain_word({text, length});
+    const auto siblings = keys_.begin() + static_cast<std::ptrdiff_t>(open_.back().first_key);
+    if (std::find(siblings, keys_.end(), key) != keys_.end()) {
+      throw usage_error(fmt::format("{}: the key '{}' is repeated", source_.place(length + 1), key),
+                        "keep only one of the two");
     }
-    if (places != nullptr && levels_.size() <= 3) {
-      std::string path;
-      for (const Level& outer : levels_) {
-        path += "/" + (outer.value.is_array() ? std::to_string(outer.value.size()) : outer.key.substr(0, 256));
-      }
-      (*places)[path] = place();
+    if (keys_.size() - open_.back().first_key == max_keys_in_object) {
+      refuse(fmt::format("an object has more than {} keys", max_keys_in_object));
+    }
+    keys_.push_back(std::move(key));
+    if (places != nullptr && open_.size() <= 3) {
+      (*places)[path_of_last_key()] = source_.place(length + 1);
     }
     return true;
   }
 
-  bool parse_error(std::size_t /*position*/, const std::string& /*token*/, const Json::exception& error) override {
-    const std::string_view text = error.what();
-    if (source_.sgetc() == std::char_traits<char>::eof() &&
-        (!levels_.empty() || text.find("end of input") != std::string::npos) &&
-        (text.find("unexpected end") != std::string::npos || places == nullptr)) {
-      throw usage_error(levels_.empty() ? source_.name() + " is empty" : source_.place() + ": the file is cut short",
-                        "it may be half copied, or lack a closing bracket; get a whole one");
-    }
-    const std::size_t cause = text.find(" - ");
-    throw usage_error(fmt::format("{}: this is not valid JSON: {:.160}", source_.place(),
-                                  printable(text.substr(cause == std::string::npos ? text.find(']') + 2 : cause + 3))),
-                      "look for a missing comma, bracket or double quote just before there");
+  bool EndObject(std::size_t count) { return check_lone_comma(count) && JsonBuilder::EndObject(count) && stream(); }
+  bool EndArray(std::size_t count) { return check_lone_comma(count) && JsonBuilder::EndArray(count) && stream(); }
+  bool Null() { return JsonBuilder::Null() && stream(); }
+  bool Bool(bool value) { return JsonBuilder::Bool(value) && stream(); }
+  bool String(const char* text, std::size_t size, bool copy) {
+    return JsonBuilder::String(text, size, copy) && stream();
   }
+  bool RawNumber(const char* text, std::size_t size, bool copy) {
+    if (!JsonBuilder::RawNumber(text, size, copy)) {
+      explain(rapidjson::kParseErrorNumberTooBig);
+    }
+    return stream();
+  }
+  // NOLINTEND(readability-identifier-naming)
 
  private:
-  using Member = std::pair<std::string, Json>;
+  static constexpr const char* not_an_object = "it does not hold a JSON object, which starts with {";
 
-  /// Members are gathered apart, because a JSON object copies all that it holds each time it grows.
-  struct Level {
-    Json value;
-    std::vector<Member> members;
-    std::string key;
-  };
+  /// Hands the value that was just completed to `take`, if it is an item of the streamed list.
+  bool stream() {
+    if (take && open_.size() == 2 && keys_.size() == open_.back().first_key && keys_.back() == streamed) {
+      take(values_.back());
+      values_.pop_back();
+    }
+    return true;
+  }
+
+  [[nodiscard]] std::string path_of_last_key() const {
+    std::string path;
+    for (std::size_t level = 0; level < open_.size(); ++level) {
+      const Container end = level + 1 < open_.size() ? open_[level + 1] : Container{keys_.size(), values_.size()};
+      const bool is_array = end.first_key == open_[level].first_key;
+      path += "/" + (is_array ? std::to_string(end.first_value - open_[level].first_value)
+                              : keys_[end.first_key - 1].substr(0, 256));
+    }
+    return path;
+  }
+
+  bool skip(std::string_view character) {
+    if (Peek() != character.front()) {
+      return false;
+    }
+    if (!std::ranges::all_of(character, [&](char byte) { return Take() == byte; })) {
+      explain(rapidjson::kParseErrorValueInvalid);
+    }
+    return true;
+  }
+
+  bool skip_hash_comment() {
+    const bool found = skip("#");
+    while (found && Peek() != '\0' && Take() != '\n') {
+    }
+    return found;
+  }
+
+  /// `{,}` is what remains when the only member has been commented out.
+  bool skip_lone_comma() {
+    const bool found = lone_comma_depth_ == 0 && !open_.empty() && open_.back().first_key == keys_.size() &&
+                       open_.back().first_value == values_.size() && skip(",");
+    lone_comma_depth_ = found ? open_.size() : lone_comma_depth_;
+    return found;
+  }
+
+  bool check_lone_comma(std::size_t count) {
+    if (lone_comma_depth_ == open_.size() && std::exchange(lone_comma_depth_, 0) != 0 && count != 0) {
+      throw invalid("The list that ends here starts with a comma.");
+    }
+    return true;
+  }
+
+  [[nodiscard]] Error invalid(const char* reason) const {
+    return usage_error(fmt::format("{}: this is not valid JSON: {}", source_.place(), reason),
+                       "look for a missing comma, bracket or double quote just before there");
+  }
 
   [[noreturn]] void refuse(const std::string& reason) const {
     throw usage_error(source_.place() + ": " + reason, "check that it is the right file");
   }
 
-  bool open(Json empty) {
-    if (levels_.size() == deepest_in_file) {
-      refuse(fmt::format("it is nested more than {} deep", deepest_in_file));
+  [[noreturn]] void explain(rapidjson::ParseErrorCode code) {
+    if (too_deep()) {
+      refuse(fmt::format("it is nested more than {} deep", max_file_depth));
     }
-    if (levels_.empty() && !empty.is_object()) {
-      return add(std::move(empty));
+    if (const bool is_empty = code == rapidjson::kParseErrorDocumentEmpty;
+        is_empty || (!open_.empty() && source_.sgetc() == end_of_file)) {
+      throw usage_error(is_empty ? source_.name() + " is empty" : source_.place() + ": the file is cut short",
+                        "it may be half copied, or lack a closing bracket; get a whole one");
     }
-    levels_.push_back({std::move(empty), {}, {}});
-    return true;
-  }
-
-  bool close() {
-    Level level = std::move(levels_.back());
-    levels_.pop_back();
-    if (auto* object = level.value.get_ptr<Json::object_t*>()) {
-      object->reserve(level.members.size());
-      for (Member& member : level.members) {
-        object->emplace_back(std::move(member.first), std::move(member.second));
-      }
+    // The parser stops in front of the character that it cannot use.
+    if (Peek() != '\n') {
+      Take();
     }
-    return add(std::move(level.value));
-  }
-
-  bool add(Json value) {
-    if (levels_.empty()) {
-      if (!value.is_object()) {
-        refuse("it does not hold a JSON object, which starts with {");
-      }
-      root_ = std::move(value);
-    } else if (Level& level = levels_.back(); level.value.is_object()) {
-      level.members.emplace_back(level.key, std::move(value));
-    } else if (take && levels_.size() == 2 && levels_.front().key == streamed) {
-      take(value);
-    } else {
-      level.value.push_back(std::move(value));
-    }
-    return true;
+    throw invalid(code == rapidjson::kParseErrorStringEscapeInvalid
+                      ? "A string is not closed, or has a control character or an invalid escape."
+                      : rapidjson::GetParseError_En(code));
   }
 
   TextSource& source_;
-  Json& root_;
-  std::vector<Level> levels_;
+  std::size_t lone_comma_depth_ = 0;
 };
-
-/// Where the comment that starts at `at` ends, or `at` if none does.
-std::size_t end_of_comment(std::string_view text, std::size_t at) {
-  if (text[at] == '#' || text.substr(at).starts_with("//")) {
-    return std::min(text.find_first_of("\r\n", at), text.size());
-  }
-  return text.substr(at).starts_with("/*") ? std::min(text.find("*/", at + 2), text.size() - 2) + 2 : at;
-}
-
-/// Overwrites with spaces what strict JSON forbids, so that every place stays where it was.
-std::string blank_out_liberties(std::string text) {
-  std::size_t last_comma = std::string::npos;
-  for (std::size_t at = 0; at < text.size(); ++at) {
-    if (const std::size_t end = end_of_comment(text, at); end != at) {
-      std::replace_if(
-          &text[at], text.data() + end, [](char letter) { return letter != '\n'; }, ' ');
-      at = end - 1;
-    } else if (std::string_view(text).substr(at).starts_with("\xc2\xa0")) {
-      // A no-break space, from a web page.
-      text.replace(at++, 2, "  ");
-    } else if (!trim({&text[at], 1}).empty()) {
-      if ((text[at] == ']' || text[at] == '}') && last_comma != std::string::npos) {
-        text[last_comma] = ' ';
-      }
-      last_comma = text[at] == ',' ? at : std::string::npos;
-      if (text[at] == '"') {
-        for (++at; at < text.size() && text[at] != '"'; ++at) {
-          at += text[at] == '\\' ? 1U : 0U;
-        }
-      }
-    }
-  }
-  return text;
-}
 
 }  // namespace
 
 Json read_json(TextSource& source, const std::string& streamed, const std::function<void(Json&)>& take) {
-  Json root;
-  TreeBuilder builder(source, root);
-  builder.streamed = streamed;
-  builder.take = take;
-  builder.run();
-  return root;
+  JsonFileReader reader(source);
+  reader.streamed = streamed;
+  reader.take = take;
+  return reader.parse<rapidjson::kParseNoFlags>();
 }
 
 TypedJson read_typed_json(TextSource& source) {
-  TextSource strict(source.name(), blank_out_liberties(source.rest()));
   TypedJson typed;
-  TreeBuilder builder(strict, typed.root);
-  builder.places = &typed.places;
-  builder.run();
+  JsonFileReader reader(source);
+  reader.places = &typed.places;
+  typed.root = reader.parse<rapidjson::kParseCommentsFlag | rapidjson::kParseTrailingCommasFlag>();
   return typed;
 }
 

@@ -17,7 +17,7 @@ struct MemoryKind {
   [[nodiscard]] static MemoryKind parse(std::string_view text);
   [[nodiscard]] std::string text() const;
   [[nodiscard]] bool is_gpu() const { return type == cuda || type == rocm; }
-  /// Whether the CPU may read the payload, as it must in order to send it inline or to watch it land.
+  /// Whether the CPU may read the payload, as it must in order to send it inline or to poll it for arrival.
   [[nodiscard]] bool is_readable() const { return !is_gpu() && type != null; }
 };
 

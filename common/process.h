@@ -13,7 +13,7 @@ namespace fabperf {
 inline constexpr int first_inherited_fd = 3;
 
 /// Another copy of this program, unless `program` names a different one, started by exec in the same process group. It
-/// starts with the stop signals blocked, and is killed if it is still running when this object goes.
+/// starts with the stop signals blocked, and is killed if it is still running when this object is destroyed.
 class Child {
  public:
   enum class Output { shared, to_stderr };
@@ -45,7 +45,7 @@ void die_with_parent();
 /// "exited with status 3", "was killed by signal 11 (Segmentation fault)".
 [[nodiscard]] std::string describe_status(int status);
 
-/// How long a process that has been told to leave may take over a step. FABPERF_GRACE multiplies it, for valgrind.
+/// The time allowed for one step of shutdown. FABPERF_GRACE multiplies it, for valgrind.
 [[nodiscard]] Duration grace(Duration usual);
 
 /// Raises the soft limits on locked memory and open files to the hard ones.

@@ -38,7 +38,7 @@ void on_fault(int number, siginfo_t* cause, void* /*context*/) {
       break;
     }
   }
-  // A real fault comes again by itself.
+  // After a real fault, returning runs the faulting instruction again.
   if (cause->si_code <= 0) {
     static_cast<void>(std::raise(number));
   }
@@ -78,11 +78,11 @@ void catch_stop_requests() {
   pthread_sigmask(SIG_UNBLOCK, &action.sa_mask, nullptr);
 }
 
-void on_crash(void (*tell)(const char* library)) {
+void on_crash(void (*report)(const char* library)) {
   // The first backtrace may load the unwinder, which a handler must not do.
   void* frame = nullptr;
   backtrace(&frame, 1);
-  crash_teller = tell;
+  crash_teller = report;
   struct sigaction action {};
   action.sa_sigaction = on_fault;
   action.sa_flags = SA_SIGINFO;

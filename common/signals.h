@@ -16,7 +16,7 @@ void catch_stop_requests();
 /// Names the signal that asked for the stop, and carries its exit code.
 [[nodiscard]] Error interruption();
 
-/// On a crash, calls `tell` from the signal handler with the file that the faulting code is in, and lets it go on.
-void on_crash(void (*tell)(const char* library));
+/// On a crash, calls `report` from the signal handler with the library that faulted. The process then dies as usual.
+void on_crash(void (*report)(const char* library));
 
 }  // namespace fabperf::signals

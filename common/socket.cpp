@@ -151,10 +151,10 @@ Fd accept_from(const Fd& listener) {
   return socket;
 }
 
-Fd connect_to(const HostPort& server, Duration patience, const std::function<void()>& on_wait,
+Fd connect_to(const HostPort& server, Duration timeout, const std::function<void()>& on_wait,
               const std::optional<Address>& source) {
   const Deadline start = Steady::now();
-  const Deadline deadline = start + patience;
+  const Deadline deadline = start + timeout;
   std::vector<Address> addresses = resolve(server.host, deadline);
   std::erase_if(addresses, [&](const Address& address) { return source && source->is_v4() != address.is_v4(); });
   if (addresses.empty()) {
@@ -182,13 +182,13 @@ Fd connect_to(const HostPort& server, Duration patience, const std::function<voi
   }
   throw peer_error(
       "connect_failed",
-      fmt::format("no server at {} within {}: {}", server.text(), format_duration(patience), errno_text(error)),
+      fmt::format("no server at {} within {}: {}", server.text(), format_duration(timeout), errno_text(error)),
       "start `fabperf serve` there and let its TCP port through any firewall, or raise --timeout");
 }
 
-void keep_alive(const Fd& socket, Duration patience) {
+void keep_alive(const Fd& socket, Duration timeout) {
   const auto set = [&](int option, int value) { setsockopt(socket.get(), IPPROTO_TCP, option, &value, sizeof value); };
-  const int seconds = static_cast<int>(std::clamp(to_seconds(patience), 2.0, 3600.0));
+  const int seconds = static_cast<int>(std::clamp(to_seconds(timeout), 2.0, 3600.0));
   enable(socket, SOL_SOCKET, SO_KEEPALIVE);
   set(TCP_KEEPIDLE, seconds / 2);
   set(TCP_KEEPINTVL, 1);

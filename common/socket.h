@@ -19,12 +19,12 @@ namespace fabperf {
 /// The next waiting connection, if there is one.
 [[nodiscard]] Fd accept_from(const Fd& listener);
 
-/// Tries again and again until `patience` runs out or a stop is requested. `on_wait` is called once, after a second.
-[[nodiscard]] Fd connect_to(const HostPort& server, Duration patience, const std::function<void()>& on_wait,
+/// Retries until `timeout` passes or a stop is requested. `on_wait` is called once, after a second.
+[[nodiscard]] Fd connect_to(const HostPort& server, Duration timeout, const std::function<void()>& on_wait,
                             const std::optional<Address>& source = std::nullopt);
 
 /// Has the kernel close the connection once the other host has been unreachable for about this long.
-void keep_alive(const Fd& socket, Duration patience);
+void keep_alive(const Fd& socket, Duration timeout);
 
 [[nodiscard]] std::pair<Fd, Fd> socket_pair();
 

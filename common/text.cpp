@@ -1,6 +1,8 @@
 #include "common/text.h"
 
 #include <fmt/format.h>
+#include <rapidjson/encodings.h>
+#include <rapidjson/memorystream.h>
 
 #include <algorithm>
 #include <cctype>
@@ -12,27 +14,12 @@ namespace {
 
 /// The length of the printable UTF-8 character that starts `text`, or 0.
 std::size_t printable_length(std::string_view text) {
-  const auto byte = [&](std::size_t index) { return static_cast<unsigned char>(text[index]); };
-  if (byte(0) < 0x80) {
-    return byte(0) >= 0x20 && byte(0) != 0x7f ? 1 : 0;
-  }
-  const std::size_t length = 2U + (byte(0) >= 0xe0 ? 1U : 0U) + (byte(0) >= 0xf0 ? 1U : 0U);
-  if (byte(0) < 0xc2 || byte(0) > 0xf4 || text.size() < length) {
-    return 0;
-  }
-  unsigned code_point = byte(0) & (0x7fU >> length);
-  for (std::size_t index = 1; index < length; ++index) {
-    if ((byte(index) & 0xc0U) != 0x80) {
-      return 0;
-    }
-    code_point = code_point << 6U | (byte(index) & 0x3fU);
-  }
-  constexpr unsigned first_after_controls = 0xa0;
-  const bool overlong = (length == 3 && code_point < 0x800) || (length == 4 && code_point < 0x10000);
-  // XML has no place for these.
-  const bool no_character =
-      (code_point >= 0xd800 && code_point <= 0xdfff) || (code_point | 1U) == 0xffff || code_point > 0x10ffff;
-  return code_point < first_after_controls || overlong || no_character ? 0 : length;
+  rapidjson::MemoryStream bytes(text.data(), text.size());
+  unsigned code_point = 0;
+  const bool is_valid = rapidjson::UTF8<>::Decode(bytes, &code_point);
+  const bool is_control = code_point < 0x20 || (code_point >= 0x7f && code_point < 0xa0);
+  const bool xml_forbids = code_point == 0xfffe || code_point == 0xffff;
+  return is_valid && !is_control && !xml_forbids ? bytes.Tell() : 0;
 }
 
 /// The fewest letters to add, drop or change.

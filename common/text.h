@@ -10,7 +10,7 @@ namespace fabperf {
 
 [[nodiscard]] std::string_view trim(std::string_view text);
 [[nodiscard]] std::string lower(std::string_view text);
-/// A typed word as it is compared: trimmed, in lower case, and with `-` for `_`.
+/// Normalises a word that a user typed: trimmed, in lower case, and with `-` for `_`.
 [[nodiscard]] std::string plain_word(std::string_view text);
 [[nodiscard]] std::vector<std::string_view> split(std::string_view text, char separator);
 [[nodiscard]] std::string join(const std::vector<std::string>& parts, std::string_view separator = ", ");
@@ -18,7 +18,7 @@ namespace fabperf {
 /// Makes text from a user or a peer safe for a terminal: control characters and broken UTF-8 become \xNN.
 [[nodiscard]] std::string printable(std::string_view text);
 
-/// The known word that `typed` is most likely a slip for, if any is close.
+/// The known word that `typed` is most likely a misspelling of, if any is close.
 [[nodiscard]] std::optional<std::string> nearest_word(std::string_view typed, const std::vector<std::string>& known);
 
 /// "1 case", "2 cases".

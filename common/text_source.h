@@ -1,7 +1,7 @@
 #pragma once
 
 #include <cstdint>
-#include <functional>
+#include <memory>
 #include <streambuf>
 #include <string>
 
@@ -9,39 +9,34 @@
 
 namespace fabperf {
 
-/// A text file as UTF-8, a block at a time, whichever way an editor or a shell saved it: with a byte-order mark or
-/// without, as UTF-8 or as UTF-16. It knows how far it has been read. Failures are usage errors that name the file.
+/// Reads a user's text file as UTF-8, one block at a time. The file may be UTF-8, UTF-16 or UTF-32, with or without a
+/// byte-order mark. Failures are usage errors that name the file.
 class TextSource final : public std::streambuf {
  public:
   /// "-" is standard input.
-  TextSource(const Path& path, std::uint64_t most_bytes);
-  /// Text that is already in memory.
-  TextSource(std::string name, std::string text);
+  TextSource(const Path& path, std::uint64_t max_bytes);
+  /// For the bytes of a file that are already in memory.
+  TextSource(std::string name, std::string bytes);
+  ~TextSource() override;
 
   [[nodiscard]] const std::string& name() const { return name_; }
   /// "name:line:column" of the character `back` before the last one read.
   [[nodiscard]] std::string place(std::size_t back = 0);
+  /// All the text that has not been read yet.
   [[nodiscard]] std::string rest();
 
  protected:
   int_type underflow() override;
 
  private:
-  enum class Encoding : std::uint8_t { unknown, utf8, utf16_little, utf16_big };
+  class Decoder;
 
-  bool read_more();
-  void detect_encoding();
-  void decode_utf16();
   void count_lines();
 
   std::string name_;
-  Fd file_;
-  std::uint64_t most_bytes_ = 0;
-  std::uint64_t bytes_read_ = 0;
-  Encoding encoding_ = Encoding::unknown;
-  std::string raw_;
-  std::string text_;
-  std::size_t counted_ = 0;
+  std::unique_ptr<Decoder> decoder_;
+  std::string block_;
+  std::size_t counted_ = 0;  ///< Bytes of `block_` that `line_` and `column_` include.
   std::uint64_t line_ = 1;
   std::uint64_t column_ = 0;
 };

@@ -28,7 +28,7 @@ class Topology {
   /// Confines the calling thread to these CPUs.
   void confine_thread(const std::vector<unsigned>& cpus) const;
 
-  /// Asks for an untouched buffer to go on `node`, unless the process inherited a memory policy, which then stands.
+  /// Asks for an untouched buffer to go on `node`, unless the process inherited a memory policy, which is then kept.
   void prefer_node(const Buffer& buffer, unsigned node) const;
 
   /// Where the first page of a touched buffer really is.

@@ -73,7 +73,7 @@ std::string in_largest_unit(std::uint64_t value, std::span<const Unit> units) {
   return value == 0 ? "0" : fmt::format("{}{}", value / unit->factor, unit->name);
 }
 
-/// 0 if it is no rate.
+/// 0 if the text is not a rate.
 std::uint64_t rate_per(std::string_view text, std::initializer_list<std::string_view> endings) {
   Quantity quantity = split_quantity(text);
   for (const std::string_view ending : endings) {

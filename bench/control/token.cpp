@@ -7,30 +7,23 @@
 #include "common/error.h"
 #include "common/secrets.h"
 #include "common/text.h"
+#include "common/text_source.h"
 
 namespace fabperf {
 namespace {
 
 constexpr const char* token_variable = "FABPERF_TOKEN";
 
-/// Tokens are pasted into editors, which add byte-order marks, line ends and sometimes UTF-16.
-std::string without_editor_marks(std::string text) {
-  for (const std::string_view mark : {"\xef\xbb\xbf", "\xff\xfe", "\xfe\xff"}) {
-    if (text.starts_with(mark)) {
-      text.erase(0, mark.size());
-    }
-  }
-  std::erase(text, '\0');
-  return std::string(trim(text));
-}
-
 Token read_token(const Path& file) {
-  const auto text = read_file(file, 4096);
-  if (!text) {
+  const auto bytes = read_file(file, 4096);
+  if (!bytes) {
     throw usage_error(fmt::format("cannot read the token file {}: {}", file.string(), errno_text(errno)),
                       "check its path and permissions");
   }
-  Token token{without_editor_marks(*text), file};
+  std::string text = TextSource(file.string(), *bytes).rest();
+  // A token must be usable in FABPERF_TOKEN too, which cannot hold NUL.
+  std::erase(text, '\0');
+  Token token{std::string(trim(text)), file};
   if (token.secret.empty()) {
     throw usage_error(fmt::format("the token file {} is empty", file.string()), "put the token in it, or remove it");
   }

@@ -1,4 +1,5 @@
 #include "common/address.h"
+#include "common/json_file.h"
 #include "common/text.h"
 #include "common/units.h"
 #include "tests/support/helpers.h"
@@ -49,6 +50,46 @@ TEST(Text, StaysTextInATerminal) {
   EXPECT_EQ(printable("n\xc5\x93ud \xe2\x82\xac"), "n\xc5\x93ud \xe2\x82\xac");
   EXPECT_EQ(printable("\033[2J\r\n\x7f"), "\\x1b[2J\\x0d\\x0a\\x7f");
   EXPECT_EQ(printable("\xc2\x9b|\x9b|\xe0\x80\x9b|\xe2\x82"), "\\xc2\\x9b|\\x9b|\\xe0\\x80\\x9b|\\xe2\\x82");
+}
+
+Json plan_text(const std::string& bytes) {
+  TextSource source("plan", bytes);
+  return read_typed_json(source).root;
+}
+
+TEST(JsonFiles, APlanMayHaveCommentsAndStrayBytes) {
+  using namespace std::string_literals;
+  const Json expected = {{"a", "x#y//z\u00a0"}, {"b", Json::object()}};
+  const std::string members = "\"A\": \"x#y//z\u00a0\", \"b\": {}";
+  for (const std::string& text : {"# caf\xe9\n{" + members + ",}", "// one\r{" + members + "} # two",
+                                  "/* a\0 **/\u00a0{"s + members + "} /* open", "\ufeff\ufeff{" + members + "}\0\0"s,
+                                  "{\"a\": \"x#y//z\u00a0\", \"b\": {/* \"c\": 1 */,}}"s}) {
+    EXPECT_EQ(plan_text(text), expected) << printable(text);
+  }
+  EXPECT_EQ(plan_text("\xff\xfe{\0\"\0a\0\"\0:\0\"\0\x3d\xd8\x00\xde\"\0}\0"s).at("a"), "\U0001f600");
+  EXPECT_EQ(plan_text("\0{\0}"s), Json::object());
+  EXPECT_EQ(plan_text("#\0\xe5\x65\n\0{\0}\0"s), Json::object());
+}
+
+TEST(JsonFiles, AnErrorGivesLineAndColumn) {
+  for (const auto& entry :
+       std::map<std::string, std::string>{{"# \u00e9\n{\"\u00e9\" 1}", "plan:2:6: this is not valid"},
+                                          {"{\"a\": [,1]}", "plan:1:10: this is not valid"},
+                                          {"{\"a\": 9e308}", "too big"},
+                                          {"{\"a\": \"\xe9\"   }", "Invalid encoding"},
+                                          {"{} x", "plan:1:4: this is not valid"},
+                                          {"{\"a\": [1", "plan:1:8: the file is cut short"},
+                                          {"\ufeff", "plan is empty"},
+                                          {"1,2", "does not hold a JSON object"}}) {
+    EXPECT_THAT(problem_of([&] { return plan_text(entry.first); }).message, HasSubstr(entry.second));
+  }
+}
+
+TEST(JsonMessages, NumbersKeepTheirTypeAndValue) {
+  const std::string text =
+      R"({"a":[18446744073709551615,-9223372036854775808,18446744073709551616,0.1,-0.0,5e-324,1.0]})";
+  EXPECT_EQ(to_text(parse_message(text)), to_text(Json::parse(text)));
+  EXPECT_THAT(problem_of([] { return parse_message(R"({"a":[[]]})", 2); }).message, HasSubstr("nested too deeply"));
 }
 
 TEST(Text, SuggestsOnlyWordsThatAreClose) {
