@@ -1,0 +1,18 @@
+file(GLOB core CONFIGURE_DEPENDS *.cpp)
+foreach(vendor mlx5)
+  file(GLOB sources CONFIGURE_DEPENDS ${vendor}/*.cpp)
+  list(FILTER sources EXCLUDE REGEX "_test.cpp$")
+  add_library(emulated_${vendor} MODULE ${core} ${sources})
+  fabperf_fixture(emulated_${vendor})
+endforeach()
+
+find_library(MLX5_LIBRARY mlx5 HINTS ${VERBS_LIBRARY_DIRS} REQUIRED)
+add_executable(emulated_mlx5_tests mlx5/nic_test.cpp)
+target_link_libraries(emulated_mlx5_tests PRIVATE PkgConfig::VERBS ${MLX5_LIBRARY} ${GMOCK_LIBRARY} GTest::gtest_main)
+target_compile_options(emulated_mlx5_tests PRIVATE -O0)
+
+add_test(NAME emulated_rules COMMAND emulated/run $<TARGET_FILE:emulated_mlx5> strict,reads_in=4
+                                     $<TARGET_FILE:emulated_mlx5_tests> --gtest_brief=1)
+add_test(NAME emulated COMMAND ${pytest} emulated)
+set_tests_properties(emulated_rules emulated PROPERTIES WORKING_DIRECTORY "${CMAKE_CURRENT_SOURCE_DIR}/.." RUN_SERIAL ON
+                                                        SKIP_RETURN_CODE 77)

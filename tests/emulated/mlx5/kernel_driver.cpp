@@ -1,0 +1,149 @@
+// mlx5_ib's part of each command (rdma/mlx5-abi.h), for a ConnectX-7.
+
+#include <infiniband/mlx5dv.h>
+#include <rdma/mlx5-abi.h>
+#include <sys/mman.h>
+
+#include <algorithm>
+#include <bit>
+#include <cerrno>
+
+#include "tests/emulated/mlx5/doorbell_trap.h"
+#include "tests/emulated/mlx5/rings.h"
+#include "tests/emulated/vendor.h"
+
+namespace emulated::vendor {
+namespace {
+
+constexpr std::uint32_t max_queue_entries = 32768;
+constexpr std::uint32_t max_cq_entries = 1U << 22U;
+
+/// The indices of Context::vendor_state.
+enum : std::uint8_t { all_registers, dedicated_registers, assigned_registers };
+
+/// As on a real host, the first queue pairs each get a BlueFlame register of their own, which libmlx5 uses without a
+/// lock, and the rest share. Register 0 is left out, because it has no BlueFlame buffer.
+std::uint32_t assign_register(Context& context) {
+  const std::uint32_t dedicated = context.vendor_state.at(dedicated_registers);
+  const std::uint32_t shared = context.vendor_state.at(all_registers) - dedicated;
+  const std::uint32_t turn = context.vendor_state.at(assigned_registers)++;
+  const std::uint32_t number = turn < dedicated ? shared + turn : 1 + turn % std::max(shared - 1, 1U);
+  // Each page has four registers, of which the first two are for this use.
+  return number / 2 * 4 + number % 2;
+}
+
+}  // namespace
+
+void get_context(Context& context, const Command& command) {
+  const auto request = command.driver_request<mlx5_ib_alloc_ucontext_req_v2>();
+  if ((request.flags & MLX5_IB_ALLOC_UCTX_DEVX) != 0) {
+    fail_command(EOPNOTSUPP);
+  }
+  context.vendor_state = {request.total_num_bfregs, request.num_low_latency_bfregs, 0};
+  mlx5_ib_alloc_ucontext_resp response{};
+  response.qp_tab_size = table_size;
+  response.bf_reg_size = 512;
+  // A count here makes libmlx5 get its doorbell pages by mmap() alone, with no ioctl().
+  response.tot_bfregs = request.total_num_bfregs;
+  response.num_dyn_bfregs = 1024;
+  response.log_uar_size = 12;
+  response.num_uars_per_page = 1;
+  response.cache_line_size = 64;
+  response.max_sq_desc_sz = 1024;
+  response.max_rq_desc_sz = 512;
+  response.max_send_wqebb = response.max_recv_wr = response.max_srq_recv_wr = max_queue_entries;
+  response.num_ports = 1;
+  response.cqe_version = 1;
+  response.cmds_supp_uhw = MLX5_USER_CMDS_SUPP_UHW_QUERY_DEVICE | MLX5_USER_CMDS_SUPP_UHW_CREATE_AH;
+  response.comp_mask = MLX5_IB_ALLOC_UCONTEXT_RESP_MASK_DUMP_FILL_MKEY;
+  response.dump_fill_mkey = null_lkey;
+  response.response_length = sizeof response;
+  command.driver_respond(response);
+}
+
+void query_device(const Command& /*command*/, ib_uverbs_ex_query_device_resp& device) {
+  ib_uverbs_query_device_resp& base = device.base;
+  base.vendor_id = 0x2c9;
+  base.device_cap_flags = IBV_DEVICE_PORT_ACTIVE_EVENT | IBV_DEVICE_SYS_IMAGE_GUID | IBV_DEVICE_RC_RNR_NAK_GEN;
+  base.max_qp_wr = max_queue_entries;
+  base.max_sge = base.max_sge_rd = 30;
+  base.max_cqe = max_cq_entries - 1;
+  base.max_srq_wr = max_queue_entries - 1;
+  base.max_srq_sge = 31;
+  base.atomic_cap = IBV_ATOMIC_HCA;
+  device.device_cap_flags_ex = base.device_cap_flags;
+  device.odp_caps.general_caps = IBV_ODP_SUPPORT;
+  device.odp_caps.per_transport_caps.rc_odp_caps = IBV_ODP_SUPPORT_SEND | IBV_ODP_SUPPORT_RECV | IBV_ODP_SUPPORT_WRITE |
+                                                   IBV_ODP_SUPPORT_READ | IBV_ODP_SUPPORT_ATOMIC |
+                                                   IBV_ODP_SUPPORT_SRQ_RECV;
+  device.odp_caps.per_transport_caps.ud_odp_caps = IBV_ODP_SUPPORT_SEND;
+}
+
+void alloc_pd(const Command& command, const Object& domain) {
+  command.driver_respond(mlx5_ib_alloc_pd_resp{domain.handle});
+}
+
+/// Only RoCE asks, for the peer's MAC address. The emulated fabric routes by GID, so that stays zero.
+void create_ah(const Command& command, const AddressHandle& /*handle*/) {
+  command.driver_respond(mlx5_ib_create_ah_resp{sizeof(mlx5_ib_create_ah_resp)});
+}
+
+void create_cq(const Command& command, CompletionQueue& queue, std::uint32_t wanted_entries) {
+  const auto request = command.driver_request<mlx5_ib_create_cq>();
+  if (wanted_entries >= max_cq_entries) {
+    refuse_command(EINVAL, "a completion queue is larger than the device allows");
+  }
+  queue.ring = {request.buf_addr, request.db_addr, std::bit_ceil(wanted_entries + 1), request.cqe_size};
+  *reinterpret_cast<std::uint32_t*>(request.db_addr + mlx5::cq_arm_offset) = mlx5::never_armed;
+  command.driver_respond(mlx5_ib_create_cq_resp{queue.handle});
+}
+
+void create_srq(const Command& command, SharedReceiveQueue& queue) {
+  const auto request = command.driver_request<mlx5_ib_create_srq>();
+  const std::size_t bytes = sizeof(mlx5_wqe_srq_next_seg) + queue.max_sge * sizeof(mlx5_wqe_data_seg);
+  queue.ring = {request.buf_addr, request.db_addr, std::bit_ceil(queue.max_wr + 1),
+                static_cast<std::uint32_t>(std::bit_ceil(std::max<std::size_t>(bytes, 32)))};
+  command.driver_respond(mlx5_ib_create_srq_resp{queue.handle});
+}
+
+void create_qp(Context& context, const Command& command, QueuePair& queue_pair) {
+  const auto request = command.driver_request<mlx5_ib_create_qp>();
+  const auto has = [&](std::uint32_t flag) { return (request.flags & flag) != 0; };
+  const bool is_connected = queue_pair.type == IBV_QPT_RC || queue_pair.type == IBV_QPT_UC;
+  if ((!is_connected && queue_pair.type != IBV_QPT_UD) || has(MLX5_QP_FLAG_SIGNATURE)) {
+    fail_command(EOPNOTSUPP);
+  }
+  // One buffer holds the receive ring and then the send ring, and one record holds both counters.
+  queue_pair.receives = {request.buf_addr, request.db_addr + MLX5_RCV_DBR * sizeof(__be32), request.rq_wqe_count,
+                         1U << request.rq_wqe_shift};
+  queue_pair.sends = {request.buf_addr + (std::uint64_t{request.rq_wqe_count} << request.rq_wqe_shift),
+                      request.db_addr + MLX5_SND_DBR * sizeof(__be32), request.sq_wqe_count, MLX5_SEND_WQE_BB};
+  queue_pair.user_index = request.uidx;
+  if (has(MLX5_QP_FLAG_SCATTER_CQE) && is_connected) {
+    queue_pair.receive_scatter_bytes = mlx5::scatter_bytes;
+    queue_pair.read_scatter_bytes =
+        queue_pair.signals_all || has(MLX5_QP_FLAG_ALLOW_SCATTER_CQE) ? mlx5::scatter_bytes : 0;
+  }
+  mlx5::trap_doorbell_record(queue_pair.sends.doorbell);
+  command.driver_respond(
+      mlx5_ib_create_qp_resp{has(MLX5_QP_FLAG_BFREG_INDEX) ? request.bfreg_index : assign_register(context)});
+}
+
+void destroy_qp(const QueuePair& queue_pair) { mlx5::release_doorbell_record(queue_pair.sends.doorbell); }
+
+/// Every mapping is a page of doorbell registers. Unlike real ones they can be read, so a test can see what was
+/// written.
+void* map(Context& context, std::size_t length, off_t /*offset*/) {
+  void* page = mmap(nullptr, length, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_POPULATE, -1, 0);
+  if (page == MAP_FAILED) {
+    fail_command(errno);
+  }
+  mlx5::trap_register_page(&context, page, length);
+  return page;
+}
+
+void close_context(const Context& context) { mlx5::release_register_pages(&context); }
+
+bool sets_start_poll_early() { return true; }
+
+}  // namespace emulated::vendor

@@ -1,0 +1,240 @@
+#include "tests/emulated/objects.h"
+
+#include <endian.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <cerrno>
+
+#include "tests/emulated/dma.h"
+#include "tests/emulated/events.h"
+#include "tests/emulated/nic.h"
+#include "tests/emulated/poll_hooks.h"
+#include "tests/emulated/port.h"
+#include "tests/emulated/vendor.h"
+
+namespace emulated {
+namespace {
+
+std::uint32_t domain_of(const Context& context, std::uint32_t handle) {
+  return find_object(fabric().domains, context.domains, handle).handle;
+}
+
+/// Faults the pages in, as pinning them does. Kernels before 5.14 cannot, and there every address is accepted.
+void pin(std::uint64_t start, std::uint64_t length, bool writes) {
+  const int advice = writes ? MADV_POPULATE_WRITE : MADV_POPULATE_READ;
+  const std::uint64_t offset = start % static_cast<std::uint64_t>(getpagesize());
+  auto* page = reinterpret_cast<void*>(start - offset);
+  if (madvise(page, 0, advice) == 0 && madvise(page, length + offset, advice) != 0) {
+    fail_command(EFAULT);
+  }
+}
+
+bool has_receive_in(const QueuePair& queue_pair, const Region& region) {
+  const std::lock_guard locked(fabric());
+  const ibv_qp_state state = queue_pair.attributes.qp_state;
+  const bool is_shared = queue_pair.srq != 0;
+  const Ring& ring = is_shared ? fabric().shared_receive_queues[queue_pair.srq].ring : queue_pair.receives;
+  const auto next = vendor::peek_receive(queue_pair.owner, ring, is_shared);
+  return state != IBV_QPS_ERR && state != IBV_QPS_RESET && next &&
+         std::ranges::count(next->sges, region.lkey(), &ibv_sge::lkey) != 0;
+}
+
+}  // namespace
+
+void remove_object(Object& object) {
+  const std::lock_guard locked(fabric());
+  if (object.domain != 0) {
+    --fabric().domains[object.domain].users;
+  }
+  object.owner = 0;
+}
+
+void check_route(const Context& context, const Route& route) {
+  const Port& port = port_of(context.device);
+  if (route.port_num != 1) {
+    refuse_command(EINVAL, "there is only port 1");
+  }
+  if (route.is_global != 0 ? port.gid(route.sgid_index) == nullptr : port.is_ethernet()) {
+    refuse_command(EINVAL, "the route has no valid source GID");
+  }
+}
+
+void get_context(Context& context, const Command& command) {
+  vendor::get_context(context, command);
+  context.async_events = open_event_pipe();
+  command.respond(ib_uverbs_get_context_resp{static_cast<__u32>(context.async_events.read_end), 1});
+}
+
+void query_device(Context& context, const Command& command) {
+  const Port& port = port_of(context.device);
+  ib_uverbs_ex_query_device_resp response{};
+  ib_uverbs_query_device_resp& device = response.base;
+  device.fw_ver = port.firmware;
+  device.node_guid = device.sys_image_guid = htobe64(port.node_guid);
+  device.vendor_part_id = port.pci_device;
+  device.max_mr_size = ~std::uint64_t{0};
+  device.page_size_cap = ~std::uint64_t{4095};
+  // Both ends of a test are on this host, and share its tables.
+  device.max_qp = device.max_cq = device.max_mr = device.max_pd = device.max_ah = device.max_srq =
+      (table_size - first_handle) / 2;
+  device.max_qp_init_rd_atom = reads_out;
+  device.max_qp_rd_atom = settings().reads_in;
+  device.max_pkeys = device.phys_port_cnt = 1;
+  response.response_length = static_cast<__u32>(std::min(sizeof response, command.core_out.size()));
+  vendor::query_device(command, response);
+  command.respond(response);
+}
+
+void query_port(Context& context, const Command& command) {
+  if (command.request<ib_uverbs_query_port>().port_num != 1) {
+    refuse_command(EINVAL, "there is only port 1");
+  }
+  command.respond(read_port(context.device).attributes);
+}
+
+void alloc_pd(Context& context, const Command& command) {
+  const Object& domain =
+      add_object(fabric().domains, dma::own_process(), [&](Object& made) { vendor::alloc_pd(command, made); });
+  context.domains.insert(domain.handle);
+  command.respond(ib_uverbs_alloc_pd_resp{domain.handle});
+}
+
+void dealloc_pd(Context& context, const Command& command) {
+  Object& domain = find_object(fabric().domains, context.domains, command.request<ib_uverbs_dealloc_pd>().pd_handle);
+  if (domain.users != 0) {
+    refuse_command(EBUSY, "a protection domain was released before its regions and queue pairs");
+  }
+  context.domains.erase(domain.handle);
+  remove_object(domain);
+}
+
+void reg_mr(Context& context, const Command& command) {
+  const auto& request = command.request<ib_uverbs_reg_mr>();
+  const unsigned access = request.access_flags;
+  if ((access & (IBV_ACCESS_REMOTE_WRITE | IBV_ACCESS_REMOTE_ATOMIC)) != 0 && (access & IBV_ACCESS_LOCAL_WRITE) == 0) {
+    refuse_command(EINVAL, "remote write and atomic access need local write");
+  }
+  if (request.length == 0 || (request.start - request.hca_va) % static_cast<unsigned>(getpagesize()) != 0) {
+    refuse_command(EINVAL, "a region is empty, or its address and its iova lie differently in their pages");
+  }
+  if ((access & IBV_ACCESS_ON_DEMAND) == 0) {
+    pin(request.start, request.length, (access & IBV_ACCESS_LOCAL_WRITE) != 0);
+  }
+  const Region& region = add_object(fabric().regions, dma::own_process(), [&](Region& made) {
+    made.domain = domain_of(context, request.pd_handle);
+    made.iova = request.hca_va;
+    made.start = request.start;
+    made.length = request.length;
+    made.access = access;
+  });
+  context.regions.insert(region.handle);
+  command.respond(ib_uverbs_reg_mr_resp{region.handle, region.lkey(), region.rkey()});
+}
+
+void dereg_mr(Context& context, const Command& command) {
+  Region& region = find_object(fabric().regions, context.regions, command.request<ib_uverbs_dereg_mr>().mr_handle);
+  const auto uses_region = [&](const auto& entry) { return has_receive_in(entry.second.shared, region); };
+  if (settings().checks_resources() && std::ranges::any_of(context.queue_pairs, uses_region)) {
+    violation("a region was released while a live queue pair had receives in it");
+  }
+  context.regions.erase(region.handle);
+  remove_object(region);
+}
+
+void create_ah(Context& context, const Command& command) {
+  const auto& request = command.request<ib_uverbs_create_ah>();
+  const ib_uverbs_ah_attr& given = request.attr;
+  Route route{.flow_label = given.grh.flow_label,
+              .dlid = given.dlid,
+              .sgid_index = given.grh.sgid_index,
+              .hop_limit = given.grh.hop_limit,
+              .traffic_class = given.grh.traffic_class,
+              .sl = given.sl,
+              .is_global = given.is_global,
+              .port_num = given.port_num};
+  std::ranges::copy(given.grh.dgid, std::begin(route.dgid));
+  check_route(context, route);
+  const AddressHandle& handle = add_object(fabric().address_handles, dma::own_process(), [&](AddressHandle& made) {
+    made.domain = domain_of(context, request.pd_handle);
+    made.route = route;
+    vendor::create_ah(command, made);
+  });
+  context.address_handles.insert(handle.handle);
+  command.respond(ib_uverbs_create_ah_resp{handle.handle});
+}
+
+void destroy_ah(Context& context, const Command& command) {
+  const std::uint32_t handle = command.request<ib_uverbs_destroy_ah>().ah_handle;
+  remove_object(find_object(fabric().address_handles, context.address_handles, handle));
+  context.address_handles.erase(handle);
+}
+
+void create_comp_channel(Context& context, const Command& command) {
+  const EventPipe channel = open_event_pipe();
+  // The kernel is not told when a channel is closed, but a descriptor that comes round again shows it.
+  if (const auto closed = context.channels.find(channel.read_end); closed != context.channels.end()) {
+    close(closed->second.own_end);
+  }
+  context.channels[channel.read_end] = channel;
+  command.respond(ib_uverbs_create_comp_channel_resp{static_cast<__u32>(channel.read_end)});
+}
+
+void create_cq(Context& context, const Command& command) {
+  const auto request = command.extended_request<ib_uverbs_ex_create_cq>();
+  if (request.comp_vector != 0 || (request.comp_channel >= 0 && !context.channels.contains(request.comp_channel))) {
+    refuse_command(EINVAL, "there is no such completion channel or vector");
+  }
+  CompletionQueue& shared = add_object(fabric().completion_queues, dma::own_process(), [&](CompletionQueue& made) {
+    made.user_handle = request.user_handle;
+    vendor::create_cq(command, made, request.cqe);
+  });
+  const int channel = request.comp_channel >= 0 ? context.channels.at(request.comp_channel).own_end : -1;
+  install_poll_hooks(context.completion_queues.try_emplace(shared.handle, shared, channel).first->second);
+  start_nic_thread();
+  command.respond(ib_uverbs_create_cq_resp{shared.handle, shared.ring.entries - 1});
+}
+
+void destroy_cq(Context& context, const Command& command) {
+  const std::uint32_t handle = command.request<ib_uverbs_destroy_cq>().cq_handle;
+  CompletionQueue& queue = find_object(fabric().completion_queues, context.completion_queues, handle);
+  if (queue.users != 0) {
+    refuse_command(EBUSY, "a completion queue was destroyed before its queue pairs");
+  }
+  command.respond(ib_uverbs_destroy_cq_resp{withdraw_completion_events(context.completion_queues.at(handle)),
+                                            withdraw_async_events(context, queue)});
+  context.completion_queues.erase(handle);
+  remove_object(queue);
+}
+
+void create_srq(Context& context, const Command& command) {
+  const auto& request = command.request<ib_uverbs_create_srq>();
+  const auto& queue = add_object(fabric().shared_receive_queues, dma::own_process(), [&](SharedReceiveQueue& made) {
+    made.domain = domain_of(context, request.pd_handle);
+    made.user_handle = request.user_handle;
+    made.max_wr = request.max_wr;
+    made.max_sge = request.max_sge;
+    vendor::create_srq(command, made);
+  });
+  context.shared_receive_queues.insert(queue.handle);
+  command.respond(ib_uverbs_create_srq_resp{queue.handle, queue.max_wr, queue.max_sge, queue.handle});
+}
+
+void query_srq(Context& context, const Command& command) {
+  const auto& queue = find_object(fabric().shared_receive_queues, context.shared_receive_queues,
+                                  command.request<ib_uverbs_query_srq>().srq_handle);
+  command.respond(ib_uverbs_query_srq_resp{queue.max_wr, queue.max_sge});
+}
+
+void destroy_srq(Context& context, const Command& command) {
+  const std::uint32_t handle = command.request<ib_uverbs_destroy_srq>().srq_handle;
+  SharedReceiveQueue& queue = find_object(fabric().shared_receive_queues, context.shared_receive_queues, handle);
+  if (queue.users != 0) {
+    refuse_command(EBUSY, "a shared receive queue was destroyed before its queue pairs");
+  }
+  context.shared_receive_queues.erase(handle);
+  remove_object(queue);
+}
+
+}  // namespace emulated
