@@ -13,18 +13,17 @@
 #include "common/process.h"
 #include "common/signals.h"
 #include "common/socket.h"
-#include "results/model/warnings.h"
 
 namespace fabperf {
 namespace {
 
-std::optional<Problem> run_repetitions(const Plan& plan, Destination destination, Document& document, Store& store,
+std::optional<Problem> run_repetitions(const Plan& plan, Destination destination, ResultBuilder& result, Store& store,
                                        Observer& observer) {
   destination.needs_several = destination.needs_several || !plan.load.rates.empty();
   std::optional<Control> control;
   const auto connect = [&]() -> Channel& {
     if (!control) {
-      document.describe_end(1, control.emplace(destination, plan.timeout, observer).machine());
+      result.describe_end(1, control.emplace(destination, plan.timeout, observer).machine());
     }
     return control->channel();
   };
@@ -34,12 +33,12 @@ std::optional<Problem> run_repetitions(const Plan& plan, Destination destination
       if (signals::stop_requested()) {
         throw signals::interruption();
       }
-      store.checkpoint(document.author());
-      Recorder recorder(connections[index], Side::client, repetition, document, observer, index);
+      store.checkpoint(result.writer());
+      Recorder recorder(connections[index], Side::client, repetition, result, observer, index);
       if (auto problem = run_repetition(connections[index], destination, connect, recorder, observer)) {
         return problem;
       }
-      // A connection keeps its turn, which the next load needs.
+      // An open connection keeps its place on the server, and would block the next load.
       if (!plan.load.rates.empty() || repetition + 1 == plan.repeat) {
         connect().send({{"type", "bye"}});
         control.reset();
@@ -51,15 +50,19 @@ std::optional<Problem> run_repetitions(const Plan& plan, Destination destination
 
 }  // namespace
 
-Document start_document(const Plan& plan, const std::vector<std::string>& command, Side own_side) {
-  Document document(command, plan_to_json(plan));
-  document.describe_end(static_cast<std::size_t>(own_side), describe_host());
+void add_planned_case(ResultBuilder& result, const Plan& plan, CaseIdentity identity) {
+  result.add_case(std::move(identity), plan.repeat, plan.bidirectional ? 2 : 1, plan.marks);
+}
+
+ResultBuilder start_result(const Plan& plan, const std::vector<std::string>& command, Side own_side) {
+  ResultBuilder result(command, plan_to_json(plan));
+  result.describe_end(static_cast<std::size_t>(own_side), describe_host());
   for (const Plan& connection : connections_of(plan)) {
     for (CaseIdentity& identity : identify_cases(connection)) {
-      add_case(document, plan, std::move(identity));
+      add_planned_case(result, plan, std::move(identity));
     }
   }
-  return document;
+  return result;
 }
 
 std::optional<Problem> run_repetition(const Plan& plan, const Destination& destination,
@@ -77,14 +80,14 @@ std::optional<Problem> run_repetition(const Plan& plan, const Destination& desti
         problem.side = problem.side.empty() ? "client" : problem.side;
         return problem;
       }
-      // The load holds the turn for both.
+      // The load already has its place on the server, so this run must not queue behind it.
       assignment.plan.concurrent = true;
     }
-    recorder.annotate = [&]() -> Json {
+    recorder.stop_load = [&] {
       if (load) {
         load->stop();
       }
-      return {{"load", load ? load->figures() : rate_figures({}, 0)}};
+      return load ? load->figures() : LoadFigures{};
     };
   }
   Channel& channel = connect();
@@ -98,16 +101,16 @@ std::optional<Problem> run_repetition(const Plan& plan, const Destination& desti
   return problem || !load ? problem : load->problem();
 }
 
-std::optional<Problem> run_plan(const Plan& plan, const Destination& destination, Document& document, Store& store,
+std::optional<Problem> run_plan(const Plan& plan, const Destination& destination, ResultBuilder& result, Store& store,
                                 Observer& observer) {
   std::optional<Problem> problem;
   try {
-    problem = run_repetitions(plan, destination, document, store, observer);
+    problem = run_repetitions(plan, destination, result, store, observer);
   } catch (...) {
     problem = current_problem();
     problem->side = problem->side.empty() ? "client" : problem->side;
   }
-  document.finish(problem);
+  result.head.finish(problem);
   return problem;
 }
 

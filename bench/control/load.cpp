@@ -6,14 +6,14 @@
 namespace fabperf {
 namespace {
 
-Plan bulk_plan(const Plan& beside) {
-  const LoadPlan& load = beside.load;
+Plan bulk_plan(const Plan& latency_plan) {
+  const LoadPlan& load = latency_plan.load;
   Plan plan(Test::bandwidth);
   for (const Option& option : options()) {
     const bool is_shared = (option.group == "Path" && option.name != "qp-type") ||
                            (option.group == "Other end" && option.name != "remote-cpus") || option.name == "memory" ||
                            option.name == "timeout" || option.name == "no-pin";
-    if (const Json value = option.get(beside); is_shared && !value.is_null()) {
+    if (const Json value = option.get(latency_plan); is_shared && !value.is_null()) {
       apply(option, plan, as_typed(value));
     }
   }
@@ -67,27 +67,28 @@ void Load::on_report(Side from, const Report& report) {
   if (const auto* measured = std::get_if<MeasurementReport>(&report)) {
     measured_.at(static_cast<std::size_t>(from)) = measured->measurement;
   } else if (const auto* waiting = std::get_if<WaitingReport>(&report); waiting != nullptr && !started_) {
-    // Until then the other thread is asleep, and the observer is ours.
+    // The main thread waits until the load has started, so only this thread uses the observer.
     observer_.on_waiting(waiting->reason);
   }
 }
 
-void Load::on_tick(const SharedStatus& board) {
-  if (board.open_case() && !started_.exchange(true)) {
+void Load::on_tick(const SharedStatus& status) {
+  if (status.open_case() && !started_.exchange(true)) {
     started_.notify_all();
   }
   if (Stop running = Stop::no; stopping_) {
-    board.stop().compare_exchange_strong(running, Stop::finish);
+    status.stop().compare_exchange_strong(running, Stop::finish);
   }
 }
 
-Json Load::figures() const {
-  const Json all = repetition_figures(identify_case(assignment_.plan, assignment_.plan.sizes.front()), measured_, 1);
-  return {{"bandwidth_gbps", number_at(all, "bandwidth_gbps")},
-          {"messages_per_s", number_at(all, "messages_per_s")},
-          {"elapsed_s", number_at(all, "elapsed_s")},
-          {"asked_messages_per_s",
-           assignment_.plan.rate.messages_per_s(static_cast<double>(assignment_.plan.sizes.front()))}};
+LoadFigures Load::figures() const {
+  const Plan& plan = assignment_.plan;
+  const FullRepetition measured =
+      repetition_of(identify_case(plan, plan.sizes.front()), measured_, 1).value_or(FullRepetition{});
+  return {{measured.gbps, measured.messages_per_s},
+          true,
+          measured.elapsed_s,
+          plan.rate.messages_per_s(static_cast<double>(plan.sizes.front()))};
 }
 
 }  // namespace fabperf

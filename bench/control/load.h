@@ -7,8 +7,8 @@
 
 namespace fabperf {
 
-/// The bulk flow beside a latency test. It is an ordinary endless run, with workers and a connection of its own and a
-/// supervisor on a thread.
+/// The background traffic of `lat --load`. It is an ordinary endless run, with workers and a connection of its own and
+/// a supervisor on a thread.
 class Load final : Listener {
  public:
   /// Returns once traffic is flowing, at the plan's one rate. Throws if it cannot be started.
@@ -19,7 +19,7 @@ class Load final : Listener {
 
   void stop();
   // Once it has stopped:
-  [[nodiscard]] Json figures() const;
+  [[nodiscard]] LoadFigures figures() const;
   [[nodiscard]] const std::optional<Problem>& problem() const { return problem_; }
 
  private:

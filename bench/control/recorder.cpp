@@ -2,8 +2,8 @@
 
 #include <algorithm>
 
-#include "common/json.h"
 #include "results/model/warnings.h"
+#include "transports/quirks.h"
 
 namespace fabperf {
 
@@ -11,14 +11,14 @@ void Recorder::on_report(Side from, const Report& report) {
   observer_.on_report(from, report);
   const auto end = static_cast<std::size_t>(from);
   if (const auto* machine = std::get_if<MachineReport>(&report)) {
-    document_.describe_end(end, machine->facts);
+    result_.describe_end(end, machine->facts);
   } else if (const auto* waiting = std::get_if<WaitingReport>(&report)) {
     observer_.on_waiting(waiting->reason);
   } else if (const auto* warning = std::get_if<WarningReport>(&report)) {
     warn(warning->warning);
   } else if (const auto* settings = std::get_if<SettingsReport>(&report);
-             settings != nullptr && from == (plan_.reverse && !plan_.drop_in ? Side::server : keeper_)) {
-    document_.set_settings(case_of(settings->case_index), settings->settings);
+             settings != nullptr && from == (plan_.reverse && !plan_.drop_in ? Side::server : own_side_)) {
+    result_.set_settings(case_of(settings->case_index), settings->settings);
     shown_until_s_ = 0;
     observer_.on_case(case_of(settings->case_index), repetition_);
   } else if (const auto* totals = std::get_if<PeerTotalsReport>(&report);
@@ -38,9 +38,9 @@ void Recorder::on_report(Side from, const Report& report) {
 void Recorder::take_peer_totals(const PeerTotalsReport& totals) {
   const std::size_t index = case_of(totals.case_index);
   // A passive server is told the size only now.
-  document_.rename_case(index, identify_case(plan_, totals.size_bytes));
+  result_.rename_case(index, identify_case(plan_, totals.size_bytes));
   Flow& flow =
-      unpaired_[index].at(static_cast<std::size_t>(other(keeper_))).emplace(Measurement{}).flow.emplace(Flow{});
+      unpaired_[index].at(static_cast<std::size_t>(other(own_side_))).emplace(Measurement{}).flow.emplace(Flow{});
   flow.messages = totals.messages;
   flow.elapsed_ns = totals.elapsed_ns;
   flow.complete = flow.confirmed = true;
@@ -52,30 +52,31 @@ void Recorder::take_interval(const IntervalReport& report) {
   const std::uint64_t number = report.number;
   Interval interval = report.interval;
   if (plan_.bidirectional && plan_.peer.sends_measurements) {
-    if (halves_.try_emplace(number, interval).second) {
-      halves_.erase(halves_.begin(), halves_.lower_bound(number - std::min(number, Series::kept_recent)));
+    if (one_direction_.try_emplace(number, interval).second) {
+      one_direction_.erase(one_direction_.begin(),
+                           one_direction_.lower_bound(number - std::min(number, Series::kept_recent)));
       return;
     }
-    interval.merge(halves_.extract(number).mapped());
+    interval.merge(one_direction_.extract(number).mapped());
   }
   const auto width = static_cast<std::uint64_t>(plan_.series_width().count());
-  observer_.on_interval(interval_figures(document_.identity(index), interval, number * width, width));
+  observer_.on_interval(interval_of(result_.identity(index), interval, number * width, width));
 }
 
-void Recorder::on_tick(const SharedStatus& board) {
-  const auto index = board.open_case();
+void Recorder::on_tick(const SharedStatus& status) {
+  const auto index = status.open_case();
   if (!index || plan_.endless) {
     return;
   }
   std::uint64_t messages = 0;
   std::uint64_t slowest_ns = std::numeric_limits<std::uint64_t>::max();
   for (unsigned lane = 0; lane < plan_.threads; ++lane) {
-    messages += board.lane(lane).flow.messages;
-    slowest_ns = std::min(slowest_ns, board.lane(lane).flow.elapsed_ns);
+    messages += status.lane(lane).flow.messages;
+    slowest_ns = std::min(slowest_ns, status.lane(lane).flow.elapsed_ns);
   }
   // With two directions, an interval is not known until the server has sent its half.
   if (plan_.interval && !plan_.bidirectional) {
-    show_live_intervals(board, *index, slowest_ns);
+    show_live_intervals(status, *index, slowest_ns);
   }
   const double share =
       plan_.iterations
@@ -87,18 +88,23 @@ void Recorder::on_tick(const SharedStatus& board) {
 void Recorder::flush() {
   while (!unpaired_.empty()) {
     const auto entry = unpaired_.extract(unpaired_.begin());
-    const Json figures = document_.add_repetition(entry.key(), entry.mapped(), annotate());
-    if (figures.is_null()) {
+    const std::size_t index = entry.key();
+    const auto repetition =
+        result_.add_repetition(index, entry.mapped(), stop_load ? std::optional(stop_load()) : std::nullopt);
+    if (!repetition) {
       continue;
     }
-    for (const Json& interval : figures.at("intervals")) {
+    for (const IntervalFigures& interval : repetition->intervals) {
       show_interval(interval);
     }
-    observer_.on_repetition(entry.key(), figures);
-    for (const Problem& doubt :
-         measurement_warnings(document_.identity(entry.key()), {&document_.machine(0), &document_.machine(1)},
-                              document_.settings(entry.key()), figures)) {
-      warn(doubt);
+    observer_.on_repetition(index, *repetition);
+    const Settings& settings = result_.settings(index);
+    const RunContext context{result_.identity(index),
+                             {&result_.machine(0), &result_.machine(1)},
+                             settings,
+                             provider_has(settings.provider.value_or(""), Quirk::has_own_device_class)};
+    for (const Problem& warning : measurement_warnings(context, *repetition)) {
+      warn(warning);
     }
   }
 }
@@ -111,28 +117,26 @@ std::size_t Recorder::case_of(std::size_t index) const {
 }
 
 void Recorder::warn(const Problem& warning) {
-  if (document_.add_warning(warning)) {
+  if (result_.head.add_warning(warning)) {
     observer_.on_warning(warning);
   }
 }
 
-void Recorder::show_interval(const Json& figures) {
-  const auto start_s = figures.at("start_s").get<double>();
-  const auto elapsed_s = figures.at("elapsed_s").get<double>();
-  if (plan_.interval && !plan_.endless && start_s + elapsed_s * 0.75 > shown_until_s_) {
-    shown_until_s_ = start_s + elapsed_s;
-    observer_.on_interval(figures);
+void Recorder::show_interval(const IntervalFigures& interval) {
+  if (plan_.interval && !plan_.endless && interval.start_s + interval.elapsed_s * 0.75 > shown_until_s_) {
+    shown_until_s_ = interval.start_s + interval.elapsed_s;
+    observer_.on_interval(interval);
   }
 }
 
-void Recorder::show_live_intervals(const SharedStatus& board, std::size_t index, std::uint64_t slowest_ns) {
-  const Flow flow = board.flow();
+void Recorder::show_live_intervals(const SharedStatus& status, std::size_t index, std::uint64_t slowest_ns) {
+  const Flow flow = status.flow();
   const std::uint64_t width = flow.series.width_ns();
   const auto intervals = flow.series.intervals();
-  // An interval is final once it is too old to absorb the end of the run.
+  // A short last interval is merged into the one before, so an interval is final only half a width after its end.
   for (std::size_t row = 0;
-       row < intervals.size() && row * width + width * 3 / 2 <= slowest_ns && board.open_case() == index; ++row) {
-    show_interval(interval_figures(document_.identity(first_case_ + index), intervals[row], row * width, width));
+       row < intervals.size() && row * width + width * 3 / 2 <= slowest_ns && status.open_case() == index; ++row) {
+    show_interval(interval_of(result_.identity(first_case_ + index), intervals[row], row * width, width));
   }
 }
 

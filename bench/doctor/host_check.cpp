@@ -65,7 +65,7 @@ class InventoryCheck {
           "dmesg may say why; `fabperf doctor --limits` shows whether a limit has been reached");
     }
     const auto pcie = read_pcie_link(port.folder / "device");
-    if (const auto narrow = pcie_shortfall(describe(port)); pcie && narrow) {
+    if (const auto narrow = pcie_shortfall(Machine(describe(port))); pcie && narrow) {
       add(Level::warning, "pcie_limit", narrow->message,
           fmt::format("{}; lspci -vv -s {} shows the link", narrow->hint, pcie->address));
     } else if (pcie) {

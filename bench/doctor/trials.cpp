@@ -13,9 +13,8 @@ namespace {
 
 class TrialObserver final : public Observer {
  public:
-  void on_case(std::size_t /*index*/, unsigned /*repetition*/) override {}
-  void on_repetition(std::size_t index, const Json& figures) override {
-    passed_small |= index == 0 && figures.at("complete").get<bool>();
+  void on_repetition(std::size_t index, const FullRepetition& repetition) override {
+    passed_small |= index == 0 && repetition.complete;
   }
 
   bool passed_small = false;
@@ -35,14 +34,14 @@ Trial run_trial(Plan plan, const Destination& destination) {
   plan.warmup = Duration(0);
   plan.verify = true;
   complete_plan(plan);
-  Document document = start_document(plan, {});
+  ResultBuilder result = start_result(plan, {});
   Store nowhere("", false);
   TrialObserver observer;
-  const auto problem = run_plan(plan, destination, document, nowhere, observer);
+  const auto problem = run_plan(plan, destination, result, nowhere, observer);
   if (signals::stop_requested()) {
     throw signals::interruption();
   }
-  return {problem, observer.passed_small, document.settings(0)};
+  return {problem, observer.passed_small, result.settings(0).json};
 }
 
 Finding large_packets_lost(const std::string& what, Plan plan, const Destination& destination, const Trial& failed) {

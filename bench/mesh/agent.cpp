@@ -26,7 +26,7 @@ class Flight final : public Observer {
   enum class State : std::uint8_t { running, waiting, done };
 
   Flight(const Plan& plan, const Destination& destination, Json order, const EventFd& news)
-      : order_(std::move(order)), news_(news), document_(start_document(plan, {})), thread_([this, plan, destination] {
+      : order_(std::move(order)), news_(news), document_(start_result(plan, {})), thread_([this, plan, destination] {
           Store nowhere("", false);
           problem_ = run_plan(plan, destination, document_, nowhere, *this);
           enter(State::done);
@@ -70,8 +70,6 @@ class Flight final : public Observer {
     return start_.fd();
   }
   void on_warning(const Problem& warning) override { warnings_.push_back(warning); }
-  void on_case(std::size_t /*index*/, unsigned /*repetition*/) override {}
-  void on_repetition(std::size_t /*index*/, const Json& /*figures*/) override {}
 
   void enter(State state) {
     state_ = state;

@@ -7,7 +7,7 @@
 
 #include "bench/mesh/pairs_file.h"
 #include "common/shuffle.h"
-#include "results/model/stored.h"
+#include "results/model/result.h"
 
 namespace fabperf::mesh {
 namespace {

@@ -8,7 +8,6 @@
 #include "bench/plan/options.h"
 #include "bench/plan/rules.h"
 #include "common/json.h"
-#include "results/io/document.h"
 
 namespace fabperf {
 namespace {
@@ -128,10 +127,6 @@ std::vector<Plan> connections_of(const Plan& plan) {
     }
   }
   return parts;
-}
-
-void add_case(Document& document, const Plan& plan, CaseIdentity identity) {
-  document.add_case(std::move(identity), plan.repeat, plan.bidirectional ? 2 : 1, plan.marks);
 }
 
 }  // namespace fabperf

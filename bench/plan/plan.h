@@ -16,8 +16,6 @@
 
 namespace fabperf {
 
-class Document;
-
 enum class Test : std::uint8_t { bandwidth, latency, setup };
 
 [[nodiscard]] constexpr const char* name_of(Test test) {
@@ -182,9 +180,6 @@ void complete_plan(Plan& plan);
 [[nodiscard]] std::vector<CaseIdentity> identify_cases(const Plan& plan);
 /// A plan with a load has a connection for each of its rates and sizes. Any other is its own only part.
 [[nodiscard]] std::vector<Plan> connections_of(const Plan& plan);
-
-/// Adds an empty case for one of the plan's sizes.
-void add_case(Document& document, const Plan& plan, CaseIdentity identity);
 
 /// The first flag in the plan that only verbs and rdma_cm can apply, or "".
 [[nodiscard]] std::string verbs_only_flag(const Plan& plan);

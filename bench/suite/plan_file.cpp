@@ -23,7 +23,7 @@ const std::map<std::string, std::string>& named_plans() {
 /// Options whose one value is itself a list.
 bool takes_list(const std::string& name) { return name == "cpus" || name == "remote-cpus" || name == "max-latency"; }
 
-std::string rival_of(const std::string& name) {
+std::string excluded_by(const std::string& name) {
   if (name == "iters") {
     return "duration";
   }
@@ -31,7 +31,7 @@ std::string rival_of(const std::string& name) {
 }
 
 /// Whether an option means anything to this test and operation.
-bool suits(const std::string& name, const Plan& kind) {
+bool applies_to(const std::string& name, const Plan& kind) {
   if (name == "min-bandwidth" || name == "depth" || name == "batch" || name == "mix") {
     return kind.streams();
   }
@@ -47,6 +47,16 @@ bool suits(const std::string& name, const Plan& kind) {
   return name == "size" ? !is_atomic(kind.op) : name != "inline" || !fetches(kind.op);
 }
 
+/// An option is applied or refused, never ignored.
+void refuse_unused_flags(const std::vector<SuiteCase>& cases, const OptionValues& flags, const std::string& which_cases,
+                         const char* hint) {
+  for (const auto& flag : flags) {
+    if (std::ranges::none_of(cases, [&](const SuiteCase& entry) { return entry.options.contains(flag.first); })) {
+      throw usage_error(fmt::format("--{} applies to no case {}", flag.first, which_cases), hint);
+    }
+  }
+}
+
 struct Choice {
   std::vector<std::string> values;
   bool inherited = false;  ///< From the defaults or the flags.
@@ -56,7 +66,8 @@ using Choices = std::map<std::string, Choice>;
 
 class PlanReader {
  public:
-  PlanReader(TextSource& source, const Typed& flags) : name_(source.name()), text_(read_typed_json(source)) {
+  PlanReader(TextSource& source, const OptionValues& flags)
+      : name_(source.name()), text_(read_typed_json(source)), given_flags_(flags) {
     for (const auto& [name, text] : flags) {
       flags_[name] = {checked_values(name, text), true};
     }
@@ -72,38 +83,34 @@ class PlanReader {
     for (entry_ = 0; entry_ < root.at("cases").size(); ++entry_) {
       const Json& entry = root.at("cases").at(entry_);
       Choices choices = defaults;
-      lay_over(choices, read_choices(entry, fmt::format("/cases/{}", entry_)));
-      lay_over(choices, flags_);
-      placed(entry_place(entry_), [&] { multiply_out(choices); });
+      override_with(choices, read_choices(entry, fmt::format("/cases/{}", entry_)));
+      override_with(choices, flags_);
+      with_location(entry_location(entry_), [&] { expand(choices); });
     }
-    for (const auto& flag : flags_) {
-      if (!used_.contains(flag.first)) {
-        throw usage_error(fmt::format("--{} applies to no case of {}", flag.first, name_), "leave it out");
-      }
-    }
-    if (const auto twins = tell_apart(cases_)) {
-      throw usage_error(
-          fmt::format("{}: the case {} is there twice; the first is from {}", entry_place(origins_[twins->back()]),
-                      cases_[twins->back()].name, entry_place(origins_[twins->front()])),
-          "remove one, or use \"repeat\"; a flag that overrides their only difference does this too");
+    refuse_unused_flags(cases_, given_flags_, "of " + name_, "leave it out");
+    if (const auto duplicates = make_names_unique(cases_)) {
+      throw usage_error(fmt::format("{}: the case {} is there twice; the first is from {}",
+                                    entry_location(origins_[duplicates->back()]), cases_[duplicates->back()].name,
+                                    entry_location(origins_[duplicates->front()])),
+                        "remove one, or use \"repeat\"; a flag that overrides their only difference does this too");
     }
     return {std::move(text_.root), std::move(cases_)};
   }
 
  private:
-  [[nodiscard]] std::string place(const std::string& path) const {
+  [[nodiscard]] std::string location(const std::string& path) const {
     const auto found = text_.places.find(path);
     return found == text_.places.end() ? name_ : found->second;
   }
 
-  [[nodiscard]] std::string entry_place(std::size_t index) const {
+  [[nodiscard]] std::string entry_location(std::size_t index) const {
     const Json& entry = text_.root.at("cases").at(index);
-    return entry.is_object() && !entry.empty() ? place(fmt::format("/cases/{}/{}", index, entry.begin().key()))
-                                               : place("/cases");
+    return entry.is_object() && !entry.empty() ? location(fmt::format("/cases/{}/{}", index, entry.begin().key()))
+                                               : location("/cases");
   }
 
   template <class Action>
-  static void placed(const std::string& where, Action action) {
+  static void with_location(const std::string& where, Action action) {
     try {
       action();
     } catch (const Error& error) {
@@ -114,15 +121,16 @@ class PlanReader {
   [[noreturn]] void refuse_key(const std::string& path, const std::string& key, const std::vector<std::string>& known,
                                const std::string& otherwise) const {
     const auto nearest = nearest_word(key, known);
-    throw usage_error(fmt::format("{}: unknown key '{:.64}'", place(path + "/" + key.substr(0, 256)), printable(key)),
-                      nearest ? fmt::format("did you mean \"{}\"?", *nearest) : otherwise);
+    throw usage_error(
+        fmt::format("{}: unknown key '{:.64}'", location(path + "/" + key.substr(0, 256)), printable(key)),
+        nearest ? fmt::format("did you mean \"{}\"?", *nearest) : otherwise);
   }
 
   void check_top_level() const {
     const Json& root = text_.root;
     if (const std::string schema = lower(trim(text_at(root, "schema"))); !schema.empty() && schema != plan_schema) {
       const bool newer = schema.starts_with("fabperf.plan/");
-      throw usage_error(fmt::format("{}: its schema is '{:.40}', which is {}", place("/schema"), printable(schema),
+      throw usage_error(fmt::format("{}: its schema is '{:.40}', which is {}", location("/schema"), printable(schema),
                                     newer ? "newer than this fabperf knows" : "not a plan's"),
                         newer ? "upgrade fabperf" : "give a plan here; a result goes to --baseline, compare or report");
     }
@@ -135,7 +143,7 @@ class PlanReader {
       }
     }
     if (!member(root, "cases").is_array() || root.at("cases").empty()) {
-      throw usage_error(place("/cases") + ": a plan needs a list of cases", R"(write "cases": [{"test": "bw"}])");
+      throw usage_error(location("/cases") + ": a plan needs a list of cases", R"(write "cases": [{"test": "bw"}])");
     }
   }
 
@@ -183,7 +191,7 @@ class PlanReader {
   [[nodiscard]] Choices read_choices(const Json& object, const std::string& path) const {
     if (!object.is_object() && !(object.is_null() && path == "/defaults")) {
       throw usage_error(
-          fmt::format("{}: {} is not an object", place(path.substr(0, path.find('/', 1))), path.substr(1)),
+          fmt::format("{}: {} is not an object", location(path.substr(0, path.find('/', 1))), path.substr(1)),
           R"(write {"test": "bw", "size": "64K"})");
     }
     Choices choices;
@@ -195,21 +203,22 @@ class PlanReader {
                                [](const Option& each) { return each.group.empty() ? "test" : each.name; });
         refuse_key(path, key, known, "the keys are \"test\" and the flags' names: see `fabperf run --help`");
       }
-      placed(place(fmt::format("{}/{}", path, key)), [&] { choices[key] = {checked_values(key, item.value())}; });
+      with_location(location(fmt::format("{}/{}", path, key)),
+                    [&] { choices[key] = {checked_values(key, item.value())}; });
     }
     return choices;
   }
 
-  static void lay_over(Choices& choices, const Choices& above) {
+  static void override_with(Choices& choices, const Choices& above) {
     for (const auto& entry : above) {
-      choices.erase(rival_of(entry.first));
+      choices.erase(excluded_by(entry.first));
     }
     for (const auto& [name, choice] : above) {
       choices[name] = choice;
     }
   }
 
-  void multiply_out(const Choices& choices) {
+  void expand(const Choices& choices) {
     if (!choices.contains("test")) {
       throw usage_error("this case has no \"test\"", R"(add "test": "bw" or "lat" to it, or to the defaults)");
     }
@@ -222,10 +231,10 @@ class PlanReader {
         if (!op.empty()) {
           apply(*find_option("op"), kind, op);
         }
-        // What was written for several kinds of case holds for those that it suits.
+        // An option that was given for several tests or operations goes only to those that it applies to.
         Choices own = choices;
         std::erase_if(own, [&](const auto& entry) {
-          return (entry.second.inherited || tests.size() * ops.size() > 1) && !suits(entry.first, kind);
+          return (entry.second.inherited || tests.size() * ops.size() > 1) && !applies_to(entry.first, kind);
         });
         own["test"].values = {test};
         own["op"].values = {op};
@@ -235,57 +244,47 @@ class PlanReader {
   }
 
   void add_combinations(const Choices& choices) {
-    std::vector<const Choices::value_type*> wheels;
+    std::vector<const Choices::value_type*> dimensions;
     std::size_t count = 1;
     for (const auto& entry : choices) {
-      used_.insert(entry.first);
-      // Sizes turn fastest, so that a sweep stays together.
-      wheels.insert(entry.first == "size" ? wheels.begin() : wheels.end(), &entry);
+      // The size changes fastest, so that a sweep stays together.
+      dimensions.insert(entry.first == "size" ? dimensions.begin() : dimensions.end(), &entry);
       if ((count *= entry.second.values.size()) > most_plan_cases - cases_.size()) {
         throw too_many();
       }
     }
     for (std::size_t number = 0; number < count; ++number) {
-      Typed typed;
+      OptionValues chosen;
       std::size_t rest = number;
-      for (const auto* wheel : wheels) {
-        const std::vector<std::string>& values = wheel->second.values;
+      for (const auto* dimension : dimensions) {
+        const std::vector<std::string>& values = dimension->second.values;
         if (const std::string& value = values[rest % values.size()]; !value.empty()) {
-          typed[wheel->first] = value;
+          chosen[dimension->first] = value;
         }
         rest /= values.size();
       }
-      const Plan plan = plan_from(typed);
+      const Plan plan = plan_from(chosen);
       if (plan.endless) {
         throw usage_error("a plan's cases must end", "give --endless to `fabperf bw` or `lat`");
       }
-      cases_.push_back({identify_case(plan, plan.sizes.front()).name, std::move(typed)});
+      cases_.push_back({identify_case(plan, plan.sizes.front()).name, std::move(chosen)});
       origins_.push_back(entry_);
     }
   }
 
   std::string name_;
   TypedJson text_;
+  const OptionValues& given_flags_;
   Choices flags_;
-  std::set<std::string> used_;
+
   std::size_t entry_ = 0;
   std::vector<SuiteCase> cases_;
   std::vector<std::size_t> origins_;
 };
 
-}  // namespace
-
-std::vector<std::string> plan_names() {
-  std::vector<std::string> names;
-  std::ranges::transform(named_plans(), std::back_inserter(names), [](const auto& plan) { return plan.first; });
-  return names;
-}
-
-Suite read_plan(TextSource& source, const Typed& flags) { return PlanReader(source, flags).run(); }
-
-Suite read_plan(const std::string& word, const Typed& flags) {
-  std::error_code reported_by_the_read;
-  const auto kind = std::filesystem::status(word, reported_by_the_read);
+Suite read_named_plan(const std::string& word, const OptionValues& flags) {
+  std::error_code ignored;
+  const auto kind = std::filesystem::status(word, ignored);
   if (const auto named = named_plans().find(lower(word));
       named != named_plans().end() && !std::filesystem::is_regular_file(kind)) {
     TextSource source(named->first, named->second);
@@ -298,9 +297,29 @@ Suite read_plan(const std::string& word, const Typed& flags) {
   return read_plan(source, flags);
 }
 
-void override_option(Typed& typed, const std::string& name, const std::string& text) {
-  typed.erase(rival_of(name));
-  typed[name] = text;
+}  // namespace
+
+std::vector<std::string> plan_names() {
+  std::vector<std::string> names;
+  std::ranges::transform(named_plans(), std::back_inserter(names), [](const auto& plan) { return plan.first; });
+  return names;
+}
+
+Suite read_plan(TextSource& source, const OptionValues& flags) { return PlanReader(source, flags).run(); }
+
+Suite read_plan(const std::string& word, const OptionValues& flags, const NameFilter& filter) {
+  Suite suite = read_named_plan(word, flags);
+  std::erase_if(suite.cases, [&](const SuiteCase& entry) { return !filter.picks(entry.name); });
+  if (suite.cases.empty()) {
+    throw usage_error("--filter matches no case of " + word, "--dry-run without it lists their names");
+  }
+  refuse_unused_flags(suite.cases, flags, "that --filter picks", "leave it out, or widen the filter");
+  return suite;
+}
+
+void override_option(OptionValues& chosen, const std::string& name, const std::string& text) {
+  chosen.erase(excluded_by(name));
+  chosen[name] = text;
 }
 
 }  // namespace fabperf

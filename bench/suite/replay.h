@@ -4,12 +4,12 @@
 
 #include "bench/suite/suite.h"
 #include "results/gate/fingerprint.h"
-#include "results/model/stored.h"
+#include "results/model/result.h"
 
 namespace fabperf {
 
-/// Has each case use what fabperf chose for it in the baseline, so that a changed default is not taken for a changed
-/// fabric. What the plan sets, and what is expected to change, is left alone; so are the cases' names.
-void replay_settings(std::vector<SuiteCase>& cases, std::span<const Stored> baseline, const Expectations& expected);
+/// Gives each case the settings that fabperf chose for it in the baseline, so that a new default does not look like a
+/// change in the fabric. Options that the plan sets or that --expect-change names stay, and so do the cases' names.
+void replay_settings(std::vector<SuiteCase>& cases, std::span<const Result> baseline, const Expectations& expected);
 
 }  // namespace fabperf

@@ -9,19 +9,19 @@
 namespace fabperf {
 namespace {
 
-void lengthen_names(std::vector<SuiteCase>& cases, const std::vector<std::size_t>& namesakes) {
-  const Plan first = plan_from(cases[namesakes.front()].typed);
+void extend_names(std::vector<SuiteCase>& cases, const std::vector<std::size_t>& same_name) {
+  const Plan first = plan_from(cases[same_name.front()].options);
   std::set<const Option*> differing;
-  for (const std::size_t index : namesakes) {
-    const Plan plan = plan_from(cases[index].typed);
+  for (const std::size_t index : same_name) {
+    const Plan plan = plan_from(cases[index].options);
     for (const Option& option : options()) {
       if (!option.stays_here && option.get(plan) != option.get(first)) {
         differing.insert(&option);
       }
     }
   }
-  for (const std::size_t index : namesakes) {
-    const Plan plan = plan_from(cases[index].typed);
+  for (const std::size_t index : same_name) {
+    const Plan plan = plan_from(cases[index].options);
     for (const Option* option : differing) {
       cases[index].name += name_part(*option, plan);
     }
@@ -30,9 +30,9 @@ void lengthen_names(std::vector<SuiteCase>& cases, const std::vector<std::size_t
 
 }  // namespace
 
-Plan plan_from(const Typed& typed) {
-  Plan plan(parse_test(typed.at("test")));
-  for (const auto& [name, text] : typed) {
+Plan plan_from(const OptionValues& values) {
+  Plan plan(parse_test(values.at("test")));
+  for (const auto& [name, text] : values) {
     if (const Option* option = find_option(name)) {
       apply(*option, plan, text);
     }
@@ -41,14 +41,14 @@ Plan plan_from(const Typed& typed) {
   return plan;
 }
 
-std::optional<std::array<std::size_t, 2>> tell_apart(std::vector<SuiteCase>& cases) {
+std::optional<std::array<std::size_t, 2>> make_names_unique(std::vector<SuiteCase>& cases) {
   std::unordered_map<std::string, std::vector<std::size_t>> by_name;
   for (std::size_t index = 0; index < cases.size(); ++index) {
     by_name[cases[index].name].push_back(index);
   }
-  for (const auto& [name, namesakes] : by_name) {
-    if (namesakes.size() > 1) {
-      lengthen_names(cases, namesakes);
+  for (const auto& [name, same_name] : by_name) {
+    if (same_name.size() > 1) {
+      extend_names(cases, same_name);
     }
   }
   std::unordered_map<std::string_view, std::size_t> seen;

@@ -12,25 +12,25 @@ namespace fabperf {
 inline constexpr std::size_t most_plan_cases = 100'000;
 
 /// Options by name, each as it would be typed after its flag. `test` is among them.
-using Typed = std::map<std::string, std::string>;
+using OptionValues = std::map<std::string, std::string>;
 
-/// Applies and settles them.
-[[nodiscard]] Plan plan_from(const Typed& typed);
+/// Applies the options, and completes the plan.
+[[nodiscard]] Plan plan_from(const OptionValues& values);
 
 struct SuiteCase {
   std::string name;
-  Typed typed;  ///< With exactly one size.
+  OptionValues options;  ///< With exactly one size.
 };
 
-/// A plan file, multiplied out.
+/// A plan file, with its lists expanded into cases.
 struct Suite {
   Json source;  ///< As it was read.
   std::vector<SuiteCase> cases;
 };
 
 /// Lengthens the names of cases that would share one, by the options in which they differ. Returns the positions of
-/// two cases that nothing tells apart, if there are any.
-[[nodiscard]] std::optional<std::array<std::size_t, 2>> tell_apart(std::vector<SuiteCase>& cases);
+/// two cases that do not differ at all, if there are any.
+[[nodiscard]] std::optional<std::array<std::size_t, 2>> make_names_unique(std::vector<SuiteCase>& cases);
 
 /// Seconds of traffic in one repetition. A count of messages takes an unknown time, and adds none.
 [[nodiscard]] double planned_seconds(const Plan& plan);

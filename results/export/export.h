@@ -2,23 +2,24 @@
 
 #include <string_view>
 
-#include "results/io/reader.h"
+#include "results/io/store.h"
+#include "results/model/result.h"
 
 namespace fabperf {
 
 // Each format writes a result's cases, a comparison, or both. Those that cannot hold both prefer the cases.
 
-void export_csv(const Reading& reading, const Emit& emit);
-void export_markdown(const Reading& reading, const Emit& emit);
-void export_junit(const Reading& reading, const Emit& emit);
-void export_gbench(const Reading& reading, const Emit& emit);
-void export_github_benchmark(const Reading& reading, const Emit& emit);
-void export_bencher(const Reading& reading, const Emit& emit);
-void export_prometheus(const Reading& reading, const Emit& emit);
+void export_csv(const Result& result, const Emit& emit);
+void export_markdown(const Result& result, const Emit& emit);
+void export_junit(const Result& result, const Emit& emit);
+void export_gbench(const Result& result, const Emit& emit);
+void export_github_benchmark(const Result& result, const Emit& emit);
+void export_bencher(const Result& result, const Emit& emit);
+void export_prometheus(const Result& result, const Emit& emit);
 
 struct ExportFormat {
   const char* name;
-  void (*write)(const Reading&, const Emit&);
+  void (*write)(const Result&, const Emit&);
 };
 
 inline constexpr std::array export_formats{ExportFormat{"csv", export_csv},
@@ -31,6 +32,6 @@ inline constexpr std::array export_formats{ExportFormat{"csv", export_csv},
 
 /// github-action-benchmark has one direction for a whole file. Only a result of bandwidths alone is in Gb/s; any other
 /// is in times, and a comparison is in how much worse each case got.
-[[nodiscard]] bool bigger_is_better(const Reading& reading);
+[[nodiscard]] bool bigger_is_better(const Result& result);
 
 }  // namespace fabperf

@@ -1,17 +1,18 @@
 #include <fmt/format.h>
 
 #include <ctime>
+#include <utility>
 
+#include "results/export/escape.h"
 #include "results/export/export.h"
-#include "results/io/escape.h"
 
 namespace fabperf {
 namespace {
 
-/// One metric. Its heading is written with its first sample, so that none stands empty.
-class Gauge {
+/// One Prometheus gauge. Its HELP and TYPE lines are written with its first sample, so that none is empty.
+class PrometheusMetric {
  public:
-  Gauge(const char* name, const char* help, const Emit& emit) : name_(name), help_(help), emit_(emit) {}
+  PrometheusMetric(const char* name, const char* help, const Emit& emit) : name_(name), help_(help), emit_(emit) {}
 
   void set(const std::string& labels, double value) {
     if (!std::exchange(begun_, true)) {
@@ -29,58 +30,58 @@ class Gauge {
 
 std::string case_label(const std::string& name) { return fmt::format("case=\"{}\"", label_text(name)); }
 
-std::string labels_of(const Stored& result, const StoredCase& entry) {
+std::string labels_of(const Result& result, const Case& entry) {
   return fmt::format(R"({},op="{}",size="{}",device="{}")", case_label(entry.name), label_text(entry.op),
-                     entry.size_bytes, label_text(text_at(result.machine(entry, 0), "device")));
+                     entry.size_bytes, label_text(result.machine(entry, 0).device));
 }
 
-void write_gauges(const Stored& result, const Emit& emit) {
-  Gauge("run_success", "1 if the run ended without an error.", emit)
-      .set("", member(result.head, "status") == "ok" ? 1 : 0);
+void write_gauges(const Result& result, const Emit& emit) {
+  PrometheusMetric("run_success", "1 if the run ended without an error.", emit)
+      .set("", result.status == Status::ok ? 1 : 0);
   // A timestamp on a sample would make node_exporter skip the file.
-  if (std::tm started{};
-      strptime(text_at(result.head, "started_at").c_str(), "%Y-%m-%dT%H:%M:%SZ", &started) != nullptr) {
-    Gauge("run_start_timestamp_seconds", "When the run began.", emit).set("", static_cast<double>(timegm(&started)));
+  if (std::tm started{}; strptime(result.started_at.c_str(), "%Y-%m-%dT%H:%M:%SZ", &started) != nullptr) {
+    PrometheusMetric("run_start_timestamp_seconds", "When the run began.", emit)
+        .set("", static_cast<double>(timegm(&started)));
   }
-  Gauge passed("case_success", "1 if the case ran to its end and met its pass marks.", emit);
-  for (const StoredCase& entry : result.cases) {
-    passed.set(case_label(entry.name), entry.complaint().empty() ? 1 : 0);
+  PrometheusMetric passed("case_success", "1 if the case ran to its end and met its pass marks.", emit);
+  for (const Case& entry : result.cases) {
+    passed.set(case_label(entry.name), entry.passed() ? 1 : 0);
   }
-  const auto for_each = [&](bool latencies, Gauge gauge, auto set) {
-    for (const StoredCase& entry : result.cases) {
-      if (entry.ok() && entry.is_latency == latencies) {
+  const auto for_each = [&](bool latencies, PrometheusMetric gauge, auto set) {
+    for (const Case& entry : result.cases) {
+      if (entry.ok() && entry.is_latency() == latencies) {
         set(gauge, labels_of(result, entry), *entry.summary);
       }
     }
   };
   for_each(false, {"bandwidth_bytes_per_second", "Payload that arrived.", emit},
-           [](Gauge& gauge, const std::string& labels, const Figures& figures) {
+           [](PrometheusMetric& gauge, const std::string& labels, const Figures& figures) {
              gauge.set(labels, figures.gbps * 1e9 / 8);
            });
   for_each(false, {"messages_per_second", "Messages that arrived.", emit},
-           [](Gauge& gauge, const std::string& labels, const Figures& figures) {
+           [](PrometheusMetric& gauge, const std::string& labels, const Figures& figures) {
              gauge.set(labels, figures.messages_per_s);
            });
   for_each(true, {"latency_seconds", "Latency, by statistic.", emit},
-           [](Gauge& gauge, const std::string& labels, const Figures& figures) {
-             for (const char* key : latency_keys) {
-               if (figures.latency(key) != 0) {
-                 gauge.set(fmt::format("{},statistic=\"{}\"", labels, key), figures.latency(key) / 1e9);
+           [](PrometheusMetric& gauge, const std::string& labels, const Figures& figures) {
+             for (const Statistic statistic : all_statistics) {
+               if (figures.latency[statistic] != 0) {
+                 gauge.set(fmt::format("{},statistic=\"{}\"", labels, word_for(statistic, statistic_keys)),
+                           figures.latency[statistic] / 1e9);
                }
              }
            });
 }
 
 void write_gauges(const Comparison& comparison, const Emit& emit) {
-  Gauge("comparison_success", "1 if every case is the same or improved.", emit)
+  PrometheusMetric("comparison_success", "1 if every case is the same or improved.", emit)
       .set("", comparison.exit() == Exit::ok ? 1 : 0);
-  Gauge verdict("comparison_verdict", "1, under the verdict of each case.", emit);
+  PrometheusMetric verdict("comparison_verdict", "1, under the verdict of each case.", emit);
   for (const ComparedCase& compared : comparison.cases) {
-    verdict.set(fmt::format("{},verdict=\"{}\"", case_label(compared.name),
-                            verdict_names.at(static_cast<std::size_t>(compared.verdict))),
+    verdict.set(fmt::format("{},verdict=\"{}\"", case_label(compared.name), word_for(compared.verdict, verdict_names)),
                 1);
   }
-  Gauge change("comparison_change_ratio", "The new figure over the old, less 1.", emit);
+  PrometheusMetric change("comparison_change_ratio", "The new figure over the old, less 1.", emit);
   for (const ComparedCase& compared : comparison.cases) {
     if (compared.change_percent) {
       change.set(case_label(compared.name), *compared.change_percent / 100);
@@ -90,12 +91,12 @@ void write_gauges(const Comparison& comparison, const Emit& emit) {
 
 }  // namespace
 
-void export_prometheus(const Reading& reading, const Emit& emit) {
-  if (!reading.is_only_comparison()) {
-    write_gauges(reading.result, emit);
+void export_prometheus(const Result& result, const Emit& emit) {
+  if (!result.is_only_comparison()) {
+    write_gauges(result, emit);
   }
-  if (reading.comparison) {
-    write_gauges(*reading.comparison, emit);
+  if (result.comparison) {
+    write_gauges(*result.comparison, emit);
   }
 }
 

@@ -8,9 +8,9 @@ namespace fabperf {
 namespace {
 
 /// Writes a JSON list or object one line at a time.
-class Lines {
+class JsonLines {
  public:
-  explicit Lines(const Emit& emit) : emit_(emit) {}
+  explicit JsonLines(const Emit& emit) : emit_(emit) {}
   void add(const Json& item) { put(to_text(item)); }
   void add(const std::string& key, const Json& value) { put(to_text(key) + ": " + to_text(value)); }
 
@@ -26,7 +26,7 @@ double nanoseconds_each(double gbps, std::uint64_t size_bytes) {
 }
 
 /// compare.py reads only the two times, so the figure goes into both, and the client's CPU time is a counter.
-Json gbench_row(const std::string& name, std::size_t index, std::size_t repetitions, double iterations,
+Json gbench_row(const std::string& name, std::size_t index, std::size_t repetitions, std::uint64_t iterations,
                 double nanoseconds) {
   return {{"name", name},
           {"run_name", name},
@@ -34,32 +34,32 @@ Json gbench_row(const std::string& name, std::size_t index, std::size_t repetiti
           {"repetitions", repetitions},
           {"repetition_index", index},
           {"threads", 1},
-          {"iterations", static_cast<std::uint64_t>(std::clamp(iterations, 1.0, 1e18))},
+          {"iterations", std::max<std::uint64_t>(iterations, 1)},
           {"real_time", nanoseconds},
           {"cpu_time", nanoseconds},
           {"time_unit", "ns"}};
 }
 
-void add_gbench_rows(const StoredCase& entry, Lines& rows) {
+void add_gbench_rows(const Case& entry, JsonLines& rows) {
   const std::size_t count = entry.repetitions.size();
   for (std::size_t index = 0; index < count; ++index) {
-    const StoredRepetition& repetition = entry.repetitions[index];
-    const double figure = entry.headline(repetition.figures);
+    const Repetition& repetition = entry.repetitions[index];
+    const double figure = entry.metric(repetition);
     Json row = gbench_row(entry.name, index, count, repetition.messages,
-                          entry.is_latency ? figure : nanoseconds_each(figure, entry.size_bytes));
-    row.update({{"bytes_per_second", repetition.figures.gbps * 1e9 / 8},
-                {"items_per_second", repetition.figures.messages_per_s},
-                {"client_cpu_s", repetition.cpu_s}});
+                          entry.is_latency() ? figure : nanoseconds_each(figure, entry.size_bytes));
+    row.update({{"bytes_per_second", repetition.gbps * 1e9 / 8},
+                {"items_per_second", repetition.messages_per_s},
+                {"client_cpu_s", repetition.client_cpu_s}});
     rows.add(row);
   }
   for (std::size_t index = 0; index < count; ++index) {
-    if (const double p99 = entry.repetitions[index].figures.latency("p99"); p99 != 0) {
+    if (const double p99 = entry.repetitions[index].latency[Statistic::p99]; p99 != 0) {
       rows.add(gbench_row(entry.name + "/p99", index, count, entry.repetitions[index].messages, p99));
     }
   }
 }
 
-void add_gbench_rows(const ComparedCase& compared, Lines& rows) {
+void add_gbench_rows(const ComparedCase& compared, JsonLines& rows) {
   for (std::size_t side = 0; side < compared.values.size(); ++side) {
     const Sample& values = compared.values.at(side);
     for (std::size_t index = 0; index < values.size(); ++index) {
@@ -70,9 +70,9 @@ void add_gbench_rows(const ComparedCase& compared, Lines& rows) {
 }
 
 template <class Visit>
-void for_each_change(const Reading& reading, Visit visit) {
-  for (std::size_t index = 0; reading.is_only_comparison() && index < reading.comparison->cases.size(); ++index) {
-    if (const ComparedCase& compared = reading.comparison->cases[index]; compared.change_percent) {
+void for_each_change(const Result& result, Visit visit) {
+  for (std::size_t index = 0; result.is_only_comparison() && index < result.comparison->cases.size(); ++index) {
+    if (const ComparedCase& compared = result.comparison->cases[index]; compared.change_percent) {
       visit(compared);
     }
   }
@@ -84,47 +84,45 @@ Json bounded(double value, double lower, double upper) {
 
 }  // namespace
 
-void export_gbench(const Reading& reading, const Emit& emit) {
-  const Json& head = reading.result.head;
-  emit(fmt::format("{{\"context\": {},\n\"benchmarks\": [",
-                   to_text({{"date", text_at(head, "started_at")},
-                            {"host_name", text_at(member(head, "client"), "hostname")},
-                            {"executable", "fabperf"},
-                            {"json_schema_version", 1}})));
-  Lines rows(emit);
-  for (const StoredCase& entry : reading.result.cases) {
+void export_gbench(const Result& result, const Emit& emit) {
+  emit(fmt::format("{{\"context\": {},\n\"benchmarks\": [", to_text({{"date", result.started_at},
+                                                                     {"host_name", result.ends[0].hostname},
+                                                                     {"executable", "fabperf"},
+                                                                     {"json_schema_version", 1}})));
+  JsonLines rows(emit);
+  for (const Case& entry : result.cases) {
     if (entry.ok()) {
       add_gbench_rows(entry, rows);
     }
   }
-  for_each_change(reading, [&](const ComparedCase& compared) { add_gbench_rows(compared, rows); });
+  for_each_change(result, [&](const ComparedCase& compared) { add_gbench_rows(compared, rows); });
   emit("\n]}\n");
 }
 
-bool bigger_is_better(const Reading& reading) {
-  return !reading.is_only_comparison() && std::ranges::none_of(reading.result.cases, &StoredCase::is_latency);
+bool bigger_is_better(const Result& result) {
+  return !result.is_only_comparison() && std::ranges::none_of(result.cases, &Case::is_latency);
 }
 
-void export_github_benchmark(const Reading& reading, const Emit& emit) {
-  const bool in_rates = bigger_is_better(reading);
+void export_github_benchmark(const Result& result, const Emit& emit) {
+  const bool in_rates = bigger_is_better(result);
   emit("[");
-  Lines rows(emit);
-  for (const StoredCase& entry : reading.result.cases) {
+  JsonLines rows(emit);
+  for (const Case& entry : result.cases) {
     if (!entry.ok()) {
       continue;
     }
     const auto shown = [&](double figure) {
-      return in_rates || entry.is_latency ? figure : nanoseconds_each(figure, entry.size_bytes);
+      return in_rates || entry.is_latency() ? figure : nanoseconds_each(figure, entry.size_bytes);
     };
-    const auto [lowest, highest] = entry.spread();
-    const char* time_unit = entry.is_latency ? "ns" : "ns/message";
+    const auto [lowest, highest] = entry.metric_range();
+    const char* time_unit = entry.is_latency() ? "ns" : "ns/message";
     rows.add({{"name", entry.name},
               {"unit", in_rates ? "Gb/s" : time_unit},
-              {"value", shown(entry.headline(*entry.summary))},
+              {"value", shown(entry.metric(*entry.summary))},
               {"range", fmt::format("± {:.4g}", std::abs(shown(highest) - shown(lowest)) / 2)},
-              {"extra", text_at(reading.result.machine(entry, 0), "device")}});
+              {"extra", result.machine(entry, 0).device}});
   }
-  for_each_change(reading, [&](const ComparedCase& compared) {
+  for_each_change(result, [&](const ComparedCase& compared) {
     rows.add({{"name", compared.name},
               {"unit", "% worse"},
               {"value", *compared.change_percent * (compared.is_latency ? 1 : -1)},
@@ -134,24 +132,24 @@ void export_github_benchmark(const Reading& reading, const Emit& emit) {
   emit("\n]\n");
 }
 
-void export_bencher(const Reading& reading, const Emit& emit) {
+void export_bencher(const Result& result, const Emit& emit) {
   emit("{");
-  Lines rows(emit);
-  for (const StoredCase& entry : reading.result.cases) {
+  JsonLines rows(emit);
+  for (const Case& entry : result.cases) {
     if (!entry.ok()) {
       continue;
     }
-    const auto [lowest, highest] = entry.spread();
+    const auto [lowest, highest] = entry.metric_range();
     Json measures = {
-        {entry.is_latency ? "latency" : "bandwidth-gbps", bounded(entry.headline(*entry.summary), lowest, highest)}};
-    if (!entry.is_latency) {
+        {entry.is_latency() ? "latency" : "bandwidth-gbps", bounded(entry.metric(*entry.summary), lowest, highest)}};
+    if (!entry.is_latency()) {
       measures["throughput"]["value"] = entry.summary->messages_per_s;
-    } else if (entry.summary->latency("p99") != 0) {
-      measures["latency-p99"]["value"] = entry.summary->latency("p99");
+    } else if (entry.summary->latency[Statistic::p99] != 0) {
+      measures["latency-p99"]["value"] = entry.summary->latency[Statistic::p99];
     }
     rows.add(entry.name, measures);
   }
-  for_each_change(reading, [&](const ComparedCase& compared) {
+  for_each_change(result, [&](const ComparedCase& compared) {
     const auto& interval = compared.interval_percent;
     rows.add(compared.name,
              {{"change-percent", interval ? bounded(*compared.change_percent, interval->low, interval->high)

@@ -39,15 +39,15 @@ double drift_of_machine(std::vector<Sample> cases) {
   if (cases.size() < fewest_cases || rounds < 4) {
     return 0;
   }
-  std::vector<Sample> departures(rounds);
+  std::vector<Sample> deviations(rounds);
   for (const Sample& logs : cases) {
     const double usual = median_of(logs);
     for (std::size_t round = 0; round < rounds; ++round) {
-      departures[round].push_back(logs[round] - usual);
+      deviations[round].push_back(logs[round] - usual);
     }
   }
   Sample levels(rounds);
-  std::ranges::transform(departures, levels.begin(), median_of);
+  std::ranges::transform(deviations, levels.begin(), median_of);
   std::ranges::sort(levels);
   // One odd round is an outlier, not a drift, and the full range would grow with the number of rounds.
   const std::size_t ignored = std::max<std::size_t>(rounds / 10, 1);

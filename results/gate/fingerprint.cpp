@@ -3,62 +3,48 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <functional>
 
-#include "common/json.h"
 #include "common/text.h"
 
 namespace fabperf {
 namespace {
 
-struct Facet {
+/// A property of a machine that both sides of a comparison should share.
+struct Property {
   const char* name;
-  const char* key;
-  const char* second_key = "";
+  std::function<std::string(const Machine&)> text;
+  /// A detail that older releases did not record. It is compared only if both sides have it.
+  std::optional<std::string> Machine::*detail = nullptr;
   bool blocks = true;
 };
 
-// The last three are only listed: comparing two like hosts, or two ports of one, is a fair question.
-constexpr std::array facets{Facet{"nic", "fabric", "pci_id"},
-                            Facet{"firmware", "firmware"},
-                            Facet{"driver", "driver", "driver_version"},
-                            Facet{"mtu", "mtu"},
-                            Facet{"link-rate", "link_rate_gbps"},
-                            Facet{"pcie", "pcie"},
-                            Facet{"cpu", "cpu", "architecture"},
-                            Facet{"governor", "governor"},
-                            Facet{"kernel", "kernel"},
-                            Facet{"libraries", "libraries"},
-                            Facet{"hostname", "hostname", "", false},
-                            Facet{"device", "device", "", false},
-                            Facet{"fabperf", "fabperf", "", false}};
-
-/// How long a case ran, where, and what follows from the others.
-constexpr std::array harmless_settings{"duration_s", "iters",          "warmup_s",    "cooldown_s", "device",
-                                       "port",       "gid_index",      "fabric_name", "fallback",   "arrival",
-                                       "inlined",    "provider_stack", "gpu"};
-
-/// Those whose key in a result is not their flag's name.
-std::string flag_of_setting(const std::string& key) {
-  if (key == "inline_bytes") {
-    return "inline";
-  }
-  return key == "verified" ? "verify" : plain_word(key);
+std::string pcie_text(const Machine& machine) {
+  return machine.pcie ? fmt::format("x{:.15g} at {:.15g} GT/s", machine.pcie->width, machine.pcie->speed_gt_per_s) : "";
 }
 
-std::string facet_text(const Json& machine, const char* key) {
-  const Json& value = member(machine, key);
-  if (std::string_view(key) == "pcie" && value.is_object()) {
-    return fmt::format("x{} at {} GT/s", text_at(value, "width"), text_at(value, "speed_gt_per_s"));
-  }
-  if (!value.is_object()) {
-    return as_text(value);
-  }
-  std::vector<std::string> parts;
-  for (const auto& item : value.items()) {
-    parts.push_back(item.key() + " " + as_text(item.value()));
-  }
-  std::ranges::sort(parts);
-  return join(parts);
+std::string libraries_text(const Machine& machine) {
+  std::vector<std::string> sorted = machine.libraries;
+  std::ranges::sort(sorted);
+  return join(sorted);
+}
+
+// The last three are only listed, because it is fair to compare two equal hosts, or two ports of one.
+const std::vector<Property>& machine_properties() {
+  static const std::vector<Property> properties{{"nic", &Machine::fabric, &Machine::pci_id},
+                                                {"firmware", &Machine::firmware},
+                                                {"driver", &Machine::driver, &Machine::driver_version},
+                                                {"mtu", &Machine::mtu},
+                                                {"link-rate", &Machine::link_rate},
+                                                {"pcie", pcie_text},
+                                                {"cpu", &Machine::cpu, &Machine::architecture},
+                                                {"governor", &Machine::governor},
+                                                {"kernel", &Machine::kernel},
+                                                {"libraries", libraries_text},
+                                                {"hostname", &Machine::hostname, nullptr, false},
+                                                {"device", &Machine::device, nullptr, false},
+                                                {"fabperf", &Machine::fabperf_version, nullptr, false}};
+  return properties;
 }
 
 Difference difference_of(std::string name, const char* where, const std::string& before, const std::string& after,
@@ -69,16 +55,15 @@ Difference difference_of(std::string name, const char* where, const std::string&
 
 }  // namespace
 
-void Expectations::add(std::string_view names) {
+void Expectations::add(std::string_view names, std::span<const Setting> settings) {
   std::vector<std::string> known{"all", "settings"};
-  std::ranges::transform(facets, std::back_inserter(known), &Facet::name);
+  std::ranges::transform(machine_properties(), std::back_inserter(known), &Property::name);
   const std::string listed = join(known);
-  known.insert(
-      known.end(),
-      {"transport",     "provider",    "endpoint",         "depth",    "batch",  "signal-every", "inline",
-       "receive-depth", "read-depth",  "post-api",         "sl",       "tclass", "flow-label",   "pkey-index",
-       "qp-timeout",    "retries",     "relaxed-ordering", "loopback", "pinned", "memory",       "remote-memory",
-       "qp-type",       "registration"});
+  for (const Setting& setting : settings) {
+    if (setting.changes_figures) {
+      known.push_back(setting.name);
+    }
+  }
   for (const std::string_view typed : split(names, ',')) {
     const std::string name = plain_word(typed) == "library" ? "libraries" : plain_word(typed);
     if (std::ranges::count(known, name) == 0) {
@@ -91,31 +76,31 @@ void Expectations::add(std::string_view names) {
   }
 }
 
-std::vector<Difference> machine_differences(const char* where, const Json& before, const Json& after,
+std::vector<Difference> machine_differences(const char* where, const Machine& before, const Machine& after,
                                             const Expectations& expected) {
   std::vector<Difference> found;
-  for (const Facet& facet : facets) {
-    // A release that did not record the second key is compared by the first alone.
-    const bool has_second = before.contains(facet.second_key) && after.contains(facet.second_key);
-    const auto text = [&](const Json& machine) {
-      return std::string(
-          trim(facet_text(machine, facet.key) + " " + (has_second ? facet_text(machine, facet.second_key) : "")));
+  for (const Property& property : machine_properties()) {
+    const bool has_detail = property.detail != nullptr && before.*property.detail && after.*property.detail;
+    const auto text = [&](const Machine& machine) {
+      return std::string(trim(property.text(machine) + " " + (has_detail ? *(machine.*property.detail) : "")));
     };
     if (text(before) != text(after)) {
-      found.push_back(
-          difference_of(facet.name, where, text(before), text(after), expected.covers(facet.name), facet.blocks));
+      found.push_back(difference_of(property.name, where, text(before), text(after), expected.covers(property.name),
+                                    property.blocks));
     }
   }
   return found;
 }
 
-std::vector<Difference> setting_differences(const Json& before, const Json& after, const Expectations& expected) {
+std::vector<Difference> setting_differences(const Settings& before, const Settings& after,
+                                            std::span<const Setting> table, const Expectations& expected) {
   std::vector<Difference> found;
-  for (const auto& item : before.items()) {
-    const std::string& key = item.key();
-    if (after.contains(key) && after.at(key) != item.value() && std::ranges::count(harmless_settings, key) == 0) {
-      const std::string name = flag_of_setting(key);
-      found.push_back(difference_of(name, "settings", as_text(item.value()), as_text(after.at(key)),
+  for (const auto& item : before.json.items()) {
+    const auto other = after.json.find(item.key());
+    const auto row = std::ranges::find(table, item.key(), &Setting::key);
+    if (other != after.json.end() && *other != item.value() && (row == table.end() || row->changes_figures)) {
+      const std::string name = row == table.end() ? plain_word(item.key()) : row->name;
+      found.push_back(difference_of(name, "settings", as_text(item.value()), as_text(*other),
                                     expected.covers(name) || expected.covers("settings"), true));
     }
   }

@@ -9,7 +9,6 @@
 
 #include "common/text.h"
 #include "results/gate/drift.h"
-#include "results/model/figures.h"
 
 namespace fabperf {
 namespace {
@@ -17,24 +16,24 @@ namespace {
 constexpr double significance = 0.05;
 
 /// One case on one side, over all of that side's files.
-struct Gathered {
-  std::vector<std::pair<const Stored*, const StoredCase*>> copies;
+struct CaseCopies {
+  std::vector<std::pair<const Result*, const Case*>> copies;
 
   [[nodiscard]] Sample values() const {
     Sample all;
     for (const auto& [file, entry] : copies) {
-      for (const StoredRepetition& repetition : entry->repetitions) {
-        all.push_back(entry->headline(repetition.figures));
+      for (const Repetition& repetition : entry->repetitions) {
+        all.push_back(entry->metric(repetition));
       }
     }
     return all;
   }
 
   /// Why it cannot be compared, or "".
-  [[nodiscard]] std::string fault(const char* side) const {
+  [[nodiscard]] std::string why_not_comparable(const char* side) const {
     for (const auto& [file, entry] : copies) {
       if (!entry->ok()) {
-        return fmt::format("in {}: {}", file->source, entry->complaint());
+        return fmt::format("in {}: {}", file->source, entry->failure_reason());
       }
     }
     if (copies.empty()) {
@@ -52,7 +51,7 @@ Sample logs_of(Sample values) {
 
 double as_percent(double log_ratio) { return std::expm1(log_ratio) * 100; }
 
-double drift_of(const Gathered& side) {
+double drift_of(const CaseCopies& side) {
   std::vector<std::size_t> counts;
   for (const auto& [file, entry] : side.copies) {
     counts.push_back(entry->repetitions.size());
@@ -76,21 +75,21 @@ class Gate {
  public:
   explicit Gate(const GateRules& rules) : rules_(rules) {}
 
-  Comparison run(const std::array<std::span<const Stored>, 2>& sides, const std::array<std::string, 2>& suffixes) {
+  Comparison run(const std::array<std::span<const Result>, 2>& sides, const std::array<std::string, 2>& suffixes) {
     comparison_.margin_percent = rules_.margin_percent;
     comparison_.paired = rules_.paired;
     for (std::size_t side = 0; side < sides.size(); ++side) {
-      gather(side, sides.at(side), suffixes.at(side));
+      collect(side, sides.at(side), suffixes.at(side));
     }
-    for (std::size_t index = 0; index < gathered_.size(); ++index) {
-      measure(index);
+    for (std::size_t index = 0; index < copies_.size(); ++index) {
+      estimate_change(index);
     }
     const std::vector<double> adjusted = adjust_holm(p_values_);
-    // A machine's mood affects all cases, though any one of them may happen not to show it.
+    // A change in the machine's speed affects all cases, although one case may happen not to show it.
     Sample drifts(tested_.size());
     std::ranges::transform(tested_, drifts.begin(), &Tested::drift);
     std::ranges::sort(drifts);
-    // It goes on between the runs too, where nobody sees it, and so is counted twice.
+    // The machine also drifts between the two runs, where it is not measured, so its drift is doubled.
     const double machine = rules_.paired ? 0 : 2 * std::max(machine_drift(0), machine_drift(1));
     for (std::size_t index = 0; index < tested_.size(); ++index) {
       comparison_.cases[tested_[index].index].p_adjusted = adjusted[index];
@@ -118,28 +117,28 @@ class Gate {
     return drift_of_machine(std::move(speeds));
   }
 
-  void gather(std::size_t side, std::span<const Stored> files, const std::string& suffix) {
-    for (const Stored& file : files) {
+  void collect(std::size_t side, std::span<const Result> files, const std::string& suffix) {
+    for (const Result& file : files) {
       comparison_.sources.at(side).push_back(file.source + suffix);
-      for (const StoredCase& entry : file.cases) {
+      for (const Case& entry : file.cases) {
         const std::string_view name = std::string_view(entry.name).substr(0, entry.name.size() - suffix.size());
         if (!entry.name.ends_with(suffix) || !rules_.filter.picks(std::string(name))) {
           continue;
         }
-        const auto [place, is_new] = places_.try_emplace(name, gathered_.size());
+        const auto [place, is_new] = indexes_.try_emplace(name, copies_.size());
         if (is_new) {
-          gathered_.emplace_back();
-          comparison_.cases.push_back({std::string(name), entry.is_latency, entry.size_bytes});
+          copies_.emplace_back();
+          comparison_.cases.push_back({std::string(name), entry.is_latency(), entry.size_bytes});
         }
-        gathered_[place->second].at(side).copies.emplace_back(&file, &entry);
+        copies_[place->second].at(side).copies.emplace_back(&file, &entry);
       }
     }
   }
 
-  /// The names of the differences that nobody expected. Each pair of descriptions is looked at once.
+  /// The names of the differences that were not expected. Each pair of machines or settings is compared only once.
   template <class Find>
-  const std::set<std::string>& surprises(const Json& before, const Json& after, const char* where, Find find) {
-    const auto [entry, is_new] = surprises_.try_emplace({&before, &after, where});
+  const std::set<std::string>& unexpected_names(const void* before, const void* after, const char* where, Find find) {
+    const auto [entry, is_new] = unexpected_names_.try_emplace({before, after, where});
     for (Difference& difference : is_new ? find() : std::vector<Difference>()) {
       if (difference.blocks) {
         entry->second.insert(difference.name);
@@ -151,36 +150,38 @@ class Gate {
     return entry->second;
   }
 
-  /// Every copy on both sides is held against the first old one.
-  std::string unexpected_differences(const std::array<Gathered, 2>& sides) {
+  /// Every copy on both sides is compared with the first old one.
+  std::string unexpected_differences(const std::array<CaseCopies, 2>& sides) {
     std::set<std::string> names;
     const auto& first = sides[0].copies.front();
-    for (const Gathered& side : sides) {
+    for (const CaseCopies& side : sides) {
       for (const auto& copy : side.copies) {
         for (std::size_t end = 0; copy != first && end < end_names.size(); ++end) {
-          const Json& before = first.first->machine(*first.second, end);
-          const Json& after = copy.first->machine(*copy.second, end);
+          const Machine& before = first.first->machine(*first.second, end);
+          const Machine& after = copy.first->machine(*copy.second, end);
           const char* where = end_names.at(end);
-          std::ranges::copy(surprises(before, after, where,
-                                      [&] { return machine_differences(where, before, after, rules_.expected); }),
-                            std::inserter(names, names.end()));
+          std::ranges::copy(
+              unexpected_names(&before, &after, where,
+                               [&] { return machine_differences(where, before, after, rules_.expected); }),
+              std::inserter(names, names.end()));
         }
-        const Json& before = *first.second->settings;
-        const Json& after = *copy.second->settings;
+        const Settings& before = *first.second->settings;
+        const Settings& after = *copy.second->settings;
         std::ranges::copy(
-            surprises(before, after, "", [&] { return setting_differences(before, after, rules_.expected); }),
+            unexpected_names(&before, &after, "",
+                             [&] { return setting_differences(before, after, rules_.settings, rules_.expected); }),
             std::inserter(names, names.end()));
       }
     }
     return join({names.begin(), names.end()}, ",");
   }
 
-  void measure(std::size_t index) {
+  void estimate_change(std::size_t index) {
     ComparedCase& compared = comparison_.cases[index];
-    const std::array<Gathered, 2>& sides = gathered_[index];
+    const std::array<CaseCopies, 2>& sides = copies_[index];
     compared.values = {sides[0].values(), sides[1].values()};
-    compared.reason = sides[1].fault("new");
-    compared.reason = compared.reason.empty() ? sides[0].fault("old") : compared.reason;
+    compared.reason = sides[1].why_not_comparable("new");
+    compared.reason = compared.reason.empty() ? sides[0].why_not_comparable("old") : compared.reason;
     if (compared.reason.empty() && rules_.paired && compared.values[0].size() != compared.values[1].size()) {
       compared.reason = "its repetitions do not pair up";
     }
@@ -221,7 +222,7 @@ class Gate {
     }
     const auto [least, most] =
         std::minmax({margins.sign * tested.shift.interval->low, margins.sign * tested.shift.interval->high});
-    // Noise alone moves half a run's median a little, and the interval already allows for that.
+    // A small drift is only noise, which the interval already allows for.
     const double allowance = drift > margins.worse / 2 ? drift : 0;
     const bool significant = *compared.p_adjusted <= significance;
     if (significant && least - allowance > margins.worse) {
@@ -237,7 +238,7 @@ class Gate {
     } else if (least > margins.worse) {
       undecided("the rank test is not significant", 0);
     } else {
-      // An interval shrinks with the root of the count. The factor gives four chances in five, not one in two.
+      // An interval shrinks with the square root of the count. The factor 2 raises the power from 50% to 80%.
       const double distance =
           std::max(std::abs(margins.sign * tested.shift.estimate - margins.worse), margins.worse / 10);
       undecided("the interval spans the margin",
@@ -247,32 +248,32 @@ class Gate {
 
   const GateRules& rules_;
   Comparison comparison_;
-  std::unordered_map<std::string_view, std::size_t> places_;
-  std::vector<std::array<Gathered, 2>> gathered_;
+  std::unordered_map<std::string_view, std::size_t> indexes_;
+  std::vector<std::array<CaseCopies, 2>> copies_;
   std::vector<Tested> tested_;
   std::vector<double> p_values_;
-  std::map<std::tuple<const Json*, const Json*, std::string_view>, std::set<std::string>> surprises_;
+  std::map<std::tuple<const void*, const void*, std::string_view>, std::set<std::string>> unexpected_names_;
   std::set<Difference> listed_;
 };
 
 }  // namespace
 
-Comparison compare(std::span<const Stored> before, std::span<const Stored> after, const GateRules& rules) {
+Comparison compare(std::span<const Result> before, std::span<const Result> after, const GateRules& rules) {
   return Gate(rules).run({before, after}, {});
 }
 
 std::string variant_suffix(std::size_t variant) { return variant == 0 ? "/variant=a" : "/variant=b"; }
 
-Comparison compare_variants(const Stored& both, GateRules rules) {
+Comparison compare_variants(const Result& both, GateRules rules) {
   rules.paired = true;
-  // Whatever differs is what was asked to.
-  rules.expected.add("all");
+  // The user asked for every difference between the variants.
+  rules.expected.add("all", {});
   return Gate(rules).run({std::span(&both, 1), std::span(&both, 1)}, {variant_suffix(0), variant_suffix(1)});
 }
 
 std::uint64_t fewest_repetitions(std::size_t cases, bool paired, std::optional<std::size_t> old_count) {
   for (std::uint64_t count = 1; count <= 1000; ++count) {
-    // The number of orders that the values could come in, of which one is the most extreme.
+    // The number of possible rankings. The smallest p-value is 1 divided by this.
     const auto now = static_cast<double>(count);
     const auto then = static_cast<double>(old_count.value_or(count));
     const double orders =

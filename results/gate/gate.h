@@ -4,7 +4,7 @@
 
 #include "common/name_filter.h"
 #include "results/gate/fingerprint.h"
-#include "results/model/stored.h"
+#include "results/model/result.h"
 
 namespace fabperf {
 
@@ -15,21 +15,22 @@ struct GateRules {
   bool paired = false;  ///< Each old repetition was measured back to back with the new one of the same number.
   Expectations expected;
   NameFilter filter;
+  std::span<const Setting> settings;  ///< From the option table.
 };
 
-[[nodiscard]] Comparison compare(std::span<const Stored> before, std::span<const Stored> after, const GateRules& rules);
+[[nodiscard]] Comparison compare(std::span<const Result> before, std::span<const Result> after, const GateRules& rules);
 
-/// What the names of an `ab` run's cases end in.
+/// The suffix of the case names of one variant in an `ab` run.
 [[nodiscard]] std::string variant_suffix(std::size_t variant);
 /// Compares the two variants within the result of an `ab` run.
-[[nodiscard]] Comparison compare_variants(const Stored& both, GateRules rules);
+[[nodiscard]] Comparison compare_variants(const Result& both, GateRules rules);
 
-/// The fewest new repetitions with which the rank test can fire at all among this many cases. `old_count` is what the
-/// old side has, if that is fixed; 0 is returned if no count would then do.
+/// The fewest new repetitions with which the rank test can be significant among this many cases. `old_count` is the
+/// old side's number, if that is fixed. Returns 0 if no number is enough.
 [[nodiscard]] std::uint64_t fewest_repetitions(std::size_t cases, bool paired,
                                                std::optional<std::size_t> old_count = std::nullopt);
 
-/// A regression stands only if `retest`, from fresh repetitions, is again worse by more than the margin.
+/// A regression is kept only if `retest`, from fresh repetitions, is again worse by more than the margin.
 void confirm(Comparison& comparison, const Comparison& retest);
 
 }  // namespace fabperf

@@ -14,7 +14,7 @@ constexpr double z_of_interval = 1.959964;
 
 using Scores = std::vector<std::size_t>;
 
-/// Twice each value's rank, which is whole even where ties share the mean of theirs.
+/// Twice each value's rank. Tied values get their mean rank, and doubling keeps that an integer.
 Scores doubled_ranks(const Sample& values) {
   Sample sorted = values;
   std::ranges::sort(sorted);
@@ -32,10 +32,11 @@ Scores untied_ranks(std::size_t count) {
   return ranks;
 }
 
-/// The sum of scores that are picked by chance: exactly `picks` of them, or else each by the toss of a coin.
-class ChanceSum {
+/// The distribution of a rank sum if there is no shift: the sum of exactly `picks` scores chosen at random (rank-sum
+/// test), or of each score with probability 1/2 (signed-rank test).
+class NullDistribution {
  public:
-  ChanceSum(Scores scores, std::optional<std::size_t> picks) {
+  NullDistribution(Scores scores, std::optional<std::size_t> picks) {
     const auto count = static_cast<double>(scores.size());
     double sum = 0;
     double squares = 0;
@@ -55,37 +56,37 @@ class ChanceSum {
         known.clear();
       }
       const auto [entry, is_new] = known.try_emplace({scores, picks});
-      chances_ = is_new ? entry->second = enumerate(scores, picks) : entry->second;
+      probabilities_ = is_new ? entry->second = enumerate(scores, picks) : entry->second;
     }
   }
 
   [[nodiscard]] double at_most(std::size_t sum) const {
-    return chances_.empty() ? normal_tail(mean_ - static_cast<double>(sum))
-                            : std::accumulate(chances_.begin(), at(sum + 1), 0.0);
+    return probabilities_.empty() ? normal_tail(mean_ - static_cast<double>(sum))
+                                  : std::accumulate(probabilities_.begin(), at(sum + 1), 0.0);
   }
 
   [[nodiscard]] double at_least(std::size_t sum) const {
-    return chances_.empty() ? normal_tail(static_cast<double>(sum) - mean_)
-                            : std::accumulate(at(sum), chances_.end(), 0.0);
+    return probabilities_.empty() ? normal_tail(static_cast<double>(sum) - mean_)
+                                  : std::accumulate(at(sum), probabilities_.end(), 0.0);
   }
 
-  /// How many sums, from `lowest` up, are together too unlikely for the interval.
-  [[nodiscard]] std::size_t unlikely_from(std::size_t lowest) const {
-    if (chances_.empty()) {
+  /// How many sums, from `lowest` up, lie in the lower 2.5% tail.
+  [[nodiscard]] std::size_t count_in_tail(std::size_t lowest) const {
+    if (probabilities_.empty()) {
       return static_cast<std::size_t>(
           std::max(mean_ - z_of_interval * deviation_ + 0.5 - static_cast<double>(lowest), 0.0));
     }
     std::size_t count = 0;
-    double tail = chances_[lowest];
+    double tail = probabilities_[lowest];
     while (tail <= tail_of_interval + 1e-12) {
-      tail += chances_[lowest + ++count];
+      tail += probabilities_[lowest + ++count];
     }
     return count;
   }
 
  private:
   [[nodiscard]] std::vector<double>::const_iterator at(std::size_t sum) const {
-    return chances_.begin() + static_cast<std::ptrdiff_t>(std::min(sum, chances_.size()));
+    return probabilities_.begin() + static_cast<std::ptrdiff_t>(std::min(sum, probabilities_.size()));
   }
 
   /// Half a rank, which is 1 here, corrects for continuity.
@@ -95,7 +96,7 @@ class ChanceSum {
 
   static std::vector<double> enumerate(const Scores& scores, std::optional<std::size_t> picks) {
     const std::size_t width = std::accumulate(scores.begin(), scores.end(), std::size_t{1});
-    // ways[k][s]: how many choices of k scores add up to s. With coins, k does not matter and stays 0.
+    // ways[k][s]: how many choices of k scores add up to s. Without `picks`, k does not matter and stays 0.
     std::vector<std::vector<double>> ways(picks.value_or(0) + 1, std::vector<double>(width));
     const std::size_t step = picks ? 1 : 0;
     ways[0][0] = 1;
@@ -108,15 +109,15 @@ class ChanceSum {
       }
       reach += score;
     }
-    std::vector<double> chances = std::move(ways.back());
-    const double all = std::accumulate(chances.begin(), chances.end(), 0.0);
-    std::ranges::transform(chances, chances.begin(), [&](double count) { return count / all; });
-    return chances;
+    std::vector<double> probabilities = std::move(ways.back());
+    const double all = std::accumulate(probabilities.begin(), probabilities.end(), 0.0);
+    std::ranges::transform(probabilities, probabilities.begin(), [&](double count) { return count / all; });
+    return probabilities;
   }
 
   double mean_ = 0;
   double deviation_ = 0;
-  std::vector<double> chances_;
+  std::vector<double> probabilities_;
 };
 
 /// The `rank`th smallest, from 0, of rows[i] + columns[j], where j starts at i if `triangular`. Both are sorted. It
@@ -148,14 +149,14 @@ double ranked_sum(const Sample& rows, const Sample& columns, bool triangular, st
   return low;
 }
 
-void locate(Shift& shift, Sample rows, Sample columns, bool triangular, std::size_t left_out) {
+void estimate_shift(Shift& shift, Sample rows, Sample columns, bool triangular, std::size_t tail_count) {
   std::ranges::sort(rows);
   std::ranges::sort(columns);
   const std::size_t count = triangular ? rows.size() * (rows.size() + 1) / 2 : rows.size() * columns.size();
   const auto ranked = [&](std::size_t rank) { return ranked_sum(rows, columns, triangular, rank); };
   shift.estimate = std::midpoint(ranked((count - 1) / 2), ranked(count / 2));
-  if (left_out != 0) {
-    shift.interval = {ranked(left_out - 1), ranked(count - left_out)};
+  if (tail_count != 0) {
+    shift.interval = {ranked(tail_count - 1), ranked(count - tail_count)};
   }
 }
 
@@ -166,11 +167,6 @@ Sample scaled_by(Sample values, double factor) {
 
 }  // namespace
 
-double median_of(Sample values) {
-  std::ranges::sort(values);
-  return (values[(values.size() - 1) / 2] + values[values.size() / 2]) / 2;
-}
-
 Shift shift_between(const Sample& earlier, const Sample& later) {
   Sample all = later;
   all.insert(all.end(), earlier.begin(), earlier.end());
@@ -178,10 +174,10 @@ Shift shift_between(const Sample& earlier, const Sample& later) {
   const std::size_t picks = later.size();
   const std::size_t sum =
       std::accumulate(ranks.begin(), ranks.begin() + static_cast<std::ptrdiff_t>(picks), std::size_t{0});
-  const ChanceSum chance(ranks, picks);
-  Shift shift{0, std::nullopt, chance.at_least(sum), chance.at_most(sum)};
-  locate(shift, scaled_by(earlier, -1), later, false,
-         ChanceSum(untied_ranks(all.size()), picks).unlikely_from(picks * (picks + 1) / 2));
+  const NullDistribution distribution(ranks, picks);
+  Shift shift{0, std::nullopt, distribution.at_least(sum), distribution.at_most(sum)};
+  estimate_shift(shift, scaled_by(earlier, -1), later, false,
+                 NullDistribution(untied_ranks(all.size()), picks).count_in_tail(picks * (picks + 1) / 2));
   return shift;
 }
 
@@ -196,10 +192,11 @@ Shift shift_of_pairs(const Sample& differences) {
   for (std::size_t index = 0; index < ranks.size(); ++index) {
     sum += signed_sizes[index] > 0 ? ranks[index] : 0;
   }
-  const ChanceSum chance(ranks, std::nullopt);
-  Shift shift{0, std::nullopt, chance.at_least(sum), chance.at_most(sum)};
+  const NullDistribution distribution(ranks, std::nullopt);
+  Shift shift{0, std::nullopt, distribution.at_least(sum), distribution.at_most(sum)};
   const Sample halves = scaled_by(differences, 0.5);
-  locate(shift, halves, halves, true, ChanceSum(untied_ranks(differences.size()), std::nullopt).unlikely_from(0));
+  estimate_shift(shift, halves, halves, true,
+                 NullDistribution(untied_ranks(differences.size()), std::nullopt).count_in_tail(0));
   return shift;
 }
 

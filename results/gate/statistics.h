@@ -1,25 +1,18 @@
 #pragma once
 
 #include <optional>
-#include <span>
 #include <vector>
+
+#include "results/model/sample.h"
 
 namespace fabperf {
 
-using Sample = std::vector<double>;
-
-[[nodiscard]] double median_of(Sample values);
-
-struct Range {
-  double low = 0;
-  double high = 0;
-};
-
 /// How far one sample lies above another, by ranks.
 struct Shift {
-  double estimate = 0;            ///< Hodges and Lehmann's.
-  std::optional<Range> interval;  ///< At least 95%. Under 4 a side, or 6 pairs, there is none.
-  double p_above = 1;             ///< One-sided: the chance of ranks this high, if there is no shift.
+  double estimate = 0;  ///< The Hodges-Lehmann estimate.
+  std::optional<Range>
+      interval;        ///< A confidence interval of at least 95%. It needs 4 values on each side, or 6 pairs.
+  double p_above = 1;  ///< One-sided: the chance of ranks this high, if there is no shift.
   double p_below = 1;
 };
 

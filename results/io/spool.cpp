@@ -10,7 +10,7 @@
 namespace fabperf {
 
 Spool::Piece Spool::keep(std::string_view text) {
-  // An ordinary run never gets this far, and touches no disk.
+  // An ordinary run stays below this, and so creates no file.
   constexpr std::size_t memory_allowance = std::size_t{1} << 20U;
   const auto length = static_cast<std::uint32_t>(text.size());
   if (!tried_file_ && memory_.size() + length > memory_allowance) {

@@ -8,7 +8,7 @@
 
 namespace fabperf {
 
-/// Keeps finished pieces of a document in a nameless temporary file, so that memory does not grow with the run.
+/// Keeps finished pieces of a result in an unnamed temporary file, so that memory does not grow with the run.
 /// Where no such file can be written, it keeps them in memory.
 class Spool {
  public:

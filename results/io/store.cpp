@@ -75,8 +75,8 @@ void Store::replace_file(const Author& author) {
     if (folder.empty()) {
       throw machine_error("write_failed", "neither XDG_STATE_HOME nor HOME is set", "");
     }
-    std::error_code reported_by_the_write;
-    std::filesystem::create_directories(folder / "runs", reported_by_the_write);
+    std::error_code ignored;
+    std::filesystem::create_directories(folder / "runs", ignored);
     file_ = folder / "runs" / run_file_name();
   }
   if (!file_.empty()) {
@@ -87,15 +87,15 @@ void Store::replace_file(const Author& author) {
   }
 }
 
-void Store::checkpoint(const Author& author, bool whatever_its_age) {
+void Store::checkpoint(const Author& author, bool force) {
   const Deadline start = Steady::now();
-  if (start < next_checkpoint_ && !whatever_its_age) {
+  if (start < next_checkpoint_ && !force) {
     return;
   }
   try {
     replace_file(author);
   } catch (const Error&) {
-    // The run is worth finishing, and the last save reports the fault if it is still there.
+    // The run goes on. The final save reports the error if it happens again.
   }
   // However large the document grows, saving it takes a small share of the time.
   next_checkpoint_ = Steady::now() + std::max<Duration>(spacing_, 20 * (Steady::now() - start));
@@ -130,9 +130,8 @@ void prune_runs(const Path& folder, std::size_t keep) {
 }
 
 void refuse_overwrite(const std::string& flag, const Path& output, const Path& input) {
-  std::error_code so_they_differ;
-  if (std::filesystem::is_regular_file(output, so_they_differ) &&
-      std::filesystem::equivalent(output, input, so_they_differ)) {
+  std::error_code ignored;
+  if (std::filesystem::is_regular_file(output, ignored) && std::filesystem::equivalent(output, input, ignored)) {
     throw usage_error(fmt::format("{} would replace {}, which is an input", flag, input.string()),
                       "write to another file");
   }

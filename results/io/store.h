@@ -9,25 +9,26 @@
 
 namespace fabperf {
 
+/// Takes the next piece of an output text.
 using Emit = std::function<void(std::string_view)>;
-/// Hands a document's text to its argument, a piece at a time.
+/// Writes a whole text, piece by piece.
 using Author = std::function<void(const Emit&)>;
 
-/// Where a run's document goes.
+/// Where a result, an export or a report is saved.
 class Store {
  public:
   /// `json_path` is a file, "-" for standard output, or empty for the state folder. Throws a usage error at once if a
   /// named file cannot be written, so that no run is wasted.
   Store(const std::string& json_path, bool use_state_folder, const std::string& flag = "--json");
 
-  /// From now on, checkpoints are spaced only by what they cost.
+  /// From now on, checkpoints have no minimum spacing, and only their cost limits them.
   void checkpoint_eagerly() {
     spacing_ = Duration(0);
     next_checkpoint_ = {};
   }
 
   /// Saves the run so far, if the last save is old enough and the destination can be replaced.
-  void checkpoint(const Author& author, bool whatever_its_age = false);
+  void checkpoint(const Author& author, bool force = false);
 
   /// Throws if a named destination fails. A state folder that fails only gives a warning, which is returned.
   std::optional<Problem> save(const Author& author);

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "results/model/stored.h"
+#include "results/model/result.h"
 
 namespace fabperf::mesh {
 
@@ -13,7 +13,7 @@ struct Heat {
   struct Cell {
     Grade grade = Grade::absent;
     double share = 0;
-    const StoredCase* worst = nullptr;
+    const Case* worst = nullptr;
   };
 
   std::vector<std::string> rows;
@@ -25,12 +25,10 @@ struct Heat {
 inline constexpr std::array grade_names{"not run",   "95% or more", "90 to 95%",     "75 to 90%",
                                         "50 to 75%", "under 50%",   "missed a mark", "failed"};
 
-[[nodiscard]] inline bool is_mesh(const Stored& result) { return member(result.head, "mesh").is_object(); }
-
 /// With at most `most_cells` a side.
-[[nodiscard]] Heat heat_of(const Stored& result, std::size_t most_cells);
+[[nodiscard]] Heat heat_of(const Result& result, std::size_t most_cells);
 
 /// A document's `mesh` in a few sentences: what ran, the fleet's medians, totals and fairness.
-[[nodiscard]] std::vector<std::string> overview_of(const Json& mesh);
+[[nodiscard]] std::vector<std::string> overview_of(const MeshOverview& mesh);
 
 }  // namespace fabperf::mesh

@@ -1,10 +1,9 @@
 #include "results/model/figures.h"
 
 #include <numeric>
-#include <vector>
 
 #include "common/json.h"
-#include "results/gate/statistics.h"
+#include "results/model/sample.h"
 
 namespace fabperf {
 namespace {
@@ -15,49 +14,48 @@ double rate_of(std::uint64_t messages, std::uint64_t elapsed_ns) {
   return elapsed_ns == 0 ? 0 : static_cast<double>(messages) / seconds_of(elapsed_ns);
 }
 
-double latency_scale(const CaseIdentity& identity) {
-  return identity.latency == LatencyKind::half_round_trip ? 0.5 : 1;
+Rates rates_of(std::uint64_t size_bytes, double messages_per_s) {
+  return {messages_per_s * static_cast<double>(size_bytes) * 8 / 1e9, messages_per_s};
 }
 
-Json series_figures(const CaseIdentity& identity, const Flow& flow) {
+double latency_scale(LatencyKind kind) { return kind == LatencyKind::half_round_trip ? 0.5 : 1; }
+
+std::vector<IntervalFigures> intervals_of(const CaseIdentity& identity, const Flow& flow) {
   const std::uint64_t width = flow.series.width_ns();
   std::vector<Interval> intervals = flow.series.intervals();
-  // Draining leaves a sliver after the last whole interval, and a rate over a sliver is noise.
+  // A last interval under half the width gives a noisy rate, so it is merged into the one before.
   while (intervals.size() > 1 && flow.elapsed_ns < (intervals.size() - 1) * width + width / 2) {
     intervals[intervals.size() - 2].merge(intervals.back());
     intervals.pop_back();
   }
-  Json rows = Json::array();
+  std::vector<IntervalFigures> rows;
   for (std::size_t index = 0; index < intervals.size(); ++index) {
     const std::uint64_t start = index * width;
-    rows.push_back(interval_figures(identity, intervals[index], start,
-                                    index + 1 < intervals.size() ? width : flow.elapsed_ns - start));
+    rows.push_back(
+        interval_of(identity, intervals[index], start, index + 1 < intervals.size() ? width : flow.elapsed_ns - start));
   }
   return rows;
 }
 
-void add_mix_figures(Json& figures, const CaseIdentity& identity, const Flow& flow, double messages_per_s) {
-  // A flow that was abandoned has not said what it held.
+void add_mix(FlowFigures& figures, const CaseIdentity& identity, const Flow& flow) {
+  // A flow that ended early has no counts for its parts.
   if (flow.messages == 0 || std::accumulate(flow.parts.begin(), flow.parts.end(), std::uint64_t{0}) != flow.messages) {
     return;
   }
-  std::uint64_t bytes = 0;
+  const auto all = static_cast<double>(flow.messages);
+  figures.bytes = 0;
   for (std::size_t index = 0; index < identity.parts.size(); ++index) {
     const auto& [op, size] = identity.parts[index];
     const std::uint64_t messages = flow.parts.at(index);
-    Json part = {{"op", op}, {"size_bytes", size}, {"messages", messages}, {"bytes", messages * size}};
-    part.update(rate_figures({.size_bytes = size},
-                             messages_per_s * static_cast<double>(messages) / static_cast<double>(flow.messages)));
-    figures["mix"].push_back(std::move(part));
-    bytes += messages * size;
+    figures.mix.push_back(
+        {rates_of(size, figures.messages_per_s * static_cast<double>(messages) / all), op, size, messages});
+    figures.bytes += messages * size;
   }
-  figures["bytes"] = bytes;
-  figures["bandwidth_gbps"] =
-      messages_per_s * static_cast<double>(bytes) / static_cast<double>(flow.messages) * 8 / 1e9;
+  figures.gbps = figures.messages_per_s * static_cast<double>(figures.bytes) / all * 8 / 1e9;
 }
 
-/// An unreliable stream's initiator knows only what it sent.
-Flow as_it_arrived(Flow flow, const std::optional<Measurement>& target) {
+/// On UC and UD the initiator knows only what it sent. The target knows what arrived.
+Flow without_lost_messages(Flow flow, const std::optional<Measurement>& target) {
   if (target && target->arrivals) {
     flow.lost = flow.messages - std::min(flow.messages, target->arrivals->messages);
     flow.messages -= flow.lost;
@@ -67,161 +65,135 @@ Flow as_it_arrived(Flow flow, const std::optional<Measurement>& target) {
   return flow;
 }
 
-Json flow_figures(const CaseIdentity& identity, const Flow& flow, double messages_per_s, bool counts_loss) {
-  Json figures = {{"complete", flow.complete},
-                  {"arrival_confirmed", flow.confirmed},
-                  {"messages", flow.messages},
-                  {"bytes", flow.messages * identity.size_bytes},
-                  {"elapsed_s", seconds_of(flow.elapsed_ns)}};
-  figures.update(rate_figures(identity, messages_per_s));
-  add_mix_figures(figures, identity, flow, messages_per_s);
+void fill_flow(FlowFigures& figures, const CaseIdentity& identity, const Flow& flow, double messages_per_s,
+               bool counts_loss) {
+  static_cast<Rates&>(figures) = rates_of(identity.size_bytes, messages_per_s);
+  figures.complete = flow.complete;
+  figures.arrival_confirmed = flow.confirmed;
+  figures.messages = flow.messages;
+  figures.bytes = flow.messages * identity.size_bytes;
+  figures.elapsed_s = seconds_of(flow.elapsed_ns);
+  add_mix(figures, identity, flow);
   if (counts_loss) {
-    figures["loss"] = loss_figures(flow.messages + flow.lost, flow.lost);
+    figures.loss = Loss{flow.messages + flow.lost, flow.lost};
   }
   if (identity.latency != LatencyKind::none) {
-    figures["latency_ns"] = latency_figures(identity, flow.round_trips);
-    figures["histogram_ns"] = flow.round_trips.buckets(latency_scale(identity));
+    figures.latency = latency_of(identity.latency, flow.round_trips);
+    figures.histogram_ns = flow.round_trips.buckets(latency_scale(identity.latency));
   } else {
-    figures["polls"] = flow.polls;
-    figures["empty_polls"] = flow.empty_polls;
+    figures.polls = flow.polls;
+    figures.empty_polls = flow.empty_polls;
   }
-  figures["intervals"] =
-      flow.has_series && identity.latency != LatencyKind::call ? series_figures(identity, flow) : Json::array();
-  return figures;
+  if (flow.has_series && identity.latency != LatencyKind::call) {
+    figures.intervals = intervals_of(identity, flow);
+  }
+}
+
+std::optional<Fairness> fairness_if_several(const std::vector<double>& rates) {
+  return rates.size() > 1 ? std::optional(fairness_of(rates)) : std::nullopt;
 }
 
 }  // namespace
 
-Json rate_figures(const CaseIdentity& identity, double messages_per_s) {
-  return {{"bandwidth_gbps", messages_per_s * static_cast<double>(identity.size_bytes) * 8 / 1e9},
-          {"messages_per_s", messages_per_s}};
+double Loss::percent() const {
+  return 100 * static_cast<double>(lost) / static_cast<double>(std::max<std::uint64_t>(sent, 1));
 }
 
-Json latency_figures(const CaseIdentity& identity, const Histogram& round_trips) {
-  if (round_trips.count() == 0) {
-    return nullptr;
+double FlowFigures::peak_rate() const {
+  return intervals.empty() ? 0 : std::ranges::max(intervals, {}, &Rates::messages_per_s).messages_per_s;
+}
+
+Latency latency_of(LatencyKind kind, const Histogram& round_trips) {
+  Latency latency;
+  latency.kind = kind;
+  latency.samples = round_trips.count();
+  if (latency.samples == 0) {
+    return latency;
   }
-  const double scale = latency_scale(identity);
-  const auto percentile = [&](std::uint32_t parts_per_million) {
-    const auto value = round_trips.percentile(parts_per_million);
-    return value ? Json(*value * scale) : Json(nullptr);
-  };
-  return {
-      {"kind", std::array{"", "half_round_trip", "round_trip", "call"}.at(static_cast<std::size_t>(identity.latency))},
-      {"samples", round_trips.count()},
-      {"min", static_cast<double>(round_trips.min()) * scale},
-      {"p50", percentile(500'000)},
-      {"p90", percentile(900'000)},
-      {"p99", percentile(990'000)},
-      {"p99_9", percentile(999'000)},
-      {"p99_99", percentile(999'900)},
-      {"max", static_cast<double>(round_trips.max()) * scale},
-      {"mean", round_trips.mean() * scale},
-      {"stddev", round_trips.stddev() * scale}};
-}
-
-Json interval_figures(const CaseIdentity& identity, const Interval& interval, std::uint64_t start_ns,
-                      std::uint64_t elapsed_ns) {
-  Json figures = {
-      {"start_s", seconds_of(start_ns)}, {"elapsed_s", seconds_of(elapsed_ns)}, {"messages", interval.count}};
-  figures.update(rate_figures(identity, rate_of(interval.count, elapsed_ns)));
-  if (identity.latency != LatencyKind::none) {
-    const double scale = latency_scale(identity);
-    figures["latency_ns"] = nullptr;
-    if (interval.count != 0) {
-      figures["latency_ns"] = {
-          {"min", static_cast<double>(interval.min_ns) * scale},
-          {"mean", static_cast<double>(interval.sum_ns) * scale / static_cast<double>(interval.count)},
-          {"max", static_cast<double>(interval.max_ns) * scale}};
+  const double scale = latency_scale(kind);
+  for (const auto& [statistic, parts_per_million] : {std::pair{Statistic::p50, 500'000U},
+                                                     {Statistic::p90, 900'000U},
+                                                     {Statistic::p99, 990'000U},
+                                                     {Statistic::p99_9, 999'000U},
+                                                     {Statistic::p99_99, 999'900U}}) {
+    if (const auto value = round_trips.percentile(parts_per_million)) {
+      latency.set(statistic, *value * scale);
     }
   }
-  return figures;
+  latency.set(Statistic::min, static_cast<double>(round_trips.min()) * scale);
+  latency.set(Statistic::max, static_cast<double>(round_trips.max()) * scale);
+  latency.set(Statistic::mean, round_trips.mean() * scale);
+  latency.set(Statistic::stddev, round_trips.stddev() * scale);
+  return latency;
 }
 
-Json repetition_figures(const CaseIdentity& identity, const EndMeasurements& ends, std::size_t directions) {
+IntervalFigures interval_of(const CaseIdentity& identity, const Interval& interval, std::uint64_t start_ns,
+                            std::uint64_t elapsed_ns) {
+  Latency latency;
+  latency.kind = identity.latency;
+  if (identity.latency != LatencyKind::none && interval.count != 0) {
+    const double scale = latency_scale(identity.latency);
+    latency.set(Statistic::min, static_cast<double>(interval.min_ns) * scale);
+    latency.set(Statistic::mean, static_cast<double>(interval.sum_ns) * scale / static_cast<double>(interval.count));
+    latency.set(Statistic::max, static_cast<double>(interval.max_ns) * scale);
+  }
+  return {{rates_of(identity.size_bytes, rate_of(interval.count, elapsed_ns)), latency, std::nullopt},
+          seconds_of(start_ns),
+          seconds_of(elapsed_ns),
+          interval.count};
+}
+
+std::optional<FullRepetition> repetition_of(const CaseIdentity& identity, const EndMeasurements& ends,
+                                            std::size_t directions) {
+  FullRepetition repetition;
   std::optional<Flow> total;
   double total_rate = 0;
   bool counts_loss = false;
-  Json fairness;
-  Json each = Json::array();
-  Json samples = Json::array();
-  Json usage = Json::object();
-  Json counters = Json::object();
   for (std::size_t end = 0; end < ends.size(); ++end) {
     const std::optional<Measurement>& measured = ends.at(end);
-    const char* name = end_names.at(end);
-    usage[name] = measured ? or_null(measured->usage) : Json();
-    counters[name] = measured ? Json(measured->counters) : Json::object();
-    if (measured && measured->flow) {
-      const Flow flow = as_it_arrived(*measured->flow, ends.at(1 - end));
-      counts_loss = measured->counts_loss && flow.confirmed;
-      for (const auto& [key, rates] :
-           {std::pair{"queue_pairs", &measured->link_rates}, {"threads", &measured->thread_rates}}) {
-        if (rates->size() > 1) {
-          fairness[name][key] = fairness_figures(*rates);
-        }
-      }
-      const double rate = rate_of(flow.messages, flow.elapsed_ns);
-      total_rate += rate;
-      for (const std::uint64_t round_trip : measured->samples_ns) {
-        samples.push_back(static_cast<double>(round_trip) * latency_scale(identity));
-      }
-      if (total) {
-        total->merge(flow);
-      } else {
-        total = flow;
-      }
-      if (directions > 1) {
-        each.push_back({{"initiator", name}});
-        each.back().update(flow_figures(identity, flow, rate, counts_loss));
-      }
+    if (!measured) {
+      continue;
+    }
+    repetition.cpu.at(end) = measured->usage;
+    for (const auto& [name, change] : measured->counters) {
+      repetition.counters.push_back({end, name, change});
+    }
+    if (!measured->flow) {
+      continue;
+    }
+    const Flow flow = without_lost_messages(*measured->flow, ends.at(1 - end));
+    counts_loss = measured->counts_loss && flow.confirmed;
+    repetition.fairness.at(end) = {fairness_if_several(measured->link_rates),
+                                   fairness_if_several(measured->thread_rates)};
+    const double rate = rate_of(flow.messages, flow.elapsed_ns);
+    total_rate += rate;
+    for (const std::uint64_t round_trip : measured->samples_ns) {
+      repetition.samples_ns.push_back(static_cast<double>(round_trip) * latency_scale(identity.latency));
+    }
+    if (total) {
+      total->merge(flow);
+    } else {
+      total = flow;
+    }
+    if (directions > 1) {
+      fill_flow(repetition.directions.emplace_back(), identity, flow, rate, counts_loss);
+      repetition.directions.back().initiator = end;
     }
   }
   if (!total) {
-    return nullptr;
+    return std::nullopt;
   }
-  total->complete = total->complete && (directions == 1 || each.size() == directions);
-  Json figures = flow_figures(identity, *total, total_rate, counts_loss);
-  if (!fairness.is_null()) {
-    figures["fairness"] = std::move(fairness);
-  }
-  if (directions > 1) {
-    figures["directions"] = std::move(each);
-  }
-  if (!samples.empty()) {
-    figures["samples_ns"] = std::move(samples);
-  }
-  figures["cpu"] = std::move(usage);
-  figures["counters"] = std::move(counters);
-  return figures;
+  total->complete = total->complete && (directions == 1 || repetition.directions.size() == directions);
+  fill_flow(repetition, identity, *total, total_rate, counts_loss);
+  repetition.client_cpu_s = repetition.cpu[0] ? repetition.cpu[0]->user_s + repetition.cpu[0]->system_s : 0;
+  return repetition;
 }
 
-double peak_rate(const Json& flow) {
-  double peak = 0;
-  for (const Json& interval : flow.at("intervals")) {
-    peak = std::max(peak, interval.at("messages_per_s").get<double>());
-  }
-  return peak;
-}
-
-double link_rate_gbps(const std::array<const Json*, 2>& machines) {
-  return std::min(number_at(*machines[0], "link_rate_gbps"), number_at(*machines[1], "link_rate_gbps"));
-}
-
-Json fairness_figures(const std::vector<double>& rates) {
+Fairness fairness_of(const std::vector<double>& rates) {
   const double sum = std::accumulate(rates.begin(), rates.end(), 0.0);
   const double squares = std::inner_product(rates.begin(), rates.end(), rates.begin(), 0.0);
-  return {{"count", rates.size()},
-          {"min", std::ranges::min(rates)},
-          {"median", median_of(rates)},
-          {"max", std::ranges::max(rates)},
-          {"jain", squares == 0 ? 1 : sum * sum / squares / static_cast<double>(rates.size())}};
-}
-
-Json loss_figures(std::uint64_t sent, std::uint64_t lost) {
-  return {{"sent", sent},
-          {"lost", lost},
-          {"percent", 100 * static_cast<double>(lost) / static_cast<double>(std::max<std::uint64_t>(sent, 1))}};
+  return {rates.size(), std::ranges::min(rates), median_of(rates), std::ranges::max(rates),
+          squares == 0 ? 1 : sum * sum / squares / static_cast<double>(rates.size())};
 }
 
 }  // namespace fabperf

@@ -5,63 +5,64 @@
 #include <algorithm>
 #include <set>
 
-#include "common/json.h"
 #include "common/text.h"
-#include "results/model/figures.h"
+#include "results/model/machine.h"
+#include "results/model/settings.h"
 
 namespace fabperf {
 namespace {
 
-class Judge {
+class MarkChecker {
  public:
-  Judge(const Marks& marks, const Evidence& evidence) : marks_(marks), evidence_(evidence) {}
+  MarkChecker(const Marks& marks, const MarkInputs& inputs) : marks_(marks), inputs_(inputs) {}
 
-  Json run() {
-    const Json& directions = member(evidence_.summary, "directions");
-    for (const Json& flow : directions.is_array() ? directions : Json::array({evidence_.summary})) {
-      subject_ = flow.contains("initiator") ? fmt::format("from the {}, ", text_at(flow, "initiator")) : "";
-      judge_rates(flow);
-      judge_latency(member(flow, "latency_ns"));
+  std::vector<MarkResult> run() {
+    const Summary summary = inputs_.summary == nullptr ? Summary{} : *inputs_.summary;
+    if (summary.directions.empty()) {
+      check_flow(summary);
+    }
+    for (const FlowSummary& direction : summary.directions) {
+      prefix_ = fmt::format("from the {}, ", end_names.at(direction.initiator));
+      check_flow(direction);
     }
     for (std::size_t end = 0; end < end_names.size(); ++end) {
-      subject_ = fmt::format("at the {}, ", end_names.at(end));
-      judge_machine(*evidence_.machines.at(end));
+      prefix_ = fmt::format("at the {}, ", end_names.at(end));
+      check_machine(*inputs_.machines.at(end));
     }
-    subject_.clear();
+    prefix_.clear();
     if (marks_.no_new_errors) {
-      const bool quiet = evidence_.risen_errors.empty();
-      add("no-new-errors", quiet, quiet ? "no error counter rose" : "error counters rose: " + evidence_.risen_errors);
+      const bool none = inputs_.risen_errors.empty();
+      add("no-new-errors", none, none ? "no error counter rose" : "error counters rose: " + inputs_.risen_errors);
     }
-    return std::move(verdicts_);
+    return std::move(results_);
   }
 
  private:
-  void add(const char* mark, bool met, const std::string& finding) {
-    std::string message = subject_ + finding;
-    if (evidence_.summary.is_null()) {
-      met = false;
-      message = "the case did not run to its end";
-    } else if (member(evidence_.settings, "fallback") == true) {
-      met = false;
-      message = fmt::format(
-          "no RDMA device was found, and a fallback to {0} meets no mark (to test {0} itself, give --provider {0})",
-          text_at(evidence_.settings, "provider"));
+  void add(const char* flag, bool met, const std::string& message) {
+    MarkResult result{flag, met, prefix_ + message};
+    if (inputs_.summary == nullptr) {
+      result = {flag, false, "the case did not run to its end"};
+    } else if (inputs_.settings.fallback) {
+      result = {
+          flag, false,
+          fmt::format(
+              "no RDMA device was found, and a fallback to {0} meets no mark (to test {0} itself, give --provider {0})",
+              inputs_.settings.provider.value_or(""))};
     }
-    Json verdict = {{"mark", mark}, {"met", met}, {"message", message}};
-    if (std::count(verdicts_.begin(), verdicts_.end(), verdict) == 0) {
-      verdicts_.push_back(std::move(verdict));
+    if (std::ranges::count(results_, result) == 0) {
+      results_.push_back(std::move(result));
     }
   }
 
-  void at_least(const char* mark, const char* what, double measured, double required, const std::string& unit) {
-    add(mark, measured >= required,
+  void at_least(const char* flag, const char* what, double measured, double required, const std::string& unit) {
+    add(flag, measured >= required,
         fmt::format("{} is {:.6g}{}, and the mark is {:.6g}{}", what, measured, unit.substr(0, unit.find(" (")),
                     required, unit));
   }
 
-  void judge_rates(const Json& flow) {
-    const double gbps = number_at(flow, "bandwidth_gbps");
-    const double link = link_rate_gbps(evidence_.machines);
+  void check_flow(const Figures& flow) {
+    const double gbps = flow.gbps;
+    const double link = path_rate_gbps(*inputs_.machines[0], *inputs_.machines[1]);
     if (marks_.bits_per_s != 0) {
       at_least("min-bandwidth", "bandwidth", gbps, static_cast<double>(marks_.bits_per_s) / 1e9, " Gb/s");
     } else if (marks_.link_percent != 0 && link == 0) {
@@ -71,47 +72,41 @@ class Judge {
                fmt::format(" Gb/s ({:g}% of {:g})", marks_.link_percent, link));
     }
     if (marks_.messages_per_s != 0) {
-      at_least("min-message-rate", "the message rate", number_at(flow, "messages_per_s") / 1e6,
+      at_least("min-message-rate", "the message rate", flow.messages_per_s / 1e6,
                static_cast<double>(marks_.messages_per_s) / 1e6, " M/s");
     }
-  }
-
-  void judge_latency(const Json& latency) {
     for (const LatencyMark& mark : marks_.latencies) {
-      std::string key = mark.figure;
-      std::ranges::replace(key, '.', '_');
-      const double measured = number_at(latency, key.c_str());
+      const char* name = word_for(mark.statistic, statistic_names);
+      const double measured = flow.latency[mark.statistic];
       const auto most = static_cast<double>(mark.most.count());
-      if (member(latency, key.c_str()).is_null()) {
-        add("max-latency", false, fmt::format("there are too few samples for {}; run for longer", mark.figure));
+      if (!flow.latency.has(mark.statistic)) {
+        add("max-latency", false, fmt::format("there are too few samples for {}; run for longer", name));
       } else {
         add("max-latency", measured <= most,
-            fmt::format("{} is {:.6g} us, and the mark is {:.6g} us", mark.figure, measured / 1e3, most / 1e3));
+            fmt::format("{} is {:.6g} us, and the mark is {:.6g} us", name, measured / 1e3, most / 1e3));
       }
     }
   }
 
-  void judge_machine(const Json& machine) {
+  void check_machine(const Machine& machine) {
     const double least_gbps = static_cast<double>(marks_.link_bits_per_s) / 1e9;
     if (marks_.link_bits_per_s != 0) {
-      at_least("min-link-rate", "the link rate", number_at(machine, "link_rate_gbps"), least_gbps, " Gb/s");
+      at_least("min-link-rate", "the link rate", machine.link_rate_gbps, least_gbps, " Gb/s");
     }
     if (marks_.pcie_width != 0) {
-      at_least("min-pcie-width", "the PCIe width", number_at(member(machine, "pcie"), "width"), marks_.pcie_width, "");
+      at_least("min-pcie-width", "the PCIe width", machine.pcie ? machine.pcie->width : 0, marks_.pcie_width, "");
     }
     if (marks_.nics == 0) {
       return;
     }
     std::set<std::string> fit;
     std::string unfit;
-    for (const Json& port : member(machine, "nics")) {
-      const double rate = number_at(port, "link_rate_gbps");
-      const double width = number_at(port, "pcie_width");
-      if (member(port, "state") == "active" && rate >= least_gbps && width >= marks_.pcie_width) {
-        fit.insert(text_at(port, "device"));
+    for (const Machine::NicPort& port : machine.nics) {
+      if (port.active && port.link_rate_gbps >= least_gbps && port.pcie_width >= marks_.pcie_width) {
+        fit.insert(port.device);
       } else {
-        unfit += fmt::format("; {}:{} is {}, {:g} Gb/s, x{:g}", text_at(port, "device"), text_at(port, "port"),
-                             text_at(port, "state"), rate, width);
+        unfit += fmt::format("; {}:{} is {}, {:g} Gb/s, x{:g}", port.device, port.port, port.state, port.link_rate_gbps,
+                             port.pcie_width);
       }
     }
     add("min-nics", fit.size() >= marks_.nics,
@@ -120,30 +115,32 @@ class Judge {
   }
 
   const Marks& marks_;
-  const Evidence& evidence_;
-  std::string subject_;
-  Json verdicts_ = Json::array();
+  const MarkInputs& inputs_;
+  std::string prefix_;
+  std::vector<MarkResult> results_;
 };
 
 }  // namespace
 
 std::vector<LatencyMark> parse_latency_marks(std::string_view text) {
-  const std::vector<std::string> figures{"min", "p50", "p90", "p99", "p99.9", "p99.99", "max", "mean", "stddev"};
+  const std::vector<std::string> figures(statistic_names.begin(), statistic_names.end());
   std::vector<LatencyMark> marks;
   for (const std::string_view item : split(text, ',')) {
     const std::size_t equals = item.find('=');
     std::string figure = equals == std::string::npos ? "p50" : plain_word(item.substr(0, equals));
     std::ranges::replace(figure, '-', '.');
-    if (std::ranges::count(figures, figure) == 0 || std::ranges::count(marks, figure, &LatencyMark::figure) != 0) {
+    const auto known = std::ranges::find(figures, figure);
+    const auto statistic = static_cast<Statistic>(known - figures.begin());
+    if (known == figures.end() || std::ranges::count(marks, statistic, &LatencyMark::statistic) != 0) {
       throw usage_error(fmt::format("'{}' is not a latency figure, or is repeated", figure),
                         "write p99=3us, with any of " + join(figures));
     }
     const std::string time = lower(trim(item.substr(equals + 1)));
-    // Elsewhere a bare number is seconds, which here would be a mark that nothing can miss.
+    // In other flags a number without a unit is seconds. Here that would make a mark that every run meets.
     if (!time.ends_with('s')) {
       throw usage_error(fmt::format("'{}' is not a time with a unit", time), "write p99=3us, with ns, us, ms or s");
     }
-    marks.push_back({figure, parse_duration(time)});
+    marks.push_back({statistic, parse_duration(time)});
   }
   return marks;
 }
@@ -153,12 +150,14 @@ std::string format_latency_marks(const std::vector<LatencyMark>& marks) {
   for (const LatencyMark& mark : marks) {
     const bool in_seconds = mark.most % std::chrono::seconds(1) == Duration(0);
     text +=
-        fmt::format("{}{}={}", text.empty() ? "" : ",", mark.figure,
+        fmt::format("{}{}={}", text.empty() ? "" : ",", word_for(mark.statistic, statistic_names),
                     in_seconds ? fmt::format("{}s", mark.most / std::chrono::seconds(1)) : format_duration(mark.most));
   }
   return text;
 }
 
-Json judge(const Marks& marks, const Evidence& evidence) { return Judge(marks, evidence).run(); }
+std::vector<MarkResult> check_marks(const Marks& marks, const MarkInputs& inputs) {
+  return MarkChecker(marks, inputs).run();
+}
 
 }  // namespace fabperf

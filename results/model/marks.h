@@ -2,21 +2,23 @@
 
 #include <array>
 #include <cstdint>
-#include <optional>
 #include <string>
 #include <vector>
 
-#include "common/json_fwd.h"
 #include "common/units.h"
+#include "results/model/figures.h"
 
 namespace fabperf {
 
+struct Machine;
+struct Settings;
+
 struct LatencyMark {
-  std::string figure;  ///< As typed: "p99.9".
+  Statistic statistic = Statistic::p50;
   Duration most{};
 };
 
-/// What a case must reach in order to pass. Zero asks for nothing.
+/// The pass marks: what a case must reach in order to pass. Zero asks for nothing.
 struct Marks {
   std::uint64_t bits_per_s = 0;
   double link_percent = 0;
@@ -28,20 +30,26 @@ struct Marks {
   bool no_new_errors = false;
 };
 
-/// "p99=3us", or several with commas. A bare time is for p50.
+/// "p99=3us", or several with commas. A time without a name is for p50.
 [[nodiscard]] std::vector<LatencyMark> parse_latency_marks(std::string_view text);
 [[nodiscard]] std::string format_latency_marks(const std::vector<LatencyMark>& marks);
 
-/// What a case is judged on.
-struct Evidence {
-  const Json& settings;
-  const Json& summary;  ///< Null unless the case ran to its end.
-  std::array<const Json*, 2> machines;
+struct MarkResult {
+  std::string flag;  ///< Without its dashes.
+  bool met = false;
+  std::string message;  ///< Gives the measured and the required figure.
+
+  bool operator==(const MarkResult&) const = default;
+};
+
+struct MarkInputs {
+  const Settings& settings;
+  const Summary* summary;  ///< Null unless the case ran to its end.
+  std::array<const Machine*, 2> machines;
   const std::string& risen_errors;
 };
 
-/// A case's `marks`: for each, its flag, whether it was met, and a sentence with the figures. What could not be
-/// measured has not met its mark.
-[[nodiscard]] Json judge(const Marks& marks, const Evidence& evidence);
+/// A mark whose figure could not be measured is not met.
+[[nodiscard]] std::vector<MarkResult> check_marks(const Marks& marks, const MarkInputs& inputs);
 
 }  // namespace fabperf

@@ -15,7 +15,7 @@ namespace fabperf {
 struct Flow {
   std::uint64_t messages = 0;
   std::uint64_t elapsed_ns = 0;
-  bool complete = false;   ///< It ran its full length.
+  bool complete = false;   ///< It ran for its whole duration or count.
   bool confirmed = false;  ///< Every message counted is known to have arrived.
   bool has_series = true;  ///< False where a stock peer gave only its totals.
   Series series;
@@ -23,12 +23,12 @@ struct Flow {
 
   std::uint64_t polls = 0;  ///< Of the streaming loop.
   std::uint64_t empty_polls = 0;
-  std::uint64_t lost = 0;  ///< Beside `messages`, which arrived.
+  std::uint64_t lost = 0;  ///< Not included in `messages`.
 
   static constexpr std::size_t most_parts = 16;
   std::array<std::uint64_t, most_parts> parts{};  ///< The messages of each part of a mix.
 
-  /// Adds another thread, which started at the same moment.
+  /// Adds the flow of another thread, which started at the same moment.
   void merge(const Flow& other);
 };
 
@@ -38,28 +38,28 @@ struct Measurement {
     double user_s = 0;
     double system_s = 0;
     std::uint64_t preemptions = 0;  ///< Of the polling threads.
-    double off_cpu_s = 0;           ///< The most that any one of them lost.
+    double off_cpu_s = 0;           ///< The longest time that one of them was not running.
   };
 
   std::optional<Flow> flow;    ///< Empty at an end that only responds.
-  std::optional<Usage> usage;  ///< Empty if the worker did not live to tell.
+  std::optional<Usage> usage;  ///< Empty if the worker ended before it could report.
   std::map<std::string, std::int64_t> counters;
   std::vector<std::uint64_t> samples_ns;  ///< Every round trip, thread after thread, if they were kept.
 
-  /// What the target of an unreliable stream saw of it.
+  /// What the target of a UC or UD stream received.
   struct Arrivals {
     std::uint64_t messages = 0;
     std::uint64_t span_ns = 0;  ///< From the first to the last.
   };
   std::optional<Arrivals> arrivals;
   bool counts_loss = false;
-  std::vector<double> link_rates;  ///< Messages a second, in a stream.
+  std::vector<double> link_rates;  ///< Messages a second of each queue pair, in a stream.
   std::vector<double> thread_rates;
 };
 
 void to_json(Json& json, const Measurement::Usage& usage);
 
-// The form between processes.
+// The form in which a worker reports it.
 void to_json(Json& json, const Measurement& measurement);
 void from_json(const Json& json, Measurement& measurement);
 

@@ -5,19 +5,30 @@
 
 #include "common/error.h"
 #include "results/model/figures.h"
+#include "results/model/machine.h"
+#include "results/model/settings.h"
 
 namespace fabperf {
 
-/// Reasons to doubt one repetition's figures, each a warning with its cause and what to try. It reads only what is in
-/// the document, so a stored result gives the same answer. `machines` is the client's description, then the server's.
-[[nodiscard]] std::vector<Problem> measurement_warnings(const CaseIdentity& identity,
-                                                        const std::array<const Json*, 2>& machines,
-                                                        const Json& settings, const Json& repetition);
+struct RunContext {
+  const CaseIdentity& identity;
+  std::array<const Machine*, 2> machines;
+  const Settings& settings;
+  bool provider_has_own_nic = false;  ///< The path is hardware, although neither machine names a verbs fabric.
+};
 
-/// A warning if a device's PCIe link carries less than its port.
-[[nodiscard]] std::optional<Problem> pcie_shortfall(const Json& machine);
+/// Why one repetition's figures may mislead. Each warning gives the cause and what to try.
+[[nodiscard]] std::vector<Problem> measurement_warnings(const RunContext& context, const FullRepetition& repetition);
 
-/// Of one end's changed counters, those of loss, retransmission and faults, each as "name +N".
+/// A warning if a device's PCIe link is slower than its port.
+[[nodiscard]] std::optional<Problem> pcie_shortfall(const Machine& machine);
+
+/// True for a counter of loss, retransmissions or faults that has risen.
+[[nodiscard]] bool is_risen_error(const Counter& counter);
+/// Those of one end, each as "name +N".
+[[nodiscard]] std::vector<std::string> risen_error_counters(const std::vector<Counter>& counters, std::size_t end);
+
+// TRANSITION: use the two above.
 [[nodiscard]] std::vector<std::string> risen_error_counters(const Json& counters);
 
 }  // namespace fabperf

@@ -6,7 +6,7 @@
 #include <cmath>
 
 #include "common/units.h"
-#include "results/io/escape.h"
+#include "results/export/escape.h"
 
 namespace fabperf {
 namespace {
@@ -19,9 +19,9 @@ constexpr double plot_top = 14;
 constexpr double plot_bottom = 246;
 
 /// Places values along one axis.
-class Ruler {
+class AxisLayout {
  public:
-  Ruler(const Axis& axis, double low, double high, double from, double to) : axis_(axis), from_(from), to_(to) {
+  AxisLayout(const Axis& axis, double low, double high, double from, double to) : axis_(axis), from_(from), to_(to) {
     if (axis.scale == Axis::Scale::named) {
       low_ = -0.3;
       high_ = static_cast<double>(axis.names.size()) - 0.7;
@@ -30,19 +30,19 @@ class Ruler {
         ticks_.emplace_back(static_cast<double>(index), axis.names[index]);
       }
     } else if (axis.scale == Axis::Scale::linear) {
-      mark_evenly(high > 0 ? high : 1);
+      add_linear_ticks(high > 0 ? high : 1);
     } else {
-      mark_powers(low, high);
+      add_log_ticks(low, high);
     }
   }
 
-  [[nodiscard]] double place(double value) const {
-    return from_ + (warp(value) - low_) / (high_ - low_) * (to_ - from_);
+  [[nodiscard]] double position(double value) const {
+    return from_ + (scaled(value) - low_) / (high_ - low_) * (to_ - from_);
   }
   [[nodiscard]] const std::vector<std::pair<double, std::string>>& ticks() const { return ticks_; }
 
  private:
-  [[nodiscard]] double warp(double value) const {
+  [[nodiscard]] double scaled(double value) const {
     if (axis_.scale == Axis::Scale::sizes) {
       return std::log2(value);
     }
@@ -50,7 +50,7 @@ class Ruler {
   }
 
   /// From zero, so that a small difference looks small.
-  void mark_evenly(double high) {
+  void add_linear_ticks(double high) {
     double step = std::pow(10, std::floor(std::log10(high / 5)));
     for (const double factor : {2.0, 2.5, 2.0}) {
       step *= high / step > 6 ? factor : 1;
@@ -62,9 +62,9 @@ class Ruler {
     }
   }
 
-  void mark_powers(double low, double high) {
-    low_ = std::floor(warp(low));
-    high_ = std::max(std::ceil(warp(high)), low_ + 1);
+  void add_log_ticks(double low, double high) {
+    low_ = std::floor(scaled(low));
+    high_ = std::max(std::ceil(scaled(high)), low_ + 1);
     const int step = static_cast<int>(high_ - low_) / 10 + 1;
     for (int power = static_cast<int>(low_); power <= static_cast<int>(high_); power += step) {
       const bool sizes = axis_.scale == Axis::Scale::sizes;
@@ -86,17 +86,17 @@ class Ruler {
   std::vector<std::pair<double, std::string>> ticks_;
 };
 
-std::string draw_frame(const Chart& chart, const Ruler& x, const Ruler& y) {
+std::string draw_frame(const Chart& chart, const AxisLayout& x, const AxisLayout& y) {
   std::string svg;
   for (const auto& [value, label] : y.ticks()) {
     svg += fmt::format(
         R"(<path class="grid" d="M{0} {1:.1f}H{2}"/><text x="{3}" y="{1:.1f}" dy="4" text-anchor="end">{4}</text>)",
-        plot_left, y.place(value), plot_right, plot_left - 6, xml_text(label));
+        plot_left, y.position(value), plot_right, plot_left - 6, xml_text(label));
   }
   for (const auto& [value, label] : x.ticks()) {
     svg += fmt::format(
         R"(<path class="grid" d="M{0:.1f} {1}V{2}"/><text x="{0:.1f}" y="{3}" text-anchor="middle">{4}</text>)",
-        x.place(value), plot_top, plot_bottom + 4, plot_bottom + 18, xml_text(label));
+        x.position(value), plot_top, plot_bottom + 4, plot_bottom + 18, xml_text(label));
   }
   return svg +
          fmt::format(
@@ -105,15 +105,15 @@ std::string draw_frame(const Chart& chart, const Ruler& x, const Ruler& y) {
              xml_text(chart.y.title));
 }
 
-std::string draw_curve(const Curve& curve, const char* colour, bool dotted, const Ruler& x, const Ruler& y) {
+std::string draw_curve(const Curve& curve, const char* colour, bool dotted, const AxisLayout& x, const AxisLayout& y) {
   std::string path;
   std::string dots;
-  for (const auto& [across, up] : curve.points) {
-    path += fmt::format("{}{:.1f} {:.1f}", path.empty() ? "M" : "L", x.place(across), y.place(up));
+  for (const auto& [x_value, y_value] : curve.points) {
+    path += fmt::format("{}{:.1f} {:.1f}", path.empty() ? "M" : "L", x.position(x_value), y.position(y_value));
     if (dotted && curve.points.size() <= 40) {
       dots += fmt::format(R"(<circle cx="{:.1f}" cy="{:.1f}" r="2.8" fill="{}"><title>{}: {}</title></circle>)",
-                          x.place(across), y.place(up), curve.dashed ? "#fff" : colour, xml_text(curve.label),
-                          format_figure(up));
+                          x.position(x_value), y.position(y_value), curve.dashed ? "#fff" : colour,
+                          xml_text(curve.label), format_figure(y_value));
     }
   }
   return fmt::format(R"(<g stroke="{}"><path d="{}" fill="none" stroke-width="1.8"{}/>{}</g>)", colour, path,
@@ -133,7 +133,7 @@ std::string draw(Chart chart) {
   };
   std::array<double, 2> low{HUGE_VAL, HUGE_VAL};
   std::array<double, 2> high{0, 0};
-  const auto take_in = [&](Curve& curve) {
+  const auto extend_range = [&](Curve& curve) {
     std::erase_if(curve.points, [&](const auto& point) {
       return (is_logarithmic(chart.x) && point[0] <= 0) || (is_logarithmic(chart.y) && point[1] <= 0);
     });
@@ -143,16 +143,16 @@ std::string draw(Chart chart) {
       high = {std::max(high[0], point[0]), std::max(high[1], point[1])};
     }
   };
-  std::ranges::for_each(chart.curves, take_in);
+  std::ranges::for_each(chart.curves, extend_range);
   std::erase_if(chart.curves, [](const Curve& curve) { return curve.points.empty(); });
   if (chart.curves.empty()) {
     return "";
   }
   if (chart.limit) {
-    take_in(*chart.limit);
+    extend_range(*chart.limit);
   }
-  const Ruler x(chart.x, low[0], high[0], plot_left, plot_right);
-  const Ruler y(chart.y, low[1], high[1], plot_bottom, plot_top);
+  const AxisLayout x(chart.x, low[0], high[0], plot_left, plot_right);
+  const AxisLayout y(chart.y, low[1], high[1], plot_bottom, plot_top);
   std::string svg = draw_frame(chart, x, y);
   std::string legend;
   for (const Curve& curve : chart.curves) {

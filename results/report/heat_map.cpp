@@ -7,7 +7,7 @@
 #include <set>
 
 #include "common/units.h"
-#include "results/io/escape.h"
+#include "results/export/escape.h"
 #include "results/mesh/heat.h"
 
 namespace fabperf {
@@ -21,7 +21,7 @@ constexpr std::size_t most_cells_with_tips = 64 * 64;
 constexpr std::array heat_colours{"#ffffff", "#d9ece5", "#fde9a9", "#f9b55a",
                                   "#e8692e", "#b3261e", "#8e2a8e", "#111111"};
 
-/// Neighbours of one grade are one stroke.
+/// Adjacent cells of one grade are drawn as one line, which keeps the file small.
 std::string heat_strokes(const Heat& heat, double side) {
   std::array<std::string, heat_colours.size()> paths;
   for (std::size_t row = 0; row < heat.cells.size(); ++row) {
@@ -53,9 +53,8 @@ std::string heat_details(const Heat& heat, double side) {
         continue;
       }
       --tips_left;
-      const StoredCase& entry = *cell.worst;
-      const std::string figure =
-          entry.ok() ? format_figure(entry.headline(*entry.summary) / (entry.is_latency ? 1e3 : 1)) : "failed";
+      const Case& entry = *cell.worst;
+      const std::string figure = entry.ok() ? format_figure(entry.shown_metric()) : "failed";
       const double x = static_cast<double>(column) * side;
       const double y = static_cast<double>(row) * side;
       if (side >= 48) {
@@ -71,27 +70,25 @@ std::string heat_details(const Heat& heat, double side) {
 }
 
 /// A ring round each path that a finding names, because one cell is easily lost among many.
-std::string heat_rings(const Stored& result, const Heat& heat, double side) {
+std::string heat_rings(const Result& result, const Heat& heat, double side) {
   std::map<std::string, double> middles;
-  for (const Json& machine : member(result.head, "machines")) {
+  for (const Machine& machine : result.machines) {
     const auto row =
-        static_cast<std::size_t>(std::ranges::find(heat.rows, text_at(machine, "peer")) - heat.rows.begin()) /
-        heat.block;
-    middles[text_at(machine, "name")] = (static_cast<double>(row) + 0.5) * side;
+        static_cast<std::size_t>(std::ranges::find(heat.rows, machine.peer) - heat.rows.begin()) / heat.block;
+    middles[machine.name] = (static_cast<double>(row) + 0.5) * side;
   }
   std::string drawn;
-  for (const Json& finding : member(member(result.head, "mesh"), "findings")) {
-    if (member(finding, "scope") == "pair" && side < 48) {
-      drawn +=
-          fmt::format(R"(<circle cx="{}" cy="{}" r="{}" fill="none" stroke="#0b57d0" stroke-width="2"/>)",
-                      middles[text_at(finding, "to")], middles[text_at(finding, "from")], std::max(9.0, side * 0.75));
+  for (const MeshFinding& finding : result.mesh->findings) {
+    if (finding.scope == MeshFinding::Scope::pair && side < 48) {
+      drawn += fmt::format(R"(<circle cx="{}" cy="{}" r="{}" fill="none" stroke="#0b57d0" stroke-width="2"/>)",
+                           middles[finding.to], middles[finding.from], std::max(9.0, side * 0.75));
     }
   }
   return drawn;
 }
 
-/// Accused ranks come first, and the others wherever there is room left.
-std::string heat_labels(const std::vector<std::string>& names, const std::set<std::string>& accused, std::size_t block,
+/// Ranks with a fault are labelled first, and the others where there is room.
+std::string heat_labels(const std::vector<std::string>& names, const std::set<std::string>& faulty, std::size_t block,
                         double side, bool across) {
   std::string drawn;
   std::set<double> taken;
@@ -101,7 +98,7 @@ std::string heat_labels(const std::vector<std::string>& names, const std::set<st
       const double middle = (static_cast<double>(cell) + 0.5) * side;
       const double room = first || side >= 13 ? 12 : 36;
       const auto next = taken.upper_bound(middle - room);
-      if (accused.contains(names[index]) == first && (next == taken.end() || *next >= middle + room)) {
+      if (faulty.contains(names[index]) == first && (next == taken.end() || *next >= middle + room)) {
         taken.insert(middle);
         drawn += fmt::format(R"svg(<text transform="{}"{}>{}</text>)svg",
                              across ? fmt::format("translate({} -6) rotate(-90)", middle + 4)
@@ -115,15 +112,15 @@ std::string heat_labels(const std::vector<std::string>& names, const std::set<st
 
 }  // namespace
 
-std::string plot_heat_map(const Stored& result) {
+std::string plot_heat_map(const Result& result) {
   const Heat heat = mesh::heat_of(result, most_heat_cells);
   if (heat.cells.empty() || result.cases.empty()) {
     return "";
   }
-  std::set<std::string> accused;
-  for (const Json& finding : member(member(result.head, "mesh"), "findings")) {
-    if (member(finding, "direction").is_string()) {
-      accused.insert(text_at(finding, "peer"));
+  std::set<std::string> faulty;
+  for (const MeshFinding& finding : result.mesh->findings) {
+    if (!finding.direction.empty()) {
+      faulty.insert(finding.peer);
     }
   }
   const std::size_t across = heat.cells.front().size();
@@ -145,12 +142,12 @@ std::string plot_heat_map(const Stored& result) {
       "path{}</figcaption>\n<p class=\"legend\">{}</p>\n"
       R"(<svg class="heat" role="img" aria-label="Heat map of the pairs" style="max-width:{}px" viewBox="{} {} {} {}">)"
       "\n{}{}{}{}</svg></figure>\n",
-      result.cases.front().is_latency ? "Median latency in us" : "Gb/s",
+      result.cases.front().is_latency() ? "Median latency in us" : "Gb/s",
       heat.block == 1 ? "" : fmt::format("; a cell shows the worst of {0} by {0}", heat.block), legend, width, -left,
       -top, width, top + side * static_cast<double>(heat.cells.size()) + 8,
       heat_strokes(heat, side) + heat_rings(result, heat, side), heat_details(heat, side),
-      heat_labels(heat.rows, accused, heat.block, side, false),
-      heat_labels(heat.columns, accused, heat.block, side, true));
+      heat_labels(heat.rows, faulty, heat.block, side, false),
+      heat_labels(heat.columns, faulty, heat.block, side, true));
 }
 
 }  // namespace fabperf

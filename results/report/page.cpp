@@ -6,12 +6,11 @@
 
 #include "common/host.h"
 #include "common/text.h"
-#include "results/io/escape.h"
+#include "results/export/escape.h"
+#include "results/export/tables.h"
 #include "results/mesh/heat.h"
-#include "results/model/figures.h"
 #include "results/report/heat_map.h"
 #include "results/report/plots.h"
-#include "results/tables.h"
 
 namespace fabperf {
 namespace {
@@ -40,9 +39,9 @@ tr.bad{background:#fcefed} tr.open{background:#fdf6e5} tr.good{background:#eef8f
 </style>
 )";
 
-std::string table_row(const Cells& cells, const char* tag, const char* mood = "", const std::string& note = "",
+std::string table_row(const Cells& cells, const char* tag, const char* css_class = "", const std::string& note = "",
                       const std::string& more = "") {
-  std::string row = fmt::format("<tr class=\"{}\">", mood);
+  std::string row = fmt::format("<tr class=\"{}\">", css_class);
   for (const std::string& cell : cells) {
     const bool noted = &cell == cells.data() && !note.empty();
     row += fmt::format("<{0}>{1}{2}</{0}>", tag, xml_text(cell), noted ? "<small>" + xml_text(note) + "</small>" : "");
@@ -74,13 +73,13 @@ std::string figure_table(const std::string& heading, const std::vector<Item>& it
                     most_rows, items.size()));
 }
 
-const char* mood_of(Verdict verdict) {
-  constexpr std::array moods{"", "good", "open", "open", "bad"};
-  return moods.at(static_cast<std::size_t>(verdict));
+const char* css_class_of(Verdict verdict) {
+  constexpr std::array css_classes{"", "good", "open", "open", "bad"};
+  return css_classes.at(static_cast<std::size_t>(verdict));
 }
 
-/// The change and its interval, against a band that is the margin.
-std::string whisker(const ComparedCase& compared, double margin) {
+/// Draws the change and its confidence interval over a band that shows the margin.
+std::string interval_cell(const ComparedCase& compared, double margin) {
   const auto place = [&](double percent) {
     return 80 + std::clamp(percent / std::max(margin, 0.01) * 20, -77.0, 77.0);
   };
@@ -115,143 +114,127 @@ std::string comparison_section(const Comparison& comparison) {
              table_row(heading, "th"), comparison.cases,
              [](const ComparedCase& compared) { return compared.verdict != Verdict::same; },
              [&](const ComparedCase& compared) {
-               return table_row(comparison_cells(compared), "td", mood_of(compared.verdict), compared.reason,
-                                whisker(compared, comparison.margin_percent));
+               return table_row(comparison_cells(compared), "td", css_class_of(compared.verdict), compared.reason,
+                                interval_cell(compared, comparison.margin_percent));
              });
 }
 
-std::string fact_text(const Json& value) {
-  std::vector<std::string> parts;
-  for (const auto& item : value.items()) {
-    parts.push_back((value.is_object() ? item.key() + " " : "") + as_text(item.value()));
-  }
-  return join(parts);
+/// The rows of the table of machines, each as its title and its value.
+std::vector<std::pair<const char*, std::string>> machine_rows(const Machine& machine) {
+  return {{"Host", machine.hostname},
+          {"Device", machine.device},
+          {"Fabric", machine.fabric},
+          {"PCI id", machine.pci_id.value_or("")},
+          {"Link, Gb/s", machine.link_rate},
+          {"MTU", machine.mtu},
+          {"PCIe", machine.pcie ? machine.pcie->listing : ""},
+          {"Driver", machine.driver},
+          {"Driver version", machine.driver_version.value_or("")},
+          {"Firmware", machine.firmware},
+          {"Libraries", join(machine.libraries)},
+          {"Kernel", machine.kernel},
+          {"CPU", machine.cpu},
+          {"Governor", machine.governor},
+          {"NIC's NUMA node", machine.numa_node},
+          {"fabperf", machine.fabperf_version}};
 }
 
-std::string machines_section(const Stored& run, const Stored* old) {
+std::string machines_section(const Result& run, const Result* old) {
   Cells heading{""};
-  std::vector<const Json*> machines;
-  for (const Stored* source : {&run, old}) {
+  std::vector<std::vector<std::pair<const char*, std::string>>> columns;
+  for (const Result* source : {&run, old}) {
     for (std::size_t end = 0; source != nullptr && end < end_names.size(); ++end) {
       heading.push_back(fmt::format("{}{}", source == old ? "old " : "", end_names.at(end)));
-      machines.push_back(&member(source->head, end_names.at(end)));
+      columns.push_back(machine_rows(source->ends.at(end)));
     }
   }
   std::string rows = table_row(heading, "th");
-  for (const auto& [key, title] : {std::pair{"hostname", "Host"},
-                                   {"device", "Device"},
-                                   {"fabric", "Fabric"},
-                                   {"pci_id", "PCI id"},
-                                   {"link_rate_gbps", "Link, Gb/s"},
-                                   {"mtu", "MTU"},
-                                   {"pcie", "PCIe"},
-                                   {"driver", "Driver"},
-                                   {"driver_version", "Driver version"},
-                                   {"firmware", "Firmware"},
-                                   {"libraries", "Libraries"},
-                                   {"kernel", "Kernel"},
-                                   {"cpu", "CPU"},
-                                   {"governor", "Governor"},
-                                   {"numa_node", "NIC's NUMA node"},
-                                   {"fabperf", "fabperf"}}) {
-    Cells cells{title};
-    for (const Json* machine : machines) {
-      cells.push_back(fact_text(member(*machine, key)));
+  for (std::size_t row = 0; row < columns.front().size(); ++row) {
+    Cells cells{columns.front()[row].first};
+    for (const auto& column : columns) {
+      cells.push_back(column[row].second);
     }
-    if (std::ranges::count(cells, "") != std::ssize(machines)) {
+    if (std::ranges::count(cells, "") != std::ssize(columns)) {
       rows += table_row(cells, "td", old != nullptr && (cells[1] != cells[3] || cells[2] != cells[4]) ? "open" : "");
     }
   }
   return as_table("facts", rows);
 }
 
-std::string warnings_section(const Stored& run) {
+std::string warnings_section(const Result& run) {
   std::vector<std::string> warnings;
-  for (const Json& warning : member(run.head, "warnings")) {
-    warnings.push_back(
-        fmt::format("{}: {} ({})", text_at(warning, "side"), text_at(warning, "message"), text_at(warning, "hint")));
+  for (const Problem& warning : run.warnings) {
+    warnings.push_back(fmt::format("{}: {} ({})", warning.side, warning.message, warning.hint));
   }
   return as_list(warnings);
 }
 
-std::string runs_section(std::span<const Stored* const> runs) {
+std::string runs_section(std::span<const Result* const> runs) {
   std::string rows = table_row({"file", "started", "outcome", "command"}, "th");
-  for (const Stored* run : runs) {
-    std::vector<std::string> words;
-    for (const Json& word : member(member(run->head, "tool"), "command")) {
-      words.push_back(as_text(word));
-    }
-    rows += table_row({run->source, text_at(run->head, "started_at"), outcome_line(*run), join(words, " ")}, "td",
-                      member(run->head, "status") == "ok" ? "" : "bad");
+  for (const Result* run : runs) {
+    rows += table_row({run->source, run->started_at, outcome_line(*run), join(run->command, " ")}, "td",
+                      run->status == Status::ok ? "" : "bad");
   }
   return as_table("facts", rows);
 }
 
-std::string findings_section(const Json& mesh) {
+std::string findings_section(const MeshOverview& mesh) {
+  using Kind = MeshFinding::Kind;
   std::string rows;
-  std::size_t count = 0;
-  for (const Json& finding : member(mesh, "findings")) {
-    const std::string kind = text_at(finding, "kind");
-    std::vector<std::string> evidence;
-    for (const Json& fact : member(finding, "evidence")) {
-      evidence.push_back(as_text(fact));
-    }
-    if (count++ < most_rows) {
-      rows += table_row({text_at(finding, "message"), kind}, "td",
-                        kind == "slow" || kind == "failed" || kind == "missing" ? "bad" : "open", join(evidence, "; "));
-    }
+  for (const MeshFinding& finding : std::span(mesh.findings).first(std::min(mesh.findings.size(), most_rows))) {
+    const bool is_fault = finding.kind == Kind::slow || finding.kind == Kind::failed || finding.kind == Kind::missing;
+    rows += table_row({finding.message, word_for(finding.kind, MeshFinding::kind_names)}, "td",
+                      is_fault ? "bad" : "open", join(finding.evidence, "; "));
   }
   std::vector<std::string> lines = mesh::overview_of(mesh);
-  for (const char* list : {"bad", "undecided"}) {
-    if (const Json& hosts = member(mesh, fmt::format("{}_hosts", list).c_str()); !hosts.empty()) {
-      lines.push_back(fmt::format("{} hosts: {}", list, fact_text(hosts)));
+  for (const auto& [title, hosts] : {std::pair{"bad", &mesh.bad_hosts}, {"undecided", &mesh.undecided_hosts}}) {
+    if (!hosts->empty()) {
+      lines.push_back(fmt::format("{} hosts: {}", title, join(*hosts)));
     }
   }
   return as_list(lines) + (rows.empty() ? "" : as_table("findings", rows));
 }
 
-bool needs_attention(const StoredCase& entry) { return !entry.ok() || !entry.missed_marks.empty(); }
+bool needs_attention(const Case& entry) { return !entry.passed(); }
 
-std::string banner(const char* mood, const std::string& text) {
-  return fmt::format("<p class=\"verdict {}\">{}</p>\n", mood, xml_text(text));
+std::string banner(const char* css_class, const std::string& text) {
+  return fmt::format("<p class=\"verdict {}\">{}</p>\n", css_class, xml_text(text));
 }
 
 }  // namespace
 
-void write_report(std::span<const Stored> runs, const std::optional<Comparison>& comparison, const Emit& emit) {
+void write_report(std::span<const Result> runs, const std::optional<Comparison>& comparison, const Emit& emit) {
   const auto section = [&](const char* title, const std::string& body) {
     emit(body.empty() ? "" : fmt::format("<h2>{}</h2>\n{}", title, body));
   };
   const auto charts = [&](const char* title, const std::string& figures) {
     section(title, figures.empty() ? "" : "<div class=\"charts\">\n" + figures + "</div>\n");
   };
-  std::vector<const Stored*> in_order(runs.size());
-  std::ranges::transform(runs, in_order.begin(), [](const Stored& run) { return &run; });
-  const Stored* run = runs.empty() ? nullptr : in_order.back();
-  const Stored* old = runs.size() < 2 ? nullptr : in_order[runs.size() - 2];
-  const std::string plan = run == nullptr ? "" : text_at(member(run->head, "plan"), "name");
-  const bool is_mesh = run != nullptr && mesh::is_mesh(*run);
+  std::vector<const Result*> in_order(runs.size());
+  std::ranges::transform(runs, in_order.begin(), [](const Result& run) { return &run; });
+  const Result* run = runs.empty() ? nullptr : in_order.back();
+  const Result* old = runs.size() < 2 ? nullptr : in_order[runs.size() - 2];
+  const std::string plan = run == nullptr ? "" : run->plan_name;
+  const bool is_mesh = run != nullptr && run->mesh;
   emit(page_head);
   emit(fmt::format("<title>{0}</title></head><body>\n<h1>{0}</h1>\n",
                    xml_text("fabperf report" + (plan.empty() ? "" : ": " + plan))));
   if (run != nullptr) {
-    const std::string error = text_at(member(run->head, "error"), "message");
-    const std::string ends =
-        text_at(member(run->head, "client"), "hostname") + " to " + text_at(member(run->head, "server"), "hostname");
-    emit(fmt::format("<p>{}, {}</p>\n", xml_text(is_mesh ? "A mesh" : ends),
-                     xml_text(text_at(run->head, "started_at"))));
-    const std::size_t bad_hosts = member(member(run->head, "mesh"), "bad_hosts").size();
+    const std::string error = run->error ? run->error->message : "";
+    const std::string ends = run->ends[0].hostname + " to " + run->ends[1].hostname;
+    emit(fmt::format("<p>{}, {}</p>\n", xml_text(is_mesh ? "A mesh" : ends), xml_text(run->started_at)));
+    const std::size_t bad_hosts = is_mesh ? run->mesh->bad_hosts.size() : 0;
     emit(banner(error.empty() && bad_hosts == 0 && std::ranges::none_of(run->cases, needs_attention) ? "" : "bad",
                 outcome_line(*run) + (bad_hosts == 0 ? "" : "; " + counted(bad_hosts, "bad host")) +
                     (error.empty() ? "" : "; " + error)));
   }
   if (comparison) {
-    emit(banner(mood_of(comparison->verdict()), "Against the old: " + verdict_line(*comparison)));
+    emit(banner(css_class_of(comparison->verdict()), "Against the old: " + verdict_line(*comparison)));
   }
   section("Warnings", run == nullptr ? "" : warnings_section(*run));
   section("Old against new", comparison ? comparison_section(*comparison) : "");
   if (is_mesh) {
-    section("Findings", findings_section(run->head.at("mesh")));
+    section("Findings", findings_section(*run->mesh));
     section("Pairs", plot_heat_map(*run));
   } else if (run != nullptr) {
     charts("Bandwidth and message rate", plot_rates(*run, old));
@@ -262,8 +245,8 @@ void write_report(std::span<const Stored> runs, const std::optional<Comparison>&
   }
   if (run != nullptr) {
     section("Cases",
-            figure_table(table_row(result_heading(), "th"), run->cases, needs_attention, [](const StoredCase& entry) {
-              return table_row(result_cells(entry), "td", needs_attention(entry) ? "bad" : "", entry.complaint());
+            figure_table(table_row(result_heading(), "th"), run->cases, needs_attention, [](const Case& entry) {
+              return table_row(result_cells(entry), "td", needs_attention(entry) ? "bad" : "", entry.failure_reason());
             }));
     section("Machines", machines_section(*run, old));
     section("Runs", runs_section(in_order));

@@ -6,8 +6,6 @@
 #include <map>
 #include <unordered_map>
 
-#include "results/model/figures.h"
-#include "results/model/sweeps.h"
 #include "results/report/chart.h"
 
 namespace fabperf {
@@ -40,7 +38,7 @@ Chart by_size(Chart chart, std::span<const Sweep> sweeps, const std::vector<Swee
   chart.x = {"message size in bytes", Axis::Scale::sizes, {}};
   const auto points = [&](const Sweep& sweep) {
     Points all;
-    for (const StoredCase* entry : sweep.cases) {
+    for (const Case* entry : sweep.cases) {
       all.push_back({static_cast<double>(entry->size_bytes), value(*entry)});
     }
     return all;
@@ -54,44 +52,45 @@ Chart by_size(Chart chart, std::span<const Sweep> sweeps, const std::vector<Swee
   return chart;
 }
 
-std::vector<const StoredCase*> measured_cases(const Stored& result, bool latencies) {
-  std::vector<const StoredCase*> cases;
-  for (const StoredCase& entry : result.cases) {
-    if (entry.ok() && entry.is_latency == latencies) {
+template <class Test>
+std::vector<const Case*> cases_where(const Result& result, bool latencies, Test test) {
+  std::vector<const Case*> cases;
+  for (const Case& entry : result.cases) {
+    if (entry.is_latency() == latencies && std::invoke(test, entry)) {
       cases.push_back(&entry);
     }
   }
   return cases;
 }
 
-Points percentile_points(const StoredCase& entry) {
+Points percentile_points(const Case& entry) {
   Points points;
   for (std::size_t index = 0; entry.summary && index < 7; ++index) {
-    points.push_back({static_cast<double>(index), entry.summary->latency_ns.at(index) / 1e3});
+    points.push_back({static_cast<double>(index), entry.summary->latency[all_statistics.at(index)] / 1e3});
   }
   return points;
 }
 
-Axis headline_axis(bool latencies, const char* statistic) {
+Axis metric_axis(bool latencies, const char* statistic) {
   return {latencies ? fmt::format("{} in µs", statistic) : "Gb/s"};
 }
 
 }  // namespace
 
-std::string plot_rates(const Stored& result, const Stored* old) {
+std::string plot_rates(const Result& result, const Result* old) {
   const std::vector<Sweep> sweeps = sweeps_of(result, false);
   const std::vector<Sweep> before = old == nullptr ? std::vector<Sweep>() : sweeps_of(*old, false);
   std::string figures;
   for (const auto group : in_groups(sweeps)) {
-    Chart bandwidth = by_size({"Bandwidth", {}, {"Gb/s"}}, group, before,
-                              [](const StoredCase& entry) { return entry.summary->gbps; });
+    Chart bandwidth =
+        by_size({"Bandwidth", {}, {"Gb/s"}}, group, before, [](const Case& entry) { return entry.summary->gbps; });
     Chart rate = by_size({"Message rate", {}, {"million messages a second", Axis::Scale::logarithmic}}, group, before,
-                         [](const StoredCase& entry) { return entry.summary->messages_per_s / 1e6; });
+                         [](const Case& entry) { return entry.summary->messages_per_s / 1e6; });
     double link = 0;
     std::array<double, 2> sizes{HUGE_VAL, 0};
     for (const Sweep& sweep : group) {
-      const StoredCase& first = *sweep.cases.front();
-      link = std::max(link, link_rate_gbps({&result.machine(first, 0), &result.machine(first, 1)}));
+      const Case& first = *sweep.cases.front();
+      link = std::max(link, path_rate_gbps(result.machine(first, 0), result.machine(first, 1)));
       sizes = {std::min(sizes[0], static_cast<double>(std::max<std::uint64_t>(first.size_bytes, 1))),
                std::max(sizes[1], static_cast<double>(sweep.cases.back()->size_bytes))};
     }
@@ -106,16 +105,16 @@ std::string plot_rates(const Stored& result, const Stored* old) {
   return figures + note_left_out(sweeps.size());
 }
 
-std::string plot_latencies(const Stored& result, const Stored* old) {
+std::string plot_latencies(const Result& result, const Result* old) {
   std::string figures;
   std::vector<Sweep> sweeps = sweeps_of(result, true);
   std::erase_if(sweeps, [](const Sweep& sweep) { return sweep.cases.size() < 3; });
   const std::vector<Sweep> before = old == nullptr ? std::vector<Sweep>() : sweeps_of(*old, true);
   for (const auto group : in_groups(sweeps)) {
     figures += draw(by_size({"Median latency by size", {}, {"µs", Axis::Scale::logarithmic}}, group, before,
-                            [](const StoredCase& entry) { return entry.headline(*entry.summary) / 1e3; }));
+                            [](const Case& entry) { return entry.shown_metric(); }));
   }
-  const std::vector<const StoredCase*> cases = measured_cases(result, true);
+  const std::vector<const Case*> cases = cases_where(result, true, &Case::ok);
   for (const auto group : in_groups(cases)) {
     Chart chart{"Latency percentiles",
                 {"", Axis::Scale::named, {"min", "p50", "p90", "p99", "p99.9", "p99.99", "max"}},
@@ -123,7 +122,7 @@ std::string plot_latencies(const Stored& result, const Stored* old) {
     for (std::size_t index = 0; index < group.size(); ++index) {
       chart.curves.push_back({group[index]->name, percentile_points(*group[index]), index});
       if (old != nullptr) {
-        const auto earlier = std::ranges::find(old->cases, group[index]->name, &StoredCase::name);
+        const auto earlier = std::ranges::find(old->cases, group[index]->name, &Case::name);
         chart.curves.push_back(
             {"old", earlier == old->cases.end() ? Points() : percentile_points(*earlier), index, true});
       }
@@ -133,20 +132,15 @@ std::string plot_latencies(const Stored& result, const Stored* old) {
   return figures + note_left_out(cases.size());
 }
 
-std::string plot_series(const Stored& result) {
+std::string plot_series(const Result& result) {
   std::string figures;
   for (const bool latencies : {false, true}) {
-    std::vector<const StoredCase*> cases;
-    for (const StoredCase& entry : result.cases) {
-      if (entry.is_latency == latencies && entry.series.size() > 1) {
-        cases.push_back(&entry);
-      }
-    }
+    const auto cases = cases_where(result, latencies, [](const Case& entry) { return entry.series.size() > 1; });
     for (const auto group : in_groups(cases)) {
       Chart chart{latencies ? "Latency in each interval" : "Bandwidth in each interval",
                   {"seconds into the first repetition"},
-                  headline_axis(latencies, "mean")};
-      for (const StoredCase* entry : group) {
+                  metric_axis(latencies, "mean")};
+      for (const Case* entry : group) {
         chart.curves.push_back({entry->name, entry->series, chart.curves.size()});
         // An interval that a stall left empty has no latency.
         std::erase_if(chart.curves.back().points, [&](const auto& point) { return latencies && point[1] == 0; });
@@ -160,33 +154,27 @@ std::string plot_series(const Stored& result) {
   return figures;
 }
 
-std::string plot_trends(std::span<const Stored* const> runs) {
-  const std::string first_day = text_at(runs.front()->head, "started_at").substr(0, 10);
-  const bool one_day = text_at(runs.back()->head, "started_at").starts_with(first_day);
+std::string plot_trends(std::span<const Result* const> runs) {
+  const std::string first_day = runs.front()->started_at.substr(0, 10);
+  const bool one_day = runs.back()->started_at.starts_with(first_day);
   Axis time{one_day ? "runs on " + first_day + " (UTC)" : "runs from " + first_day, Axis::Scale::named, {}};
   std::unordered_map<std::string_view, Points> history;
-  for (const Stored* run : runs) {
-    for (const StoredCase& entry : run->cases) {
+  for (const Result* run : runs) {
+    for (const Case& entry : run->cases) {
       if (entry.ok()) {
-        history[entry.name].push_back(
-            {static_cast<double>(time.names.size()), entry.headline(*entry.summary) / (entry.is_latency ? 1e3 : 1)});
+        history[entry.name].push_back({static_cast<double>(time.names.size()), entry.shown_metric()});
       }
     }
-    const std::string started = text_at(run->head, "started_at");
+    const std::string& started = run->started_at;
     time.names.push_back(started.size() < 19 ? started : started.substr(one_day ? 11 : 5, one_day ? 8 : 5));
   }
   std::string figures;
   for (const bool latencies : {false, true}) {
-    std::vector<const StoredCase*> cases;
-    for (const StoredCase& entry : runs.back()->cases) {
-      if (entry.is_latency == latencies) {
-        cases.push_back(&entry);
-      }
-    }
+    const auto cases = cases_where(*runs.back(), latencies, [](const Case& /*any*/) { return true; });
     for (const auto group : in_groups(cases)) {
       Chart chart{latencies ? "Latency from run to run" : "Bandwidth from run to run", time,
-                  headline_axis(latencies, "median")};
-      for (const StoredCase* entry : group) {
+                  metric_axis(latencies, "median")};
+      for (const Case* entry : group) {
         chart.curves.push_back({entry->name, history[entry->name], chart.curves.size()});
       }
       figures += draw(chart);
@@ -196,10 +184,10 @@ std::string plot_trends(std::span<const Stored* const> runs) {
   return figures;
 }
 
-std::string plot_loads(const Stored& result) {
-  std::map<std::string, std::vector<const StoredCase*>> curves;
-  for (const StoredCase* entry : measured_cases(result, true)) {
-    if (const std::size_t part = entry->name.find("/load="); entry->load_gbps && part != std::string::npos) {
+std::string plot_loads(const Result& result) {
+  std::map<std::string, std::vector<const Case*>> curves;
+  for (const Case* entry : cases_where(result, true, &Case::ok)) {
+    if (const std::size_t part = entry->name.find("/load="); entry->summary->load && part != std::string::npos) {
       curves[std::string(entry->name).erase(part, entry->name.find('/', part + 1) - part)].push_back(entry);
     }
   }
@@ -207,10 +195,10 @@ std::string plot_loads(const Stored& result) {
   for (auto curve = curves.begin();
        curve != curves.end() && static_cast<std::size_t>(std::distance(curves.begin(), curve)) < most_groups; ++curve) {
     Chart chart{"Latency against throughput: " + curve->first, {"the load's Gb/s"}, {"µs", Axis::Scale::logarithmic}};
-    for (const char* key : {"p50", "p90", "p99", "max"}) {
-      chart.curves.push_back({key, {}, chart.curves.size()});
-      for (const StoredCase* entry : curve->second) {
-        chart.curves.back().points.push_back({entry->load_gbps.value_or(0), entry->summary->latency(key) / 1e3});
+    for (const Statistic statistic : {Statistic::p50, Statistic::p90, Statistic::p99, Statistic::max}) {
+      chart.curves.push_back({word_for(statistic, statistic_names), {}, chart.curves.size()});
+      for (const Case* entry : curve->second) {
+        chart.curves.back().points.push_back({entry->summary->load->gbps, entry->summary->latency[statistic] / 1e3});
       }
     }
     figures += draw(chart);

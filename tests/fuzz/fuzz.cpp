@@ -16,7 +16,8 @@
 #include "common/text.h"
 #include "results/export/export.h"
 #include "results/gate/gate.h"
-#include "results/io/document.h"
+#include "results/io/result_builder.h"
+#include "results/io/result_reader.h"
 #include "results/model/warnings.h"
 #include "results/report/page.h"
 #include "transports/pairing.h"
@@ -68,14 +69,14 @@ void fuzz_message(std::string_view text) {
   require(plan_to_json(plan_from_json(plan_to_json(plan))) == plan_to_json(plan));
   tolerate_refusal([&] { return Layout(plan, tune(plan, Limits{}, Traits{})); });
   tolerate_refusal([&] { return work_for(plan, read_tuning(message.at("tuning"), plan), Traits{}, 0, 0); });
-  Document document({}, {});
-  document.add_case(identify_case(plan, plan.sizes.front()), 1, 2, plan.marks);
+  ResultBuilder result({}, {});
+  result.add_case(identify_case(plan, plan.sizes.front()), 1, 2, plan.marks);
   const auto measured = message.at("measured").get<Measurement>();
-  if (const Json figures = document.add_repetition(0, {measured, measured}); !figures.is_null()) {
-    const Json machine = message.value("machine", Json::object());
-    static_cast<void>(measurement_warnings(document.identity(0), {&machine, &machine}, Json::object(), figures));
+  if (const auto repetition = result.add_repetition(0, {measured, measured})) {
+    const Machine machine(message.value("machine", Json::object()));
+    static_cast<void>(measurement_warnings({result.identity(0), {&machine, &machine}, Settings()}, *repetition));
   }
-  document.write([](std::string_view /*text*/) {});
+  result.write([](std::string_view /*text*/) {});
 }
 
 class Deaf final : public Conversation {
@@ -116,15 +117,15 @@ void fuzz_plan(std::string_view text) {
 
 void fuzz_result(std::string_view text) {
   TextSource source("result", std::string(text));
-  const Reading reading = read_document(source);
+  const Result result = read_result(source);
   const Emit discard = [](std::string_view /*text*/) {};
   // Once a file has been accepted, nothing may refuse it.
   try {
     for (const ExportFormat& format : export_formats) {
-      format.write(reading, discard);
+      format.write(result, discard);
     }
-    const std::array runs{reading.result, reading.result, reading.result};
-    write_report(runs, reading.comparison ? reading.comparison : compare(runs, runs, {}), discard);
+    const std::array runs{result, result, result};
+    write_report(runs, result.comparison ? result.comparison : compare(runs, runs, {}), discard);
   } catch (const std::exception& error) {
     throw std::logic_error(error.what());
   }

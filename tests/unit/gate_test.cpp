@@ -2,6 +2,7 @@
 
 #include <random>
 
+#include "results/gate/statistics.h"
 #include "tests/support/helpers.h"
 
 namespace fabperf::testing {

@@ -1,7 +1,7 @@
 #include <gmock/gmock.h>
 
 #include "bench/mesh/addresses.h"
-#include "results/io/reader.h"
+#include "results/io/result_reader.h"
 #include "tests/support/simulated_fleet.h"
 
 namespace fabperf::mesh {
@@ -236,11 +236,10 @@ TEST(Mesh, ADeadHostCostsFewDeadlinesAndAFrozenRankOne) {
 TEST(Mesh, ItsCasesReadBackWithAllTheirSettings) {
   SimulatedFleet fleet(3, 1, 1);
   TextSource source("mesh", Finished(job_of(Pattern::pairs), fleet).text);
-  const Stored result = read_document(source).result;
+  const Result result = read_result(source);
   ASSERT_EQ(result.cases.size(), 6U);
-  EXPECT_EQ(result.cases.back().settings->at("depth"), 128);
-  EXPECT_THAT(result.cases.back().name,
-              ::testing::EndsWith("/to=" + text_at(result.machine(result.cases.back(), 1), "hostname")));
+  EXPECT_EQ(result.cases.back().settings->depth, 128U);
+  EXPECT_THAT(result.cases.back().name, ::testing::EndsWith("/to=" + result.machine(result.cases.back(), 1).hostname));
 }
 
 TEST(Mesh, ControlTakesTheSubnetThatHostsShareAndNeverAnAddressThatTheyAllHave) {

@@ -8,9 +8,9 @@ namespace fabperf::testing {
 namespace {
 
 /// A healthy run between two healthy 400 Gb/s NICs. Each test spoils one thing at the server, or in the figures.
-class Suspicions : public ::testing::Test {
+class Warnings : public ::testing::Test {
  protected:
-  Suspicions() {
+  Warnings() {
     for (const Path nic : {"client", "server"}) {
       tree_.write(nic / "ports/1/state", "4: ACTIVE");
       tree_.write(nic / "ports/1/rate", "400 Gb/sec (4X NDR)");
@@ -23,8 +23,13 @@ class Suspicions : public ::testing::Test {
       tree_.write(nic / "cpu4/cpufreq/scaling_governor", "performance");
     }
     for (int tenth = 0; tenth < 10; ++tenth) {
-      figures_["intervals"].push_back({{"elapsed_s", 0.1}, {"messages", 74000}});
+      figures_.intervals.push_back({{}, 0.1 * tenth, 0.1, 74000});
     }
+    figures_.elapsed_s = 1;
+    figures_.messages = 740000;
+    figures_.gbps = 388;
+    figures_.polls = 1000;
+    figures_.empty_polls = 900;
   }
 
   [[nodiscard]] Json machine(const Path& nic, const Json& placement) const {
@@ -35,10 +40,10 @@ class Suspicions : public ::testing::Test {
   }
 
   [[nodiscard]] std::string found(const Json& server_placement = Json::object()) const {
-    const Json client = machine("client", Json::object());
-    const Json server = machine("server", server_placement);
+    const Machine client(machine("client", Json::object()));
+    const Machine server(machine("server", server_placement));
     std::string text;
-    for (const Problem& problem : measurement_warnings(identity_, {&client, &server}, settings_, figures_)) {
+    for (const Problem& problem : measurement_warnings({identity_, {&client, &server}, settings_}, figures_)) {
       EXPECT_NE(problem.hint, "");
       text += problem.code + "@" + problem.side + ": " + problem.message + "\n";
     }
@@ -47,18 +52,17 @@ class Suspicions : public ::testing::Test {
 
   ScratchFolder tree_;
   CaseIdentity identity_{"bw/write/65536", "bw", "write", 65536};
-  Json settings_ = {{"signal_every", 4}};
-  Json figures_ = {
-      {"elapsed_s", 1.0}, {"messages", 740000}, {"bandwidth_gbps", 388}, {"polls", 1000}, {"empty_polls", 900}};
+  Settings settings_{Json{{"signal_every", 4}}};
+  FullRepetition figures_;
 };
 
-TEST_F(Suspicions, AHealthyRunHasNone) {
-  figures_["counters"]["server"] = {{"port_rcv_data", 1e9}, {"rx_write_requests", 740000}};
-  figures_["cpu"]["client"] = {{"preemptions", 3}, {"off_cpu_s", 1e-4}};
+TEST_F(Warnings, AHealthyRunHasNone) {
+  figures_.counters = {{1, "port_rcv_data", 1000000000}, {1, "rx_write_requests", 740000}};
+  figures_.cpu[0] = Measurement::Usage{.preemptions = 3, .off_cpu_s = 1e-4};
   EXPECT_EQ(found(), "");
 }
 
-TEST_F(Suspicions, ANarrowOrSlowPcieLink) {
+TEST_F(Warnings, ANarrowOrSlowPcieLink) {
   tree_.write("server/device/current_link_width", "8");
   EXPECT_EQ(found(),
             "pcie_limit@server: server's PCIe link is x8 at 32 GT/s, which carries about 227 of its port's 400 Gb/s\n");
@@ -69,7 +73,7 @@ TEST_F(Suspicions, ANarrowOrSlowPcieLink) {
   EXPECT_EQ(found(), "");
 }
 
-TEST_F(Suspicions, FarThreadsOrMemory) {
+TEST_F(Warnings, FarThreadsOrMemory) {
   EXPECT_THAT(found({{"cpu_numa_nodes", {1, 0}}}),
               HasSubstr("far_numa_node@server: the NIC is on NUMA node 1, but polling threads are"));
   EXPECT_THAT(found({{"memory_numa_node", 0}}), HasSubstr("but buffers are"));
@@ -77,51 +81,51 @@ TEST_F(Suspicions, FarThreadsOrMemory) {
   EXPECT_EQ(found({{"memory_numa_node", 0}}), "");
 }
 
-TEST_F(Suspicions, AGovernorMattersOnlyWhereThereIsAThread) {
+TEST_F(Warnings, AGovernorMattersOnlyWhereThereIsAThread) {
   tree_.write("server/cpu4/cpufreq/scaling_governor", "powersave");
   EXPECT_THAT(found(), HasSubstr("cpu_governor@server: the CPU governor is powersave"));
   EXPECT_EQ(found({{"cpu_numa_nodes", Json::array()}}), "");
 }
 
-TEST_F(Suspicions, ASoftwareDeviceIsNotHeldToItsLinkRate) {
+TEST_F(Warnings, ASoftwareDeviceIsNotHeldToItsLinkRate) {
   tree_.write("server/parent", "eth0");
-  figures_["bandwidth_gbps"] = 1;
+  figures_.gbps = 1;
   EXPECT_EQ(found(),
             "software_device@server: server is RDMA in software, so the figures describe CPUs and not a NIC\n");
 }
 
-TEST_F(Suspicions, ALowRateIsBlamedOnTheCoreOrOnThePath) {
-  figures_["bandwidth_gbps"] = 200;
+TEST_F(Warnings, ALowRateIsBlamedOnTheCoreOrOnThePath) {
+  figures_.gbps = 200;
   EXPECT_EQ(found(), "low_link_share@client: bw/write/65536 reached only 50% of the 400 Gb/s link\n");
   identity_.size_bytes = 8;
   EXPECT_EQ(found(), "");
-  figures_["empty_polls"] = 10;
+  figures_.empty_polls = 10;
   EXPECT_THAT(found(), HasSubstr("cpu_bound@client"));
-  settings_["verified"] = true;
+  settings_.verified = true;
   EXPECT_EQ(found(), "");
 }
 
-TEST_F(Suspicions, Preemption) {
-  figures_["cpu"]["server"] = {{"preemptions", 2}, {"off_cpu_s", 0.005}};
+TEST_F(Warnings, Preemption) {
+  figures_.cpu[1] = Measurement::Usage{.preemptions = 2, .off_cpu_s = 0.005};
   EXPECT_EQ(found(), "");
-  figures_["latency_ns"]["max"] = 2e6;
+  figures_.latency.set(Statistic::max, 2e6);
   EXPECT_THAT(found(), HasSubstr("preempted@server"));
-  figures_.erase("latency_ns");
-  figures_["cpu"]["server"]["off_cpu_s"] = 0.02;
+  figures_.latency = {};
+  figures_.cpu[1]->off_cpu_s = 0.02;
   EXPECT_THAT(found(), HasSubstr("preempted 2 times, and one lost 20 ms"));
 }
 
-TEST_F(Suspicions, RisingErrorCounters) {
-  figures_["counters"]["server"] = {{"packet_seq_err", 3}, {"port_xmit_data", 9}, {"RetransSegs", 2}};
+TEST_F(Warnings, RisingErrorCounters) {
+  figures_.counters = {{1, "packet_seq_err", 3}, {1, "port_xmit_data", 9}, {1, "RetransSegs", 2}};
   EXPECT_THAT(found(),
               HasSubstr("error_counters@server: during bw/write/65536, the port counted errors or retransmissions: "
                         "packet_seq_err +3, RetransSegs +2\n"));
 }
 
-TEST_F(Suspicions, AShortOrUnsteadyRun) {
-  figures_["intervals"][3]["messages"] = 37000;
+TEST_F(Warnings, AShortOrUnsteadyRun) {
+  figures_.intervals[3].messages = 37000;
   EXPECT_THAT(found(), HasSubstr("unsteady@client: bw/write/65536 was unsteady: its slowest stretch ran at 50%"));
-  figures_["elapsed_s"] = 0.0066;
+  figures_.elapsed_s = 0.0066;
   EXPECT_EQ(found(), "too_short@client: bw/write/65536 lasted only 6.6 ms\n");
 }
 

@@ -62,8 +62,8 @@ TEST(Series, KeepsRecentIntervalsAtTheirFirstWidthForEver) {
 }
 
 TEST(Fairness, IsJainsIndex) {
-  EXPECT_DOUBLE_EQ(fairness_figures({5, 5, 5}).at("jain").get<double>(), 1);
-  EXPECT_DOUBLE_EQ(fairness_figures({8, 0, 0, 0}).at("jain").get<double>(), 0.25);
+  EXPECT_DOUBLE_EQ(fairness_of({5, 5, 5}).jain, 1);
+  EXPECT_DOUBLE_EQ(fairness_of({8, 0, 0, 0}).jain, 0.25);
 }
 
 TEST(Gpu, TheNearestSharesTheMostBridgesWithTheNic) {

@@ -21,7 +21,7 @@ std::unique_ptr<Program> make_program(const std::string& name) {
       return make_perftest(test, op);
     }
   }
-  return make_classic(test);
+  return make_rdma_bw_lat(test);
 }
 
 std::string help(const std::string& name) {
@@ -35,7 +35,7 @@ std::string help(const std::string& name) {
   return text;
 }
 
-void settle_job(Program& program) {
+void complete_job(Program& program) {
   Job& job = program.job();
   Plan& plan = job.plan;
   if (!plan.provider.empty() && !job.uses_libfabric()) {
@@ -78,34 +78,34 @@ std::vector<HelpLine> help_lines(const std::string& name) {
 
 int run(const std::string& name, const std::vector<std::string>& command, std::size_t first) {
   const std::unique_ptr<Program> program = make_program(name);
-  std::exception_ptr refusal;
+  std::exception_ptr flag_error;
   try {
     try {
       program->job().host =
           read_flags(program->flags(), {command.begin() + static_cast<std::ptrdiff_t>(first), command.end()});
     } catch (const Error&) {
-      refusal = std::current_exception();
+      flag_error = std::current_exception();
     }
-    if (!program->asked_for().empty()) {
-      console::print_verbatim(program->asked_for() == "help"
+    if (program->info() != Program::Info::none) {
+      console::print_verbatim(program->info() == Program::Info::help
                                   ? help(name)
                                   : fmt::format("Version: {} (fabperf {})\n", stock::imitated_version, own_version()));
-      // As the stock programs do.
+      // The stock programs exit with 1 here too.
       return 1;
     }
     program->clear_old_results();
-    if (refusal) {
-      std::rethrow_exception(refusal);
+    if (flag_error) {
+      std::rethrow_exception(flag_error);
     }
-    settle_job(*program);
+    complete_job(*program);
     program->on_success(run_job(*program, command));
     return 0;
   } catch (...) {
     Problem problem = current_problem();
-    problem.message = refusal ? problem.message : in_stock_terms(problem.message, program->flags());
-    problem.hint = refusal ? problem.hint : in_stock_terms(problem.hint, program->flags());
-    const bool is_far = problem.side == name_of(other(program->job().side())) && !problem.code.starts_with("peer_");
-    console::show(problem, is_far ? "on the " + problem.side : "");
+    problem.message = flag_error ? problem.message : in_stock_terms(problem.message, program->flags());
+    problem.hint = flag_error ? problem.hint : in_stock_terms(problem.hint, program->flags());
+    const bool is_remote = problem.side == name_of(other(program->job().side())) && !problem.code.starts_with("peer_");
+    console::show(problem, is_remote ? "on the " + problem.side : "");
     return 1;
   }
 }

@@ -6,13 +6,13 @@
 
 namespace fabperf::drop_ins {
 
-/// The stock programs that fabperf can stand in for.
+/// The stock programs that fabperf can replace.
 [[nodiscard]] const std::vector<std::string>& names();
 
-/// The one that a program's name starts with, as `ib_write_bw_gdr` does; "" for none.
+/// The stock name that `program` starts with (`ib_write_bw` for `ib_write_bw_gdr`), or "".
 [[nodiscard]] std::string recognise(const std::string& program);
 
-/// Runs it with the words of `command` from `first` on, and returns 0, or 1 for any failure.
+/// Its arguments are `command` from `first` on. Returns 0, or 1 for any failure.
 [[nodiscard]] int run(const std::string& name, const std::vector<std::string>& command, std::size_t first);
 
 /// A flag as --help spells it, and what it does.

@@ -12,7 +12,7 @@
 namespace fabperf::drop_ins {
 namespace {
 
-/// getopt's code for the long form of the first flag. The letters lie below it.
+/// getopt's code for the long form of the first flag. The codes of letters are lower.
 constexpr int first_code = 256;
 
 const Flag* flag_for(const Flags& flags, int code) {
@@ -48,33 +48,30 @@ Error unknown_flag(const Flags& flags, const std::string& typed) {
 }
 
 /// Acts on what getopt has just returned.
-void take(const Flags& flags, int code, const std::string& last_word) {
-  const bool is_fault = code == '?' || code == ':';
-  const Flag* flag = flag_for(flags, is_fault ? optopt : code);
+void apply_flag(const Flags& flags, int code, const std::string& last_arg) {
+  const bool is_error = code == '?' || code == ':';
+  const Flag* flag = flag_for(flags, is_error ? optopt : code);
   if (flag == nullptr) {
-    throw unknown_flag(flags, optopt == 0 ? last_word : std::string{'-', static_cast<char>(optopt)});
+    throw unknown_flag(flags, optopt == 0 ? last_arg : std::string{'-', static_cast<char>(optopt)});
   }
   if (!flag->set) {
     throw usage_error(spelling(*flag) + " is not supported by fabperf's version of this program",
                       "leave it out, or use the stock program; --help lists what works");
   }
-  if (is_fault) {
+  if (is_error) {
     throw usage_error(spelling(*flag) + (code == ':' ? " needs a value" : " takes no value"), "--help lists the flags");
   }
   try {
     flag->set(optarg == nullptr ? "true" : optarg);
   } catch (const Error& error) {
-    const std::string& message = error.problem().message;
-    const std::string prefix = flag->native + ": ";
-    throw usage_error(spelling(*flag) + ": " + message.substr(message.starts_with(prefix) ? prefix.size() : 0),
-                      error.problem().hint);
+    throw usage_error(spelling(*flag) + ": " + error.problem().message, error.problem().hint);
   }
 }
 
 }  // namespace
 
-void add_unsupported(Flags& flags, std::string_view words) {
-  for (std::string_view word : split(words, ' ')) {
+void add_unsupported(Flags& flags, std::string_view names) {
+  for (std::string_view word : split(names, ' ')) {
     Flag flag;
     if (word[1] == ',') {
       flag.letter = word.front();
@@ -88,8 +85,8 @@ void add_unsupported(Flags& flags, std::string_view words) {
   }
 }
 
-std::string read_flags(const Flags& flags, std::vector<std::string> words) {
-  // The dash hands over each HOST in its place, whatever POSIXLY_CORRECT says.
+std::string read_flags(const Flags& flags, std::vector<std::string> args) {
+  // With the leading dash, getopt returns each HOST as code 1, even if POSIXLY_CORRECT is set.
   std::string letters = "-:";
   std::vector<option> long_forms;
   for (const Flag& flag : flags) {
@@ -100,26 +97,26 @@ std::string read_flags(const Flags& flags, std::vector<std::string> words) {
     }
   }
   long_forms.push_back({});
-  words.insert(words.begin(), "");
-  std::vector<char*> argv(words.size() + 1, nullptr);
-  std::ranges::transform(words, argv.begin(), [](std::string& word) { return word.data(); });
+  args.insert(args.begin(), "");
+  std::vector<char*> argv(args.size() + 1, nullptr);
+  std::ranges::transform(args, argv.begin(), [](std::string& word) { return word.data(); });
 
   std::optional<Error> first_error;
   std::vector<std::string> hosts;
   optind = 0;
-  for (int code = 0; (code = getopt_long(static_cast<int>(words.size()), argv.data(), letters.c_str(),
-                                         long_forms.data(), nullptr)) != -1;) {
+  for (int code = 0; (code = getopt_long(static_cast<int>(args.size()), argv.data(), letters.c_str(), long_forms.data(),
+                                         nullptr)) != -1;) {
     try {
       if (code == 1) {
         hosts.emplace_back(optarg);
       } else {
-        take(flags, code, words.at(static_cast<std::size_t>(optind - 1)));
+        apply_flag(flags, code, args.at(static_cast<std::size_t>(optind - 1)));
       }
     } catch (const Error& error) {
       first_error = first_error.value_or(error);
     }
   }
-  hosts.insert(hosts.end(), words.begin() + optind, words.end());
+  hosts.insert(hosts.end(), args.begin() + optind, args.end());
   if (first_error) {
     throw Error(first_error->problem());
   }

@@ -23,11 +23,11 @@ using Flags = std::vector<Flag>;
 
 /// Adds stock flags that are refused by name. Each word is `name`, with `=` after it if it takes a value, and `x,`
 /// before it if it has a letter. Those already in the table are left as they are.
-void add_unsupported(Flags& flags, std::string_view words);
+void add_unsupported(Flags& flags, std::string_view names);
 
-/// Applies the flags with GNU getopt's rules, and returns HOST or "". It reads them all before it throws for the first
-/// that is wrong, so that a refused run still knows which file to clear.
-[[nodiscard]] std::string read_flags(const Flags& flags, std::vector<std::string> words);
+/// Applies the flags with GNU getopt's rules, and returns HOST or "". It throws for the first wrong flag only
+/// after reading them all, so that --out_json_file is known and can still be emptied.
+[[nodiscard]] std::string read_flags(const Flags& flags, std::vector<std::string> args);
 
 /// Rewrites fabperf's flags in a message as the stock program's.
 [[nodiscard]] std::string in_stock_terms(std::string text, const Flags& flags);

@@ -34,7 +34,9 @@ constexpr const char* other_flags =
     "use_ooo congest_type= write_with_imm send_with_imm no_enhanced_reorder unsolicited_write connectionless cqe_poll= "
     "tph_mem= cpu_id= ph= sig_offload data_validation data_validation_debug pin_cores= numa_node=";
 
-double threshold(const std::string& text) {
+void ignore(const std::string& /*value*/) {}
+
+double parse_limit(const std::string& text) {
   char* end = nullptr;
   const double value = std::strtod(text.c_str(), &end);
   if (text.empty() || *end != '\0' || !(value >= 0)) {
@@ -51,7 +53,7 @@ class Perftest final : public Program {
     declare_work();
     declare_queues();
     declare_memory();
-    declare_pace();
+    declare_rate();
     declare_output();
     refuse(other_flags);
   }
@@ -62,42 +64,42 @@ class Perftest final : public Program {
     if (has_tos_ && !job().uses_rdma_cm()) {
       throw usage_error("-T needs -R", "add -R, or use --tclass");
     }
-    settle_length();
-    settle_pace();
-    settle_memory();
-    settle_queues();
-    plan().keeps_samples = how_.sorted_samples || how_.unsorted_samples;
-    job().manners.gigabits = how_.gigabits;
-    job().manners.shows_peak = shows_peak(plan(), how_);
+    resolve_run_length();
+    resolve_rate();
+    resolve_memory();
+    resolve_queues();
+    plan().keeps_samples = output_.sorted_samples || output_.unsorted_samples;
+    job().manners.gigabits = output_.gigabits;
+    job().manners.shows_peak = shows_peak(plan(), output_);
   }
 
   void on_listening() const override {
-    print_preface();
-    if (how_.only.empty()) {
+    print_post_list_note();
+    if (!output_.only) {
       console::print_verbatim(fmt::format("\n{0:*<36}\n* Waiting for client to connect... *\n{0:*<36}\n", ""));
     }
   }
 
   void on_connected(const View& view) const override {
     if (view.side == Side::client) {
-      print_preface();
+      print_post_list_note();
     }
-    console::print_verbatim(perftest_heading(view, how_));
+    console::print_verbatim(perftest_heading(view, output_));
   }
 
-  void on_interval(const View& view, const Json& figures) const override {
-    console::print_verbatim(perftest_interval(view, figures, how_));
+  void on_interval(const View& view, const IntervalFigures& interval) const override {
+    console::print_verbatim(perftest_interval(view, interval, output_));
   }
 
   void on_success(const View& view) const override {
-    const PerftestResults results = perftest_results(view, how_);
-    if (results.lowest_bandwidth < least_bandwidth_ || results.lowest_message_rate < least_message_rate_) {
-      const bool is_bandwidth = results.lowest_bandwidth < least_bandwidth_;
+    const PerftestResults results = perftest_results(view, output_);
+    if (results.lowest_bandwidth < min_bandwidth_ || results.lowest_message_rate < min_message_rate_) {
+      const bool is_bandwidth = results.lowest_bandwidth < min_bandwidth_;
       throw Error({Exit::missed,
                    "mark_missed",
                    fmt::format("the {} was {:g}, below the limit of {:g}", is_bandwidth ? "bandwidth" : "message rate",
                                is_bandwidth ? results.lowest_bandwidth : results.lowest_message_rate,
-                               is_bandwidth ? least_bandwidth_ : least_message_rate_),
+                               is_bandwidth ? min_bandwidth_ : min_message_rate_),
                    "",
                    {}});
     }
@@ -113,7 +115,7 @@ class Perftest final : public Program {
   }
 
  private:
-  void print_preface() const {
+  void print_post_list_note() const {
     if (moderation_follows_list_) {
       console::print("Post List requested - CQ moderation will be the size of the post list");
     }
@@ -131,18 +133,18 @@ class Perftest final : public Program {
       has_tos_ = true;
     };
     const char* types = plan().op == Op::send ? "<RC/UC/UD>" : "<RC/UC>";
-    pass('c', "connection", fetches(plan().op) ? "<RC>" : types, "Queue pair type (default RC)", "qp-type");
+    add_option('c', "connection", fetches(plan().op) ? "<RC>" : types, "Queue pair type (default RC)", "qp-type");
     add_rdma_cm('R', "rdma_cm");
-    pass('x', "gid-index", "<index>", "GID of the local port (default: none on InfiniBand, chosen on RoCE)",
-         "gid-index");
-    pass('m', "mtu", "<mtu>", "Highest path MTU, 256 to 4096 (default: the port's)", "mtu");
-    pass('S', "sl", "<sl>", "Service level (default 0)", "sl");
+    add_option('x', "gid-index", "<index>", "GID of the local port (default: none on InfiniBand, chosen on RoCE)",
+               "gid-index");
+    add_option('m', "mtu", "<mtu>", "Highest path MTU, 256 to 4096 (default: the port's)", "mtu");
+    add_option('S', "sl", "<sl>", "Service level (default 0)", "sl");
     add('T', "tos", "<tos value>", "Type of service, with -R", set_tos);
-    pass(0, "tclass", "<value>", "Traffic class in the global route header", "tclass");
-    pass(0, "flow_label", "<value>", "Flow label in the global route header", "flow-label");
-    pass(0, "pkey_index", "<pkey index>", "Partition key (default 0)", "pkey-index");
-    pass('u', "qp-timeout", "<timeout>", "Resend after 4 us times 2 to this power (default 14)", "qp-timeout");
-    pass(0, "retry_count", "<value>", "Resends before a queue pair fails (default 7)", "retries");
+    add_option(0, "tclass", "<value>", "Traffic class in the global route header", "tclass");
+    add_option(0, "flow_label", "<value>", "Flow label in the global route header", "flow-label");
+    add_option(0, "pkey_index", "<pkey index>", "Partition key (default 0)", "pkey-index");
+    add_option('u', "qp-timeout", "<timeout>", "Resend after 4 us times 2 to this power (default 14)", "qp-timeout");
+    add_option(0, "retry_count", "<value>", "Resends before a queue pair fails (default 7)", "retries");
     add(0, "bind_source_ip", "<ip>", "This end's address for the connection", bind);
     add('j', "source_ip", "<ip>", "The same, under its older name", bind);
     add_switch(0, "ipv6", "Prefer an IPv6 GID", job().manners.prefers_ipv6);
@@ -156,27 +158,26 @@ class Perftest final : public Program {
       add('A', "atomic_type", "<type>", "FETCH_AND_ADD (default) or CMP_AND_SWAP",
           [this](const std::string& type) { plan().op = atomic_named(type); });
     } else {
-      add_switch('a', "all", "Every power of two from 2 bytes to 8 MiB", sweeps_);
+      add_switch('a', "all", "Every power of two from 2 bytes to 8 MiB", all_sizes_);
     }
-    add(
-        'D', "duration", "<seconds>", "Run for this long, and measure all but the margins",
-        [this](const std::string& text) { seconds_ = stock_number(text, 1, 31'536'000); }, "--duration");
+    add_for("--duration", 'D', "duration", "<seconds>", "Run for this long, and measure all but the margins",
+            [this](const std::string& text) { seconds_ = stock_number(text, 1, 31'536'000); });
     add('f', "margin", "<seconds>", "Unmeasured time at each end of -D (default: a quarter of it, rounded down)",
         [this](const std::string& text) { margin_ = stock_number(text, 0, 31'536'000); });
     add_switch(0, "perform_warm_up", "Before a count of writes, reads or atomics, send a queue of them unmeasured",
                warms_up_);
     if (streams) {
-      pass('b', "bidirectional", "", "Run in both directions at once, and add them", "bidir");
+      add_option('b', "bidirectional", "", "Run in both directions at once, and add them", "bidir");
     }
     if (plan().op != Op::write) {
-      pass('e', "events", "", "Sleep on completion events instead of polling", "events");
+      add_option('e', "events", "", "Sleep on completion events instead of polling", "events");
     }
-    pass(0, "disable_pcie_relaxed", "", "Register buffers without PCIe relaxed ordering", "no-relaxed-ordering");
-    const auto nothing = [](const std::string& /*on*/) {};
-    add('F', "CPU-freq", "", "No effect: the clock does not depend on the CPU's frequency", nothing);
-    add(0, "ipv6-addr", "", "No effect: the connection uses whichever family the host has", nothing);
-    add(0, "disable_numa", "", "No effect: nothing is bound to a NUMA node", nothing);
-    add(0, "disable_dynamic_polling", "", "No effect: the size of a poll never changes", nothing);
+    add_option(0, "disable_pcie_relaxed", "", "Register buffers without PCIe relaxed ordering", "no-relaxed-ordering");
+
+    add('F', "CPU-freq", "", "No effect: the clock does not depend on the CPU's frequency", ignore);
+    add(0, "ipv6-addr", "", "No effect: the connection uses whichever family the host has", ignore);
+    add(0, "disable_numa", "", "No effect: nothing is bound to a NUMA node", ignore);
+    add(0, "disable_dynamic_polling", "", "No effect: the size of a poll never changes", ignore);
   }
 
   static Op atomic_named(const std::string& type) {
@@ -188,22 +189,24 @@ class Perftest final : public Program {
 
   void declare_queues() {
     if (plan().streams()) {
-      pass('q', "qp", "<num of qp's>", "Queue pairs (default 1)", "qps");
-      pass('t', "tx-depth", "<dep>", "Messages in flight on each queue pair (default 128)", "depth");
-      pass('l', "post_list", "<list size>", "Requests in each post (default 1)", "batch");
-      pass('Q', "cq-mod", "<n>", "Requests for each completion (default 100, or 1 above 8192 bytes)", "signal-every");
+      add_option('q', "qp", "<num of qp's>", "Queue pairs (default 1)", "qps");
+      add_option('t', "tx-depth", "<dep>", "Messages in flight on each queue pair (default 128)", "depth");
+      add_option('l', "post_list", "<list size>", "Requests in each post (default 1)", "batch");
+      add_option('Q', "cq-mod", "<n>", "Requests for each completion (default 100, or 1 above 8192 bytes)",
+                 "signal-every");
     } else {
       add('t', "tx-depth", "<dep>", "No effect: one message is in flight",
           [](const std::string& text) { static_cast<void>(stock_number(text, 1, 15000)); });
     }
     if (fetches(plan().op)) {
-      pass('o', "outs", "<num>", "Most reads or atomics that the NIC keeps in flight (default: its limit)",
-           "read-depth");
+      add_option('o', "outs", "<num>", "Most reads or atomics that the NIC keeps in flight (default: its limit)",
+                 "read-depth");
     }
-    pass('I', "inline_size", "<size>", fetches(plan().op) ? "" : "Send messages up to this size inline", "inline");
+    add_option('I', "inline_size", "<size>", fetches(plan().op) ? "" : "Send messages up to this size inline",
+               "inline");
     if (plan().op == Op::send) {
-      pass('r', "rx-depth", "<dep>", "Receives kept posted (default 512)", "receive-depth");
-      pass(0, "use-srq", "", "Share one receive queue", "srq");
+      add_option('r', "rx-depth", "<dep>", "Receives kept posted (default 512)", "receive-depth");
+      add_option(0, "use-srq", "", "Share one receive queue", "srq");
     }
     add(0, "use_old_post_send", "", "Post through ibv_post_send, not ibv_wr_*",
         [this](const std::string& /*on*/) { plan().post_api = "list"; });
@@ -215,19 +218,19 @@ class Perftest final : public Program {
         plan().client.memory = MemoryKind::parse(name.ends_with(':') ? name + gpu : name);
       };
     };
-    const auto tried_first = [](const std::string& /*on*/) {};
+
     add(0, "use_hugepages", "", "Put this end's buffers on huge pages", kind("huge"));
     add(0, "odp", "", "Register them with on-demand paging", kind("odp"));
     add(0, "use-null-mr", "", "Use a null memory region, which moves nothing over PCIe", kind("null"));
     add(0, "use_cuda", "<cuda device id>", "Put them on this NVIDIA GPU", kind("cuda:"));
     add(0, "use_rocm", "<rocm device id>", "Put them on this AMD GPU", kind("rocm:"));
-    add(0, "use_cuda_dmabuf", "", "No effect: dma-buf is always tried before peer memory", tried_first);
-    add(0, "use_rocm_dmabuf", "", "No effect, likewise", tried_first);
-    add(0, "use_data_direct", "", "No effect: the data-direct path is taken wherever the NIC has it", tried_first);
+    add(0, "use_cuda_dmabuf", "", "No effect: dma-buf is always tried before peer memory", ignore);
+    add(0, "use_rocm_dmabuf", "", "No effect, likewise", ignore);
+    add(0, "use_data_direct", "", "No effect: the data-direct path is taken wherever the NIC has it", ignore);
   }
 
-  void declare_pace() {
-    pass(0, "reversed", "", "The server initiates; give it at both ends", "reverse");
+  void declare_rate() {
+    add_option(0, "reversed", "", "The server initiates; give it at both ends", "reverse");
     if (!plan().streams()) {
       return;
     }
@@ -237,10 +240,9 @@ class Perftest final : public Program {
       }
       return text;
     };
-    pass(0, "run_infinitely", "", "Run until interrupted, with a row every -D seconds (default 5)", "endless");
-    add(
-        0, "rate_limit", "<rate>", "Hold this rate, in --rate_units",
-        [this](const std::string& text) { rate_ = threshold(text); }, "--rate");
+    add_option(0, "run_infinitely", "", "Run until interrupted, with a row every -D seconds (default 5)", "endless");
+    add_for("--rate", 0, "rate_limit", "<rate>", "Hold this rate, in --rate_units",
+            [this](const std::string& text) { rate_ = parse_limit(text); });
     add(0, "rate_units", "<M/g/p>", "MiB/s, Gb/s (default) or messages a second", [=, this](const std::string& text) {
       rate_unit_ = choice(text, {"M", "g", "p"});
     });
@@ -248,7 +250,7 @@ class Perftest final : public Program {
         [=](const std::string& text) { choice(text, {"SW"}); });
   }
 
-  void settle_pace() {
+  void resolve_rate() {
     const double factor = rate_unit_ == "M" ? 8.0 * 0x100000 : 1e9;
     const auto whole = [](double value) { return static_cast<std::uint64_t>(std::clamp(value, 1.0, 1e15)); };
     if (rate_ != 0) {
@@ -256,14 +258,14 @@ class Perftest final : public Program {
     }
   }
 
-  void settle_memory() {
+  void resolve_memory() {
     MemoryKind& memory = plan().client.memory;
     if (!memory.is_readable() && !plan().streams() && plan().op == Op::write) {
       throw usage_error(
           fmt::format("this test watches its buffer, and the CPU cannot do that in {} memory", memory.text()),
           "use ib_send_lat or ib_read_lat, or `fabperf lat --op write`");
     }
-    // In perftest it is only ever a local key, so it means nothing to the target of one-sided operations.
+    // perftest uses a null MR only as a local key, so the target of one-sided operations gets ordinary memory.
     if (memory.type == MemoryKind::null && plan().op != Op::send && !plan().measures(plan().role_of(job().side()))) {
       memory = {};
     }
@@ -276,7 +278,8 @@ class Perftest final : public Program {
         throw usage_error(fmt::format("this test does not measure '{}'", what),
                           streams ? "choose from bandwidth, message_rate" : "the only choice is latency");
       }
-      how_.only = what;
+      output_.only =
+          what == "latency" ? Figure::latency : (what == "bandwidth" ? Figure::bandwidth : Figure::message_rate);
     };
     add(0, "output", "<units>",
         streams ? "Print only the average: bandwidth or message_rate" : "Print only the average: latency", set_only);
@@ -285,25 +288,25 @@ class Perftest final : public Program {
     add(0, "out_json_file", "<file>", "Where to (default perftest_out.json)",
         [this](const std::string& file) { json_file_ = file; });
     add_switch(0, "report_gbits", streams ? "Report Gb/s instead of MiB/s" : "No effect on a latency test",
-               how_.gigabits);
-    add_switch('N', "noPeak", streams ? "Print 0.00 for the peak" : "", how_.no_peak);
+               output_.gigabits);
+    add_switch('N', "noPeak", streams ? "Print 0.00 for the peak" : "", output_.no_peak);
     if (streams) {
-      add_switch(0, "report-both", "With -b, also show each direction", how_.both_directions);
+      add_switch(0, "report-both", "With -b, also show each direction", output_.both_directions);
       add('w', "limit_bw", "<value>", "Fail below this bandwidth",
-          [this](const std::string& text) { least_bandwidth_ = threshold(text); });
+          [this](const std::string& text) { min_bandwidth_ = parse_limit(text); });
       add('y', "limit_msgrate", "<value>", "Fail below this message rate",
-          [this](const std::string& text) { least_message_rate_ = threshold(text); });
+          [this](const std::string& text) { min_message_rate_ = parse_limit(text); });
     } else {
-      add_switch('C', "report-cycles", "Report clock cycles instead of microseconds", how_.in_cycles);
-      add_switch('H', "report-histogram", "Print every sample, sorted", how_.sorted_samples, "--samples");
-      add_switch(0, "report-histogrm", "", how_.sorted_samples);
-      add_switch('U', "report-unsorted", "Print every sample, in order", how_.unsorted_samples);
+      add_switch('C', "report-cycles", "Report clock cycles instead of microseconds", output_.in_cycles);
+      add_switch('H', "report-histogram", "Print every sample, sorted", output_.sorted_samples, "--samples");
+      add_switch(0, "report-histogrm", "", output_.sorted_samples);
+      add_switch('U', "report-unsorted", "Print every sample, in order", output_.unsorted_samples);
     }
-    add('V', "version", "", "Show the version", [this](const std::string& /*on*/) { ask_for("version"); });
+    add('V', "version", "", "Show the version", [this](const std::string& /*on*/) { show_instead(Info::version); });
   }
 
-  void settle_length() {
-    if (sweeps_) {
+  void resolve_run_length() {
+    if (all_sizes_) {
       plan().sizes = parse_sizes("all");
     }
     if (plan().endless) {
@@ -312,48 +315,48 @@ class Perftest final : public Program {
       return;
     }
     if (!seconds_) {
-      // So short that it ends once the queue has been filled.
+      // A warm-up of 1 us ends as soon as the send queue has been filled once.
       plan().warmup = std::chrono::microseconds(warms_up_ && plan().streams() && plan().op != Op::send ? 1 : 0);
       return;
     }
     const unsigned margin = margin_.value_or(*seconds_ / 4);
-    if (sweeps_ || 2 * margin >= *seconds_) {
-      throw sweeps_ ? usage_error("-a and -D do not go together", "leave one out, or use `fabperf bw --size all`")
-                    : usage_error("the margins leave nothing of -D to measure", "lower -f, or raise -D");
+    if (all_sizes_ || 2 * margin >= *seconds_) {
+      throw all_sizes_ ? usage_error("-a and -D do not go together", "leave one out, or use `fabperf bw --size all`")
+                       : usage_error("the margins leave nothing of -D to measure", "lower -f, or raise -D");
     }
     plan().iterations.reset();
     plan().warmup = plan().cooldown = std::chrono::seconds(margin);
     plan().duration = std::chrono::seconds(*seconds_ - 2 * margin);
   }
 
-  void settle_queues() {
-    Plan& wanted = plan();
+  void resolve_queues() {
+    Plan& queues = plan();
     const auto within_count = [&](unsigned depth) {
-      return static_cast<unsigned>(std::min<std::uint64_t>(depth, wanted.iterations.value_or(depth)));
+      return static_cast<unsigned>(std::min<std::uint64_t>(depth, queues.iterations.value_or(depth)));
     };
     const bool has_queue_pairs = !job().uses_libfabric();
-    if (wanted.op == Op::send && has_queue_pairs) {
-      wanted.receive_depth = within_count(wanted.receive_depth.value_or(info_of(wanted.qp_type).reliable ? 512 : 8192));
+    if (queues.op == Op::send && has_queue_pairs) {
+      queues.receive_depth = within_count(queues.receive_depth.value_or(info_of(queues.qp_type).reliable ? 512 : 8192));
     }
-    if (!wanted.streams()) {
-      wanted.signal_every = 1;
-      job().guesses_inline = !wanted.inline_bytes;
-      const unsigned for_sends = !info_of(wanted.qp_type).connected ? 188 : 236;
-      wanted.inline_bytes =
-          wanted.inline_bytes.value_or(fetches(wanted.op) ? 0 : (wanted.op == Op::send ? for_sends : 220));
+    if (!queues.streams()) {
+      queues.signal_every = 1;
+      job().guesses_inline = !queues.inline_bytes;
+      const unsigned for_sends = !info_of(queues.qp_type).connected ? 188 : 236;
+      queues.inline_bytes =
+          queues.inline_bytes.value_or(fetches(queues.op) ? 0 : (queues.op == Op::send ? for_sends : 220));
       return;
     }
-    const unsigned depth = within_count(wanted.depth.value_or(128));
-    const unsigned list = wanted.batch.value_or(1);
-    const bool moderates = has_queue_pairs && (sweeps_ || wanted.events || wanted.largest_size() <= 8192);
-    moderation_follows_list_ = list > 1 && !wanted.signal_every;
-    wanted.signal_every = std::min(wanted.signal_every.value_or(list > 1 ? list : (moderates ? 100 : 1)), depth);
-    wanted.depth = depth;
-    wanted.batch = list;
-    wanted.inline_bytes = wanted.inline_bytes.value_or(0);
+    const unsigned depth = within_count(queues.depth.value_or(128));
+    const unsigned list = queues.batch.value_or(1);
+    const bool moderates = has_queue_pairs && (all_sizes_ || queues.events || queues.largest_size() <= 8192);
+    moderation_follows_list_ = list > 1 && !queues.signal_every;
+    queues.signal_every = std::min(queues.signal_every.value_or(list > 1 ? list : (moderates ? 100 : 1)), depth);
+    queues.depth = depth;
+    queues.batch = list;
+    queues.inline_bytes = queues.inline_bytes.value_or(0);
   }
 
-  /// In place, as perftest does, since scripts may hold the file open or have made it a link.
+  /// Overwrites the file in place, as perftest does, because scripts may hold the file open or have made it a link.
   void write_json(const std::string& text) const {
     if (!json_file_) {
       return;
@@ -366,16 +369,16 @@ class Perftest final : public Program {
     write_all(file.get(), text, *json_file_);
   }
 
-  Presentation how_;
+  OutputOptions output_;
   std::optional<std::string> json_file_;
   std::optional<unsigned> seconds_;
   std::optional<unsigned> margin_;
-  double least_bandwidth_ = 0;
-  double least_message_rate_ = 0;
+  double min_bandwidth_ = 0;
+  double min_message_rate_ = 0;
   double rate_ = 0;
   std::string rate_unit_ = "g";
   bool has_tos_ = false;
-  bool sweeps_ = false;
+  bool all_sizes_ = false;
   bool warms_up_ = false;
   bool moderation_follows_list_ = false;
 };

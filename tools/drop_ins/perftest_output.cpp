@@ -8,7 +8,7 @@
 namespace fabperf::drop_ins {
 namespace {
 
-std::string rule() { return std::string(87, '-') + "\n"; }
+std::string separator() { return std::string(87, '-') + "\n"; }
 
 const char* on_off(bool on) { return on ? "ON" : "OFF"; }
 
@@ -21,55 +21,53 @@ std::string title(const Plan& plan) {
 }
 
 /// A line of the heading, which is also a key of --out_json's `test_info`.
-struct Fact {
+struct HeadingField {
   const char* label;
   const char* key;
   Json value;
   const char* after = "\n";
 };
 
-/// What is in effect, which is not always what was asked.
-std::vector<Fact> facts_of(const View& view) {
+/// The values in effect, which may differ from the flags.
+std::vector<HeadingField> heading_fields(const View& view) {
   const Plan& plan = view.plan;
-  const Json& settings = view.settings;
-  const std::string fabric = view.machine.value("fabric", "");
-  const bool is_libfabric = settings.contains("provider");
-  const bool uses_cm = settings.at("transport") == "rdmacm";
+  const Settings& settings = view.settings;
+  const std::string& fabric = view.machine.fabric;
+  const bool is_libfabric = settings.provider.has_value();
+  const bool uses_cm = settings.transport == "rdmacm";
   const char* transport = fabric == "iWARP" ? "IW" : "IB";
   const char* link = fabric == "InfiniBand" ? "IB" : "Ethernet";
-  std::vector<Fact> facts{
+  std::vector<HeadingField> fields{
       {" Dual-port       : ", "Dual_port", "OFF", "\t\t"},
-      {"Device         : ", "Device", settings.at("device")},
-      {" Number of qps   : ", "Number_of_qps", settings.at("qps"), "\t\t"},
+      {"Device         : ", "Device", settings.device},
+      {" Number of qps   : ", "Number_of_qps", settings.queue_pairs, "\t\t"},
       {"Transport type : ", "Transport_type", is_libfabric ? "libfabric" : transport},
       {" Connection type : ", "Connection_type",
-       is_libfabric ? settings.at("endpoint") : std::array{"RC", "UC", "UD"}.at(static_cast<std::size_t>(plan.qp_type)),
+       is_libfabric ? settings.endpoint : std::array{"RC", "UC", "UD"}.at(static_cast<std::size_t>(plan.qp_type)),
        "\t\t"},
       {"Using SRQ      : ", "Using_SRQ", on_off(plan.shares_receives)},
-      {" PCIe relax order: ", "PCIe_relax_order", on_off(settings.at("relaxed_ordering") == true)},
-      {" ibv_wr* API     : ", "ibv_wr_API", on_off(settings.value("post_api", "") == "extended")}};
-  const auto add_if = [&](bool shown, const Fact& fact) {
+      {" PCIe relax order: ", "PCIe_relax_order", on_off(settings.relaxed_ordering)},
+      {" ibv_wr* API     : ", "ibv_wr_API", on_off(settings.post_api == "extended")}};
+  const auto add_if = [&](bool shown, const HeadingField& field) {
     if (shown) {
-      facts.push_back(fact);
+      fields.push_back(field);
     }
   };
-  add_if(view.side == Side::client || plan.bidirectional, {" TX depth        : ", "TX_depth", settings.at("depth")});
-  add_if(settings.at("batch") > 1, {" Post List       : ", "Post_List", settings.at("batch")});
+  add_if(view.side == Side::client || plan.bidirectional, {" TX depth        : ", "TX_depth", settings.depth});
+  add_if(settings.batch > 1, {" Post List       : ", "Post_List", settings.batch});
   add_if(plan.op == Op::send && (view.side == Side::server || plan.bidirectional),
-         {" RX depth        : ", "RX_depth", settings.at("receive_depth")});
-  add_if(plan.streams(), {" CQ Moderation   : ", "CQ_Moderation", settings.at("signal_every")});
-  facts.push_back({" Mtu             : ", "Mtu", settings.value("mtu", 0), "[B]\n"});
-  facts.push_back({" Link type       : ", "Link_type", is_libfabric ? settings.at("provider") : link});
-  const Json gid_index = settings.value("gid_index", Json());
-  add_if(!gid_index.is_null(), {" GID index       : ", "GID_index", gid_index});
-  add_if(!fetches(plan.op), {" Max inline data : ", "Max_inline_data", settings.at("inline_bytes"), "[B]\n"});
-  add_if(fetches(plan.op),
-         {" Outstand reads  : ", "Outstand_reads", settings.value("read_depth", settings.at("depth"))});
-  facts.push_back({" rdma_cm QPs\t : ", "rdma_cm_QPs", on_off(uses_cm)});
+         {" RX depth        : ", "RX_depth", settings.receive_depth});
+  add_if(plan.streams(), {" CQ Moderation   : ", "CQ_Moderation", settings.signal_every});
+  fields.push_back({" Mtu             : ", "Mtu", settings.mtu.value_or(0), "[B]\n"});
+  fields.push_back({" Link type       : ", "Link_type", settings.provider.value_or(link)});
+  add_if(settings.gid_index.has_value(), {" GID index       : ", "GID_index", or_null(settings.gid_index)});
+  add_if(!fetches(plan.op), {" Max inline data : ", "Max_inline_data", settings.inline_bytes, "[B]\n"});
+  add_if(fetches(plan.op), {" Outstand reads  : ", "Outstand_reads", settings.read_depth.value_or(settings.depth)});
+  fields.push_back({" rdma_cm QPs\t : ", "rdma_cm_QPs", on_off(uses_cm)});
   const bool has_tos = uses_cm && plan.traffic_class;
-  facts.push_back({" Data ex. method : ", "Data_ex_method", uses_cm ? "rdma_cm" : "Ethernet", has_tos ? " \t" : "\n"});
+  fields.push_back({" Data ex. method : ", "Data_ex_method", uses_cm ? "rdma_cm" : "Ethernet", has_tos ? " \t" : "\n"});
   add_if(has_tos, {"TOS    : ", "TOS", or_null(plan.traffic_class)});
-  return facts;
+  return fields;
 }
 
 std::string address_lines(const View& view, const char* which) {
@@ -91,10 +89,10 @@ std::string address_lines(const View& view, const char* which) {
   return text;
 }
 
-std::string column_names(const Plan& plan, const Presentation& how) {
+std::string column_names(const Plan& plan, const OutputOptions& output) {
   if (plan.streams()) {
     return fmt::format(" #bytes     #iterations    BW peak[{0}/sec]    BW average[{0}/sec]   MsgRate[Mpps]\n",
-                       how.gigabits ? "Gb" : "MB");
+                       output.gigabits ? "Gb" : "MB");
   }
   return plan.iterations ? " #bytes #iterations    t_min[usec]    t_max[usec]  t_typical[usec]    t_avg[usec]    "
                            "t_stdev[usec]   99% percentile[usec]   99.9% percentile[usec] \n"
@@ -111,31 +109,33 @@ struct Line {
   double message_rate = 0;
 };
 
-Line bare_number(const char* key, double value) {
+Line single_figure(const char* key, double value) {
   return {fmt::format("{:f}\n", value), {fmt::format("\"{}\": {:f}", key, value)}};
 }
 
-Line bandwidth_line(const View& view, const View::Row& row, const Presentation& how,
-                    const std::vector<Side>& initiators) {
+/// `flows` are the directions to add up.
+Line bandwidth_line(const View& view, const View::Row& row, const OutputOptions& output,
+                    const std::vector<const FlowFigures*>& flows) {
   const Plan& plan = view.plan;
   double rate = 0;
   double peak = 0;
   std::uint64_t messages = 0;
-  for (const Side initiator : initiators) {
-    const Json flow = view.direction(row, initiator);
-    const auto own_rate = flow.at("messages_per_s").get<double>();
-    rate += own_rate;
-    peak +=
-        flow.at("intervals").empty() ? own_rate * row.stock_peak_share : (shows_peak(plan, how) ? peak_rate(flow) : 0);
+  for (const FlowFigures* flow : flows) {
+    if (flow == nullptr) {
+      throw protocol_error("it sent no figures for its direction");
+    }
+    rate += flow->messages_per_s;
+    peak += flow->intervals.empty() ? flow->messages_per_s * row.stock_peak_share
+                                    : (shows_peak(plan, output) ? flow->peak_rate() : 0);
     // A timed two-way send counts both directions. Every other test shows one.
-    messages += messages == 0 || (plan.op == Op::send && plan.duration) ? flow.at("messages").get<std::uint64_t>() : 0;
+    messages += messages == 0 || (plan.op == Op::send && plan.duration) ? flow->messages : 0;
   }
   if (plan.op == Op::send && !plan.measures(view.side)) {
     peak = 0;
     messages = plan.iterations ? *plan.iterations * plan.queue_pairs.value_or(1) : messages;
   }
-  const double unit = static_cast<double>(row.size) / (how.gigabits ? 1e9 / 8 : 0x100000);
-  const bool is_tiny = how.gigabits && rate * unit < 0.1;
+  const double unit = static_cast<double>(row.size) / (output.gigabits ? 1e9 / 8 : 0x100000);
+  const bool is_tiny = output.gigabits && rate * unit < 0.1;
   Line line{fmt::sprintf(is_tiny ? " %-7lu    %lu           %-7.6f            %-7.6f            %-7.6f\n"
                                  : " %-7lu    %-10lu       %-7.2f            %-7.2f\t\t   %-7.6f\n",
                          row.size, messages, peak * unit, rate * unit, rate / 1e6),
@@ -143,41 +143,44 @@ Line bandwidth_line(const View& view, const View::Row& row, const Presentation& 
              fmt::format("\"BW_peak\": {:.{}f}", peak * unit, is_tiny ? 6 : 2),
              fmt::format("\"BW_average\": {:.{}f}", rate * unit, is_tiny ? 6 : 2),
              fmt::format("\"MsgRate\": {:f}", rate / 1e6)}};
-  if (!how.only.empty()) {
-    line = how.only == "bandwidth" ? bare_number("bw_avg", rate * unit) : bare_number("msgRate_avg", rate / 1e6);
+  if (output.only) {
+    line = output.only == Figure::bandwidth ? single_figure("bw_avg", rate * unit)
+                                            : single_figure("msgRate_avg", rate / 1e6);
   }
   line.bandwidth = rate * unit;
   line.message_rate = rate / 1e6;
   return line;
 }
 
-Line latency_line(const View& view, const View::Row& row, const Presentation& how) {
-  const Json& latency = row.figures.at("latency_ns");
-  const double unit_ns = how.in_cycles ? view.tick_ns() : 1000;
-  const auto exact = [&](const char* key) { return latency.at(key).get<double>() / unit_ns; };
+Line latency_line(const View& view, const View::Row& row, const OutputOptions& output) {
+  const double unit_ns = output.in_cycles ? view.machine.tick_ns : 1000;
+  const auto exact = [&](Statistic statistic) { return row.figures.latency[statistic] / unit_ns; };
   const auto ranked = [&](double share) { return percentile_ns(row.figures, share) / unit_ns; };
-  if (!how.only.empty()) {
-    return bare_number(view.plan.iterations ? "avg_lat" : "t_avg", exact("mean"));
+  if (output.only) {
+    return single_figure(view.plan.iterations ? "avg_lat" : "t_avg", exact(Statistic::mean));
   }
-  const auto count = view.plan.iterations.value_or(row.figures.at("messages").get<std::uint64_t>());
+  const auto count = view.plan.iterations.value_or(row.figures.messages);
   Line line{"", {fmt::format("\"MsgSize\": {}", row.size), fmt::format("\"n_iterations\": {}", count)}};
-  const auto member = [&](const char* key, double value) {
+  const auto add_member = [&](const char* key, double value) {
     line.members.push_back(fmt::format("\"{}\": {:.2f}", key, value));
     return value;
   };
   if (!view.plan.iterations) {
-    const double mean = member("t_avg", exact("mean"));
+    const double mean = add_member("t_avg", exact(Statistic::mean));
     line.text = fmt::sprintf(" %-7lu       %lu            %-7.2f        %-7.2f\n", row.size, count, mean,
-                             member("tps_average", row.figures.at("messages_per_s").get<double>()));
+                             add_member("tps_average", row.figures.messages_per_s));
     return line;
   }
-  const std::array cells{member("t_min", exact("min")),           member("t_max", exact("max")),
-                         member("t_typical", ranked(0.5)),        member("t_avg", exact("mean")),
-                         member("t_stdev", exact("stddev")),      member("percentile_99", ranked(0.99)),
-                         member("percentile_99.9", ranked(0.999))};
-  if (how.sorted_samples || how.unsorted_samples) {
-    line.text = sample_lines(row.figures, !how.unsorted_samples, how.in_cycles ? "cycles" : "usec", unit_ns) + rule() +
-                column_names(view.plan, how);
+  const std::array cells{add_member("t_min", exact(Statistic::min)),
+                         add_member("t_max", exact(Statistic::max)),
+                         add_member("t_typical", ranked(0.5)),
+                         add_member("t_avg", exact(Statistic::mean)),
+                         add_member("t_stdev", exact(Statistic::stddev)),
+                         add_member("percentile_99", ranked(0.99)),
+                         add_member("percentile_99.9", ranked(0.999))};
+  if (output.sorted_samples || output.unsorted_samples) {
+    line.text = sample_lines(row.figures, !output.unsorted_samples, output.in_cycles ? "cycles" : "usec", unit_ns) +
+                separator() + column_names(view.plan, output);
   }
   line.text += fmt::sprintf(
       " %-7lu %lu          %-7.2f        %-7.2f      %-7.2f  \t       %-7.2f     \t%-7.2f\t\t%-7.2f \t\t%-7.2f\n",
@@ -190,75 +193,76 @@ std::string json_of(const View& view, const Line& line) {
   std::string name = title(view.plan);
   std::ranges::replace(name, ' ', '_');
   std::vector<std::string> info{"\"test\": " + to_text(name)};
-  for (const Fact& fact : facts_of(view)) {
-    info.push_back(fmt::format("\"{}\": {}", fact.key, to_text(fact.value)));
+  for (const HeadingField& field : heading_fields(view)) {
+    info.push_back(fmt::format("\"{}\": {}", field.key, to_text(field.value)));
   }
-  info.insert(
-      info.end(),
-      {fmt::format(R"("Use_ROCm_memory": "{}")",
-                   on_off(view.machine.contains("gpu") && text_at(view.machine.at("gpu"), "name").starts_with("rocm"))),
-       R"("Use_MUSA_memory": "OFF")"});
+  info.insert(info.end(), {fmt::format(R"("Use_ROCm_memory": "{}")", on_off(view.machine.gpu.starts_with("rocm"))),
+                           R"("Use_MUSA_memory": "OFF")"});
   return fmt::format("{{\n\"test_info\": {{\n{}\n}},\n\"results\": {{\n{}\n}}\n}}\n", join(info, ",\n"),
                      join(line.members, ",\n"));
 }
 
 }  // namespace
 
-bool shows_peak(const Plan& plan, const Presentation& how) {
-  return !how.no_peak && plan.iterations && *plan.iterations <= 20000;
+bool shows_peak(const Plan& plan, const OutputOptions& output) {
+  return !output.no_peak && plan.iterations && *plan.iterations <= 20000;
 }
 
-std::string perftest_heading(const View& view, const Presentation& how) {
-  if (!how.only.empty()) {
+std::string perftest_heading(const View& view, const OutputOptions& output) {
+  if (output.only) {
     return "";
   }
-  std::string text = rule() + std::string(20, ' ') + title(view.plan) + "\n";
+  std::string text = separator() + std::string(20, ' ') + title(view.plan) + "\n";
   if (view.plan.events) {
-    text += fmt::format(" Test with events. Using {}_comp0\n", printable(view.settings.value("device", "")));
+    text += fmt::format(" Test with events. Using {}_comp0\n", printable(view.settings.device));
   }
-  for (const Fact& fact : facts_of(view)) {
-    text += fact.label + printable(fact.value.is_string() ? fact.value.get<std::string>() : to_text(fact.value)) +
-            fact.after;
+  for (const HeadingField& field : heading_fields(view)) {
+    text += field.label + printable(field.value.is_string() ? field.value.get<std::string>() : to_text(field.value)) +
+            field.after;
   }
-  if (view.side == Side::server && view.settings.at("transport") == "rdmacm") {
-    text += rule() +
+  if (view.side == Side::server && view.settings.transport == "rdmacm") {
+    text += separator() +
             " Waiting for client rdma_cm QP to connect\n Please run the same command with the IB/RoCE interface IP\n";
   }
-  text += rule() + address_lines(view, "local") + address_lines(view, "remote");
-  return has_table(view) ? text + rule() + column_names(view.plan, how) : text;
+  text += separator() + address_lines(view, "local") + address_lines(view, "remote");
+  return has_table(view) ? text + separator() + column_names(view.plan, output) : text;
 }
 
-PerftestResults perftest_results(const View& view, const Presentation& how) {
+PerftestResults perftest_results(const View& view, const OutputOptions& output) {
   const Plan& plan = view.plan;
-  const std::vector<Side> initiators =
-      plan.bidirectional ? std::vector{view.side, other(view.side)} : std::vector{Side::client};
+  const auto flows_of = [&](const View::Row& row) {
+    return plan.bidirectional ? std::vector{view.direction(row, view.side), view.direction(row, other(view.side))}
+                              : std::vector{view.direction(row, Side::client)};
+  };
   PerftestResults results{"", "", std::numeric_limits<double>::max(), std::numeric_limits<double>::max()};
-  // perftest's passive server hears only of the last size.
+  // perftest's passive server receives the figures of only the last size.
   const bool only_last = plan.streams() && !plan.measures(view.side) && plan.op != Op::send;
   for (std::size_t index = only_last ? view.rows.size() - 1 : 0; has_table(view) && index < view.rows.size(); ++index) {
     const View::Row& row = view.rows[index];
-    const Line line = plan.streams() ? bandwidth_line(view, row, how, initiators) : latency_line(view, row, how);
+    const Line line =
+        plan.streams() ? bandwidth_line(view, row, output, flows_of(row)) : latency_line(view, row, output);
     results = {results.text + line.text, json_of(view, line), std::min(results.lowest_bandwidth, line.bandwidth),
                std::min(results.lowest_message_rate, line.message_rate)};
   }
-  if (how.both_directions && plan.bidirectional && view.rows.size() == 1 && how.only.empty()) {
-    for (const Side initiator : initiators) {
-      results.text +=
-          fmt::format("{0}\n {1} results: \n{0}{2}{3}", rule(), initiator == view.side ? "Local" : "Remote",
-                      column_names(plan, how), bandwidth_line(view, view.rows.front(), how, {initiator}).text);
+  if (output.both_directions && plan.bidirectional && view.rows.size() == 1 && !output.only) {
+    for (const Side initiator : {view.side, other(view.side)}) {
+      results.text += fmt::format(
+          "{0}\n {1} results: \n{0}{2}{3}", separator(), initiator == view.side ? "Local" : "Remote",
+          column_names(plan, output),
+          bandwidth_line(view, view.rows.front(), output, {view.direction(view.rows.front(), initiator)}).text);
     }
   }
-  results.text += how.only.empty() ? rule() : "";
+  results.text += !output.only ? separator() : "";
   return results;
 }
 
-std::string perftest_interval(View view, const Json& figures, const Presentation& how) {
-  View::Row row{view.plan.largest_size(), figures};
-  row.figures["intervals"] = Json::array();
+std::string perftest_interval(const View& view, const IntervalFigures& interval, const OutputOptions& output) {
+  View::Row row{view.plan.largest_size(), {}};
+  // With two directions, the interval is already their sum.
+  row.figures.messages = interval.messages;
+  row.figures.messages_per_s = interval.messages_per_s;
   const bool sees_traffic = view.plan.measures(view.side) || view.plan.op == Op::send;
-  // Two directions come already added.
-  view.plan.bidirectional = false;
-  return sees_traffic ? bandwidth_line(view, row, how, {Side::client}).text : "";
+  return sees_traffic ? bandwidth_line(view, row, output, {&row.figures}).text : "";
 }
 
 }  // namespace fabperf::drop_ins

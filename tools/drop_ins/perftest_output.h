@@ -4,19 +4,21 @@
 
 namespace fabperf::drop_ins {
 
+enum class Figure : std::uint8_t { bandwidth, message_rate, latency };
+
 /// perftest's flags that change only what it prints.
-struct Presentation {
+struct OutputOptions {
   bool gigabits = false;
   bool no_peak = false;
   bool both_directions = false;
   bool in_cycles = false;
   bool sorted_samples = false;
   bool unsorted_samples = false;
-  std::string only;  ///< The value of --output.
+  std::optional<Figure> only;  ///< The value of --output.
 };
 
 /// Everything up to the table's first row.
-[[nodiscard]] std::string perftest_heading(const View& view, const Presentation& how);
+[[nodiscard]] std::string perftest_heading(const View& view, const OutputOptions& output);
 
 struct PerftestResults {
   std::string text;  ///< The rest of the table.
@@ -25,12 +27,13 @@ struct PerftestResults {
   double lowest_message_rate = 0;
 };
 
-[[nodiscard]] PerftestResults perftest_results(const View& view, const Presentation& how);
+[[nodiscard]] PerftestResults perftest_results(const View& view, const OutputOptions& output);
 
-/// Where perftest prints 0.00 for the peak, so do we.
-[[nodiscard]] bool shows_peak(const Plan& plan, const Presentation& how);
+/// False where perftest prints 0.00 for the peak.
+[[nodiscard]] bool shows_peak(const Plan& plan, const OutputOptions& output);
 
 /// A row of --run_infinitely.
-[[nodiscard]] std::string perftest_interval(View view, const Json& figures, const Presentation& how);
+[[nodiscard]] std::string perftest_interval(const View& view, const IntervalFigures& interval,
+                                            const OutputOptions& output);
 
 }  // namespace fabperf::drop_ins

@@ -12,15 +12,14 @@ class Pingpong final : public Program {
     job().dialect = Dialect::pingpong;
     add_size(4096);
     add_iterations(1, 1000);
-    pass('m', "mtu", "<size>", "Path MTU, the same at both ends (default 1024)", "mtu");
-    pass('r', "rx-depth", "<dep>", "Receives kept posted (default 500)", "receive-depth");
-    pass('l', "sl", "<sl>", "Service level (default 0)", "sl");
-    pass('e', "events", "", "Sleep on completion events instead of polling", "events");
-    pass('g', "gid-idx", "<gid index>", "GID of the local port (default: on RoCE, one that works)", "gid-index");
+    add_option('m', "mtu", "<size>", "Path MTU, the same at both ends (default 1024)", "mtu");
+    add_option('r', "rx-depth", "<dep>", "Receives kept posted (default 500)", "receive-depth");
+    add_option('l', "sl", "<sl>", "Service level (default 0)", "sl");
+    add_option('e', "events", "", "Sleep on completion events instead of polling", "events");
+    add_option('g', "gid-idx", "<gid index>", "GID of the local port (default: on RoCE, one that works)", "gid-index");
     add_switch('c', "chk", "Check the received buffer; give it at both ends", plan().marks_pages);
-    add(
-        'N', "new_send", "", "Post through ibv_wr_*",
-        [this](const std::string& /*on*/) { plan().post_api = "extended"; }, "--post-api");
+    add_for("--post-api", 'N', "new_send", "", "Post through ibv_wr_*",
+            [this](const std::string& /*on*/) { plan().post_api = "extended"; });
     refuse("o,odp O,iodp P,prefetch t,ts j,dm U,allow-cc-unprotected");
   }
 
@@ -46,7 +45,7 @@ class Pingpong final : public Program {
   void on_success(const View& view) const override {
     const std::uint64_t iterations = view.plan.iterations.value_or(0);
     const std::uint64_t bytes = 2 * view.rows.at(0).size * iterations;
-    const double round_trip_us = 2 * view.rows.at(0).figures.at("latency_ns").at("mean").get<double>() / 1e3;
+    const double round_trip_us = 2 * view.rows.at(0).figures.latency[Statistic::mean] / 1e3;
     const double total_us = round_trip_us * static_cast<double>(iterations);
     console::print_verbatim(fmt::format(
         "{} bytes in {:.2f} seconds = {:.2f} Mbit/sec\n{} iters in {:.2f} seconds = {:.2f} usec/iter\n", bytes,

@@ -20,16 +20,13 @@ Json View::end(const char* which) const {
           {"queue_pairs", std::vector(plan.queue_pairs.value_or(1), std::array{0, 0})}};
 }
 
-Json View::direction(const Row& row, Side initiator) const {
+const FlowFigures* View::direction(const Row& row, Side initiator) const {
   if (!plan.bidirectional) {
-    return initiator == Side::client ? row.figures : Json();
+    return initiator == Side::client ? &row.figures : nullptr;
   }
-  for (const Json& flow : row.figures.at("directions")) {
-    if (flow.at("initiator") == name_of(initiator)) {
-      return flow;
-    }
-  }
-  return nullptr;
+  const auto flow =
+      std::ranges::find(row.figures.directions, static_cast<std::size_t>(initiator), &FlowFigures::initiator);
+  return flow == row.figures.directions.end() ? nullptr : &*flow;
 }
 
 Program::Program(Test test, Op op) : job_(test) {
@@ -37,13 +34,10 @@ Program::Program(Test test, Op op) : job_(test) {
   plan().transport = "verbs";
   plan().warmup = Duration(0);
   plan().drop_in = plan().no_pin = true;
-  add(
-      'p', "port", "<port>", "TCP port of the server (default 18515)",
-      [this](const std::string& text) { job_.port = static_cast<std::uint16_t>(stock_number(text, 1, 65535)); },
-      "--port");
-  add(
-      'd', "ib-dev", "<dev>", "RDMA device (default: the first that is up)",
-      [this](const std::string& text) { plan().client.device = text; }, "--device");
+  add_for("--port", 'p', "port", "<port>", "TCP port of the server (default 18515)",
+          [this](const std::string& text) { job_.port = static_cast<std::uint16_t>(stock_number(text, 1, 65535)); });
+  add_for("--device", 'd', "ib-dev", "<dev>", "RDMA device (default: the first that is up)",
+          [this](const std::string& text) { plan().client.device = text; });
   add('i', "ib-port", "<port>", "Port of the device (default 1)",
       [this](const std::string& text) { plan().client.port = stock_number(text, 1, 255); });
   const auto use_libfabric = [this](const std::string& name) {
@@ -54,70 +48,67 @@ Program::Program(Test test, Op op) : job_(test) {
   };
   add(0, "transport", "<verbs/libfabric>", "fabperf only: libfabric needs no RDMA hardware, and fabperf at both ends",
       use_libfabric);
-  pass(0, "provider", "<name>", "fabperf only: the provider for --transport libfabric, such as tcp or shm", "provider");
-  pass(0, "timeout", "<time>", "fabperf only: give up after this long with no server or no progress (default 10s)",
-       "timeout");
-  add('h', "help", "", "Show these flags", [this](const std::string& /*on*/) { ask_for("help"); });
+  add_option(0, "provider", "<name>", "fabperf only: the provider for --transport libfabric, such as tcp or shm",
+             "provider");
+  add_option(0, "timeout", "<time>",
+             "fabperf only: give up after this long with no server or no progress (default 10s)", "timeout");
+  add('h', "help", "", "Show these flags", [this](const std::string& /*on*/) { show_instead(Info::help); });
 }
 
-void Program::add(char letter, const char* name, const std::string& value, const std::string& help, Setter set,
-                  const char* native) {
+void Program::add_for(const char* native, char letter, const char* name, const std::string& value,
+                      const std::string& help, Setter set) {
   flags_.push_back({letter, name, value, help, native, std::move(set)});
 }
 
-void Program::pass(char letter, const char* name, const std::string& value, const std::string& help,
-                   const char* option) {
+void Program::add_option(char letter, const char* name, const std::string& value, const std::string& help,
+                         const char* option) {
   const auto set = [this, option](const std::string& text) {
     const bool is_prefixed = text.size() > 1 && text[0] == '0' &&
                              (text[1] == 'x' || text.find_first_not_of("01234567") == std::string::npos);
-    apply(*std::ranges::find(options(), std::string_view(option), &Option::name), plan(),
-          is_prefixed ? std::to_string(stock_number(text, 0, ~0U)) : text);
+    find_option(option)->set(plan(), is_prefixed ? std::to_string(stock_number(text, 0, ~0U)) : text);
   };
-  add(letter, name, value, help, set, fmt::format("--{}", option).c_str());
+  add_for(fmt::format("--{}", option).c_str(), letter, name, value, help, set);
 }
 
 void Program::add_switch(char letter, const char* name, const std::string& help, bool& target, const char* native) {
-  add(
-      letter, name, "", help, [&target](const std::string& /*on*/) { target = true; }, native);
+  add_for(native, letter, name, "", help, [&target](const std::string& /*on*/) { target = true; });
 }
 
-void Program::add_size(std::uint64_t usual) {
-  plan().sizes = {usual};
+void Program::add_size(std::uint64_t default_value) {
+  plan().sizes = {default_value};
   const auto set = [this](const std::string& text) {
     plan().sizes = {text.starts_with("0x") ? stock_number(text, 1, 1U << 31U)
                                            : parse_sizes(std::to_string(parse_bytes(text))).front()};
   };
-  add('s', "size", "<size>", fmt::format("Bytes in a message (default {})", usual), set, "--size");
+  add_for("--size", 's', "size", "<size>", fmt::format("Bytes in a message (default {})", default_value), set);
 }
 
-void Program::add_iterations(unsigned least, unsigned usual) {
-  plan().iterations = usual;
-  add(
-      'n', "iters", "<iters>", fmt::format("Messages on each queue pair (at least {}, default {})", least, usual),
-      [this, least](const std::string& text) { plan().iterations = stock_number(text, least, ~0U); }, "--iters");
+void Program::add_iterations(unsigned least, unsigned default_value) {
+  plan().iterations = default_value;
+  add_for("--iters", 'n', "iters", "<iters>",
+          fmt::format("Messages on each queue pair (at least {}, default {})", least, default_value),
+          [this, least](const std::string& text) { plan().iterations = stock_number(text, least, ~0U); });
 }
 
 void Program::add_rdma_cm(char letter, const char* name) {
-  add(
-      letter, name, "", "Connect through rdma_cm, on the path to <host>; needs fabperf at both ends",
-      [this](const std::string& /*on*/) { plan().transport = job_.uses_libfabric() ? "libfabric" : "rdmacm"; },
-      "--transport rdmacm");
+  add_for("--transport rdmacm", letter, name, "",
+          "Connect through rdma_cm, on the path to <host>; needs fabperf at both ends",
+          [this](const std::string& /*on*/) { plan().transport = job_.uses_libfabric() ? "libfabric" : "rdmacm"; });
 }
 
-double percentile_ns(const Json& figures, double share) {
-  const Json& latency = figures.at("latency_ns");
-  auto before = std::ceil(share * latency.at("samples").get<double>());
-  for (const Json& bucket : figures.at("histogram_ns")) {
-    before -= bucket.at(2).get<double>();
-    if (before <= 0 && &bucket != &figures.at("histogram_ns").back()) {
-      return std::max((bucket.at(0).get<double>() + bucket.at(1).get<double>()) / 2, latency.at("min").get<double>());
+double percentile_ns(const FullRepetition& figures, double share) {
+  double remaining = std::ceil(share * static_cast<double>(figures.latency.samples));
+  for (std::size_t index = 0; index + 1 < figures.histogram_ns.size(); ++index) {
+    const auto [low, high, count] = figures.histogram_ns[index];
+    if ((remaining -= static_cast<double>(count)) <= 0) {
+      return std::max((low + high) / 2, figures.latency[Statistic::min]);
     }
   }
-  return latency.at("max").get<double>();
+  return figures.latency[Statistic::max];
 }
 
-std::string sample_lines(const Json& figures, bool sorted, const char* unit, double unit_ns) {
-  auto samples = figures.value("samples_ns", std::vector<double>());
+std::string sample_lines(const FullRepetition& figures, bool sorted, const char* unit, double unit_ns) {
+  std::vector<double> samples = figures.samples_ns;
   if (sorted) {
     std::ranges::sort(samples);
   }

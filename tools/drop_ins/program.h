@@ -3,7 +3,7 @@
 #include <memory>
 
 #include "bench/protocol/assignment.h"
-#include "common/json.h"
+#include "results/model/result.h"
 #include "tools/drop_ins/flags.h"
 
 namespace fabperf::drop_ins {
@@ -29,25 +29,24 @@ struct Job {
 struct View {
   struct Row {
     std::uint64_t size = 0;
-    Json figures;                 ///< A repetition of the result document.
+    FullRepetition figures;
     double stock_peak_share = 0;  ///< A stock peer's peak over its average.
   };
 
   Plan plan;                 ///< Between two fabperfs, the client's.
   Side side = Side::client;  ///< Whose part this end plays.
-  Json settings;
-  Json machine;
+  Settings settings;
+  Machine machine;
   Json wiring;
   std::vector<Row> rows;
 
   /// One end's address, "local" or "remote". Through libfabric there is none, and it is all zeroes.
   [[nodiscard]] Json end(const char* which) const;
   /// The figures for what `initiator` posted; null if there are none.
-  [[nodiscard]] Json direction(const Row& row, Side initiator) const;
-  [[nodiscard]] double tick_ns() const { return machine.at("clock").at("tick_ns").get<double>(); }
+  [[nodiscard]] const FlowFigures* direction(const Row& row, Side initiator) const;
 };
 
-/// A stock program's flags and output. Everything between the two is fabperf's.
+/// A stock program's flags and output. The run itself is fabperf's.
 class Program {
  public:
   Program(const Program&) = delete;
@@ -56,8 +55,10 @@ class Program {
 
   [[nodiscard]] const Flags& flags() const { return flags_; }
   [[nodiscard]] Job& job() { return job_; }
-  /// What --help or --version asked to have printed in place of a run.
-  [[nodiscard]] const std::string& asked_for() const { return asked_for_; }
+  [[nodiscard]] const Job& job() const { return job_; }
+  /// What --help or --version asked to print instead of running.
+  enum class Info : std::uint8_t { none, help, version };
+  [[nodiscard]] Info info() const { return info_; }
 
   /// Called after the flags have been read, even if they were refused.
   virtual void clear_old_results() const {}
@@ -66,7 +67,7 @@ class Program {
   virtual void on_listening() const {}
   virtual void on_connected(const View& view) const = 0;
   /// Only in an endless run.
-  virtual void on_interval(const View& /*view*/, const Json& /*figures*/) const {}
+  virtual void on_interval(const View& /*view*/, const IntervalFigures& /*interval*/) const {}
   /// Only once the whole run has succeeded.
   virtual void on_success(const View& view) const = 0;
 
@@ -75,32 +76,36 @@ class Program {
   Program(Test test, Op op);
 
   using Setter = std::function<void(const std::string&)>;
-  void add(char letter, const char* name, const std::string& value, const std::string& help, Setter set,
-           const char* native = "");
-  /// A flag that hands its value to one of fabperf's options.
-  void pass(char letter, const char* name, const std::string& value, const std::string& help, const char* option);
+  /// `native` is the flag of `fabperf bw` that does the same.
+  void add_for(const char* native, char letter, const char* name, const std::string& value, const std::string& help,
+               Setter set);
+  void add(char letter, const char* name, const std::string& value, const std::string& help, Setter set) {
+    add_for("", letter, name, value, help, std::move(set));
+  }
+  /// A flag that sets one of fabperf's options.
+  void add_option(char letter, const char* name, const std::string& value, const std::string& help, const char* option);
   void add_switch(char letter, const char* name, const std::string& help, bool& target, const char* native = "");
-  void add_size(std::uint64_t usual);
-  void add_iterations(unsigned least, unsigned usual);
+  void add_size(std::uint64_t default_value);
+  void add_iterations(unsigned least, unsigned default_value);
   void add_rdma_cm(char letter, const char* name);
   void refuse(std::string_view words) { add_unsupported(flags_, words); }
-  void ask_for(const std::string& what) { asked_for_ = what; }
-  [[nodiscard]] const Job& asked() const { return job_; }
+  void show_instead(Info info) { info_ = info; }
+
   [[nodiscard]] Plan& plan() { return job_.plan; }
 
  private:
   Job job_;
   Flags flags_;
-  std::string asked_for_;
+  Info info_ = Info::none;
 };
 
 [[nodiscard]] std::unique_ptr<Program> make_perftest(Test test, Op op);
-[[nodiscard]] std::unique_ptr<Program> make_classic(Test test);
+[[nodiscard]] std::unique_ptr<Program> make_rdma_bw_lat(Test test);
 [[nodiscard]] std::unique_ptr<Program> make_pingpong();
 
 /// A latency percentile in nanoseconds. The stock programs print one however few samples lie beyond it.
-[[nodiscard]] double percentile_ns(const Json& figures, double share);
+[[nodiscard]] double percentile_ns(const FullRepetition& figures, double share);
 /// The lines of -H or -U, in units of `unit_ns`.
-[[nodiscard]] std::string sample_lines(const Json& figures, bool sorted, const char* unit, double unit_ns);
+[[nodiscard]] std::string sample_lines(const FullRepetition& figures, bool sorted, const char* unit, double unit_ns);
 
 }  // namespace fabperf::drop_ins

@@ -149,9 +149,9 @@ class Session final : public Observer {
       problem = current_problem();
       problem->side = problem->side.empty() ? name_of(job_.side()) : problem->side;
     }
-    document_->finish(problem);
+    result_->head.finish(problem);
     // In silence, even if it fails: scripts expect the stock program's lines and no others.
-    static_cast<void>(Store("", true).save(document_->author()));
+    static_cast<void>(Store("", true).save(result_->writer()));
     if (problem) {
       throw Error(*problem);
     }
@@ -168,16 +168,16 @@ class Session final : public Observer {
 
   void on_case(std::size_t index, unsigned /*repetition*/) override {
     if (index == 0) {
-      view_.settings = document_->settings(0);
-      view_.machine = document_->machine(own_end());
+      view_.settings = result_->settings(0);
+      view_.machine = result_->machine(own_end());
       program_.on_connected(view_);
     }
   }
 
-  void on_interval(const Json& figures) override { program_.on_interval(view_, figures); }
+  void on_interval(const IntervalFigures& interval) override { program_.on_interval(view_, interval); }
 
-  void on_repetition(std::size_t index, const Json& figures) override {
-    view_.rows.push_back({document_->identity(index).size_bytes, figures, peak_shares_[index]});
+  void on_repetition(std::size_t index, const FullRepetition& figures) override {
+    view_.rows.push_back({result_->identity(index).size_bytes, figures, peak_shares_[index]});
   }
 
  private:
@@ -187,7 +187,7 @@ class Session final : public Observer {
     view_.plan = plan;
     view_.plan.op = plan.asked_op();
     view_.side = plan.role_of(job_.side());
-    document_ = std::make_unique<Document>(start_document(plan, command_, job_.side()));
+    result_.emplace(start_result(plan, command_, job_.side()));
   }
 
   std::optional<Problem> talk(Fd socket) {
@@ -223,9 +223,9 @@ class Session final : public Observer {
     }
     begin(plan);
     peer["hostname"] = peer_name(socket.get()).host;
-    document_->describe_end(1 - own_end(), peer);
+    result_->describe_end(1 - own_end(), peer);
     const Assignment assignment{plan, job_.side(), new_run_id(), local_address(socket.get()), job_.manners};
-    Recorder recorder(view_.plan, job_.side(), 0, *document_, *this);
+    Recorder recorder(view_.plan, job_.side(), 0, *result_, *this);
     auto problem = supervise_with_stock_peer(assignment, std::move(socket), recorder);
     recorder.flush();
     return problem;
@@ -245,7 +245,7 @@ class Session final : public Observer {
     }
     const bool is_client = job_.side() == Side::client;
     begin(is_client ? job_.plan : adopt(job_, heard.at("plan")));
-    document_->describe_end(1 - own_end(), heard.at("machine"));
+    result_->describe_end(1 - own_end(), heard.at("machine"));
     return {view_.plan, job_.side(), is_client ? own_id : checked_run_id(heard.at("run_id")), address};
   }
 
@@ -259,7 +259,7 @@ class Session final : public Observer {
       turn_away(peer, problem);
       return problem;
     }
-    Recorder recorder(view_.plan, job_.side(), 0, *document_, *this);
+    Recorder recorder(view_.plan, job_.side(), 0, *result_, *this);
     Forwarder both(job_.side(), peer, &recorder);
     auto problem = supervise(*assignment, peer, both);
     recorder.flush();
@@ -270,7 +270,7 @@ class Session final : public Observer {
   Job& job_;
   const std::vector<std::string>& command_;
   View view_;
-  std::unique_ptr<Document> document_;
+  std::optional<ResultBuilder> result_;
   std::map<std::size_t, double> peak_shares_;
 };
 

@@ -11,8 +11,8 @@ namespace fabperf {
 namespace {
 
 struct VariantFlags {
-  Typed environment;
-  Typed flags;
+  OptionValues environment;
+  OptionValues flags;
   std::string server;
 
   void declare(CLI::App& command, const std::string& letter) {
@@ -79,23 +79,23 @@ const char* end_of_flag(const std::string& name, bool local) {
 }
 
 /// Says how the variants differ and where, to the user and in the result.
-void state_differences(const std::array<VariantFlags, 2>& given, SuiteRun& run) {
+void describe_variants(const std::array<VariantFlags, 2>& given, SuiteRun& run) {
   const bool local = !run.variants[0].destination.server && !run.variants[1].destination.server;
-  Json& listed = run.attachments["variants"] = Json::array();
+  std::vector<VariantDifference>& listed = run.variant_differences.emplace();
   const auto state = [&](const char* kind, const std::string& name, const std::string& a, const std::string& b,
                          const std::string& end) {
     if (a == b) {
       return;
     }
-    listed.push_back({{"kind", kind}, {"name", name}, {"a", or_null(a)}, {"b", or_null(b)}, {"applies_to", end}});
+    listed.push_back({kind, name, a, b, end});
     run.preamble.push_back(fmt::format("{} {}: a (old) has {}, b (new) has {}; this applies to {}", kind, name,
                                        a.empty() ? "none" : a, b.empty() ? "none" : b,
                                        end == "both" ? "both ends" : "the " + end + " only"));
   };
-  const auto each = [&](Typed VariantFlags::*part, auto say) {
-    Typed a = given[0].*part;
-    Typed b = given[1].*part;
-    Typed all = a;
+  const auto each = [&](OptionValues VariantFlags::*part, auto say) {
+    OptionValues a = given[0].*part;
+    OptionValues b = given[1].*part;
+    OptionValues all = a;
     all.insert(b.begin(), b.end());
     for (const auto& entry : all) {
       say(entry.first, a[entry.first], b[entry.first]);
@@ -135,10 +135,10 @@ Runner declare_ab(CLI::App& command) {
         flags->read(), {given->front().make(0, destination), given->back().make(1, destination)}, compare_variants};
     const std::uint64_t fewest = fewest_repetitions(run.suite.cases.size(), true);
     for (SuiteCase& entry : run.suite.cases) {
-      entry.typed.try_emplace("repeat", std::to_string(std::max<std::uint64_t>(fewest, 10)));
+      entry.options.try_emplace("repeat", std::to_string(std::max<std::uint64_t>(fewest, 10)));
       require_repetitions(entry, fewest, run.suite.cases.size());
     }
-    state_differences(*given, run);
+    describe_variants(*given, run);
     return run_suite(run, *flags, words);
   };
 }

@@ -9,7 +9,7 @@
 
 namespace fabperf {
 
-/// Runs a command whose flags have been read. It gets the whole command line, and may throw for `main` to show.
+/// Runs a command whose flags have been parsed. It gets the whole command line. `main` prints what it throws.
 using Runner = std::function<Exit(const std::vector<std::string>&)>;
 
 // Each adds its flags to the command.
@@ -26,8 +26,8 @@ using Runner = std::function<Exit(const std::vector<std::string>&)>;
 [[nodiscard]] Runner declare_report(CLI::App& command);
 [[nodiscard]] Runner declare_mesh(CLI::App& command);
 
-/// Every rank of a mesh finds the same fault in its flags. The others wait here, so that the launcher has usually ended
-/// them before they say it too.
+/// Every rank of a mesh finds the same error in its flags. All but rank 0 wait here, so that the launcher usually ends
+/// them before they print it too.
 void let_rank_zero_complain();
 
 /// The process that `serve` starts for an admitted client.

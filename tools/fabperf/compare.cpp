@@ -1,5 +1,6 @@
-#include "results/io/reader.h"
-#include "results/tables.h"
+#include "results/export/tables.h"
+#include "results/io/result_reader.h"
+#include "results/io/result_writer.h"
 #include "tools/fabperf/commands.h"
 #include "tools/fabperf/shared_flags.h"
 #include "tools/fabperf/summary.h"
@@ -17,18 +18,17 @@ struct CompareFlags {
 };
 
 Comparison compare_files(CompareFlags& flags) {
-  auto& [old_words, new_words] = flags.sides;
-  const std::size_t named = (old_words.empty() ? 0U : 1U) + (new_words.empty() ? 0U : 1U);
+  auto& [old_files, new_files] = flags.sides;
+  const std::size_t named = (old_files.empty() ? 0U : 1U) + (new_files.empty() ? 0U : 1U);
   const auto read = [&](const std::vector<std::string>& words) {
-    std::vector<Stored> results = read_results(words);
-    for (const Stored& result : results) {
+    std::vector<Result> results = read_results(words);
+    for (const Result& result : results) {
       refuse_overwrite("--json", flags.json_path, result.source);
     }
     return results;
   };
   if (named == 0 && flags.words.size() == 1) {
-    if (const std::vector<Stored> both = read(flags.words);
-        both.size() == 1 && both.front().head.contains("variants")) {
+    if (const std::vector<Result> both = read(flags.words); both.size() == 1 && both.front().variants) {
       return compare_variants(both.front(), flags.rules);
     }
   }
@@ -38,10 +38,10 @@ Comparison compare_files(CompareFlags& flags) {
         "give OLD NEW; for several files a side, give a folder, a list with commas, or --old FILE... --new FILE...");
   }
   for (const std::string& word : flags.words) {
-    (old_words.empty() ? old_words : new_words).push_back(word);
+    (old_files.empty() ? old_files : new_files).push_back(word);
   }
-  const std::vector<Stored> before = read(old_words);
-  return compare(before, read(new_words), flags.rules);
+  const std::vector<Result> before = read(old_files);
+  return compare(before, read(new_files), flags.rules);
 }
 
 }  // namespace
@@ -64,7 +64,7 @@ Runner declare_compare(CLI::App& command) {
     if (comparison.cases.empty() && !flags->rules.filter.empty()) {
       throw usage_error("--filter matches no case", "leave it out to see their names");
     }
-    store.save([&](const Emit& emit) { comparison.write(emit); });
+    store.save([&](const Emit& emit) { write_comparison(comparison, emit); });
     if (!flags->quiet && !store.takes_standard_output()) {
       print_comparison(comparison);
     } else if (comparison.exit() != Exit::ok) {

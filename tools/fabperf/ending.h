@@ -17,11 +17,11 @@ class Ending {
         exit_(problem ? problem->exit : Exit::ok) {}
 
   void attempt(const std::function<void()>& step);
-  /// The same, unless standard output is to be left alone.
+  /// The same, but skipped with --quiet or when the result goes to standard output.
   void print(const std::function<void()>& step);
   void note(Exit exit) { exit_ = exit_ == Exit::ok ? exit : exit_; }
   void save_now(const Author& author);
-  /// Names the file that was saved.
+  /// Prints the name of the file that was saved, and returns the exit code.
   [[nodiscard]] Exit finish();
   [[nodiscard]] Exit save(const Author& author) {
     save_now(author);

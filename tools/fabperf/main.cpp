@@ -15,7 +15,7 @@
 #include "common/text.h"
 #include "tools/drop_ins/drop_ins.h"
 #include "tools/fabperf/commands.h"
-#include "tools/fabperf/manual.h"
+#include "tools/fabperf/man_pages.h"
 #include "tools/terminal/console.h"
 
 namespace fabperf {
@@ -88,7 +88,7 @@ bool parse(CLI::App& app, const std::vector<std::string>& command) {
     }
   }
   std::vector<std::string> words(command.rbegin(), command.rend() - 1);
-  // The rates of --load come after an equals sign, or else start like one, so that HOST may follow the bare flag.
+  // --load has an optional value. If the next word does not look like a list of rates, it is HOST.
   for (std::size_t index = 1; index < words.size(); ++index) {
     const std::string next = lower(words[index - 1]);
     const bool is_rates =
@@ -137,9 +137,9 @@ Exit run_command(const std::vector<std::string>& command) {
   return parse(app, command) ? runners.at(app.get_subcommands().front())(command) : Exit::ok;
 }
 
-/// Undoes what a parent process may have left in a state that would break us.
+/// Resets inherited file descriptors and signal handlers that would break a run.
 void prepare_process() {
-  // A closed standard stream must not come back as a socket or a result file.
+  // Otherwise a socket or a result file could get the descriptor of a closed standard stream.
   for (int fd = STDIN_FILENO; fd <= STDERR_FILENO; ++fd) {
     if (fcntl(fd, F_GETFD) < 0) {
       open("/dev/null", O_RDWR);

@@ -2,7 +2,6 @@
 
 #include "bench/control/token.h"
 #include "common/signals.h"
-#include "results/io/reader.h"
 #include "tools/fabperf/commands.h"
 #include "tools/fabperf/ending.h"
 #include "tools/fabperf/shared_flags.h"
@@ -36,15 +35,15 @@ Exit measure(const Plan& plan, const Destination& destination, OutputFlags flags
              const std::vector<std::string>& command) {
   Store store(flags.json_path, !flags.no_save);
   Fd lines = open_lines(lines_path, plan, store);
-  const auto talkative =
+  const auto unless_quiet =
       store.takes_standard_output() || lines_path == "-" ? Table::Verbosity::warnings : Table::Verbosity::everything;
-  const auto verbosity = flags.quiet ? Table::Verbosity::silent : talkative;
+  const auto verbosity = flags.quiet ? Table::Verbosity::silent : unless_quiet;
 
   flags.quiet = verbosity != Table::Verbosity::everything;
   signals::catch_stop_requests();
-  Document document = start_document(plan, command);
-  Table table(plan, document, destination.server.has_value(), verbosity, std::move(lines));
-  const std::optional<Problem> problem = run_plan(plan, destination, document, store, table);
+  ResultBuilder result = start_result(plan, command);
+  Table table(plan, result, destination.server.has_value(), verbosity, std::move(lines));
+  const std::optional<Problem> problem = run_plan(plan, destination, result, store, table);
 
   Ending ending(flags, store, problem);
   ending.attempt([&] { table.finish(); });
@@ -52,11 +51,11 @@ Exit measure(const Plan& plan, const Destination& destination, OutputFlags flags
     console::show(*problem, table.where(*problem));
   }
   ending.attempt([&] {
-    const Stored result = read_back_summaries(document);
-    ending.print([&] { print_plots(result); });
-    ending.note(show_missed_marks(result) ? Exit::missed : Exit::ok);
+    const Result finished = result.result();
+    ending.print([&] { print_plots(finished); });
+    ending.note(show_missed_marks(finished) ? Exit::missed : Exit::ok);
   });
-  return ending.save(document.author());
+  return ending.save(result.writer());
 }
 
 Runner declare_test(CLI::App& command, Test test) {

@@ -3,7 +3,8 @@
 #include <fmt/format.h>
 
 #include "common/text.h"
-#include "results/io/reader.h"
+#include "results/io/result_json.h"
+#include "results/io/result_reader.h"
 #include "results/mesh/heat.h"
 #include "tools/terminal/console.h"
 
@@ -15,11 +16,11 @@ constexpr std::size_t most_ranks_in_letters = 64;
 constexpr std::size_t most_findings_printed = 40;
 constexpr std::string_view grade_letters = " .:~*#!X";
 
-void print_heat(const Stored& result) {
+void print_heat(const Result& result) {
   const mesh::Heat heat = mesh::heat_of(result, most_ranks_in_letters);
   const bool in_figures = heat.columns.size() <= most_ranks_in_figures;
   const bool is_square = heat.rows == heat.columns;
-  std::vector<std::vector<std::string>> rows{{result.cases.front().is_latency ? "p50 us" : "Gb/s"}};
+  std::vector<std::vector<std::string>> rows{{result.cases.front().is_latency() ? "p50 us" : "Gb/s"}};
   std::string ruler;
   std::string used;
   for (std::size_t column = 0; column < heat.columns.size(); ++column) {
@@ -36,8 +37,7 @@ void print_heat(const Stored& result) {
       letters += grade_letters.at(static_cast<std::size_t>(cell.grade));
       if (in_figures) {
         const bool has_figure = cell.worst != nullptr && cell.worst->ok();
-        const double value =
-            has_figure ? cell.worst->headline(*cell.worst->summary) / (cell.worst->is_latency ? 1e3 : 1) : 0;
+        const double value = has_figure ? cell.worst->shown_metric() : 0;
         cells.push_back((has_figure ? format_figure(value) : "") + (letters.back() == '.' ? ' ' : letters.back()));
       }
     }
@@ -104,9 +104,9 @@ void print_mesh(const mesh::Coordinator& conductor) {
     std::string text;
     conductor.author()([&](std::string_view piece) { text += piece; });
     TextSource source("this run", std::move(text));
-    print_heat(read_document(source).result);
+    print_heat(read_result(source));
   }
-  std::ranges::for_each(mesh::overview_of(overview), console::print);
+  std::ranges::for_each(mesh::overview_of(mesh_from_json(overview)), console::print);
   const Json& findings = overview.at("findings");
   for (std::size_t index = 0; index < std::min(findings.size(), most_findings_printed); ++index) {
     console::print(fmt::format("{}: {}", text_at(findings[index], "kind"), text_at(findings[index], "message")));

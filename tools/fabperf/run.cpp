@@ -4,17 +4,17 @@
 
 #include "bench/suite/replay.h"
 #include "common/text.h"
-#include "results/io/reader.h"
+#include "results/io/result_reader.h"
 #include "tools/fabperf/commands.h"
 #include "tools/fabperf/suite_run.h"
 
 namespace fabperf {
 namespace {
 
-void require_decidable(const Suite& suite, const std::vector<Stored>& baseline) {
+void require_enough_repetitions(const Suite& suite, const std::vector<Result>& baseline) {
   std::unordered_map<std::string_view, std::size_t> old_counts;
-  for (const Stored& file : baseline) {
-    for (const StoredCase& entry : file.cases) {
+  for (const Result& file : baseline) {
+    for (const Case& entry : file.cases) {
       old_counts[entry.name] += entry.ok() ? entry.repetitions.size() : 0;
     }
   }
@@ -23,7 +23,7 @@ void require_decidable(const Suite& suite, const std::vector<Stored>& baseline) 
     // A case that the baseline lacks will be called not comparable.
     if (const std::size_t old_count = old_counts[entry.name]; old_count != 0) {
       const std::uint64_t fewest = fewest_repetitions(cases, false, old_count);
-      if (fewest == 0 || fewest > std::max<std::size_t>(20, plan_from(entry.typed).repeat)) {
+      if (fewest == 0 || fewest > std::max<std::size_t>(20, plan_from(entry.options).repeat)) {
         throw usage_error(fmt::format("the baseline has {} of {}, which is too few for the rank test among {}",
                                       counted(old_count, "repetition"), entry.name, counted(cases, "case")),
                           fmt::format("record it again with --repeat {} or more",
@@ -38,24 +38,26 @@ void require_decidable(const Suite& suite, const std::vector<Stored>& baseline) 
 
 Runner declare_run(CLI::App& command) {
   const auto flags = std::make_shared<SuiteFlags>();
-  const auto baseline_words = std::make_shared<std::vector<std::string>>();
+  const auto baseline_files = std::make_shared<std::vector<std::string>>();
   flags->declare(command);
   CLI::Option* baseline_flag =
       add_each(command, "--baseline", "FILE", "Compare with this result, or this folder of results, on their settings",
-               [baseline_words](const std::string& word) { baseline_words->push_back(word); });
+               [baseline_files](const std::string& word) { baseline_files->push_back(word); });
   for (CLI::Option* rule : add_gate_rules(command, flags->rules)) {
     rule->needs(baseline_flag);
   }
-  return [flags, baseline_words](const std::vector<std::string>& words) {
+  return [flags, baseline_files](const std::vector<std::string>& words) {
     SuiteRun run{flags->read(), {{"", flags->host.destination(), {}}}};
-    const std::vector<Stored> baseline = read_results(*baseline_words);
+    const std::vector<Result> baseline = read_results(*baseline_files);
     if (!baseline.empty()) {
-      for (const Stored& file : baseline) {
+      for (const Result& file : baseline) {
         refuse_overwrite("--json", flags->output.json_path, file.source);
       }
-      require_decidable(run.suite, baseline);
+      require_enough_repetitions(run.suite, baseline);
       replay_settings(run.suite.cases, baseline, flags->rules.expected);
-      run.judge = [&](const Stored& result, const GateRules& rules) { return compare(baseline, {&result, 1}, rules); };
+      run.compare = [&](const Result& result, const GateRules& rules) {
+        return compare(baseline, {&result, 1}, rules);
+      };
     }
     return run_suite(run, *flags, words);
   };

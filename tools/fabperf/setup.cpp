@@ -1,6 +1,5 @@
 #include "bench/control/client.h"
 #include "common/signals.h"
-#include "results/io/reader.h"
 #include "tools/fabperf/commands.h"
 #include "tools/fabperf/ending.h"
 #include "tools/fabperf/progress.h"
@@ -16,26 +15,27 @@ struct SetupFlags {
   std::uint64_t connections = 100;
 };
 
-void print_steps(const Document& document) {
-  constexpr std::array keys{"min", "p50", "p90", "p99", "max", "mean"};
+void print_steps(const ResultBuilder& result) {
+  constexpr std::array columns{Statistic::min, Statistic::p50, Statistic::p90,
+                               Statistic::p99, Statistic::max, Statistic::mean};
   std::vector<std::vector<std::string>> rows{
       {"step", "bytes", "samples", "min_us", "p50_us", "p90_us", "p99_us", "max_us", "mean_us", ""}};
-  for (std::size_t index = 0; index < document.case_count(); ++index) {
-    const CaseIdentity& identity = document.identity(index);
-    const Json times = member(document.summary(index), "latency_ns");
-    if (times.is_null()) {
+  for (std::size_t index = 0; index < result.case_count(); ++index) {
+    const CaseIdentity& identity = result.identity(index);
+    const Latency times = result.case_at(index).summary.value_or(Summary{}).latency;
+    if (times.empty()) {
       continue;
     }
     rows.push_back(
-        {identity.op, identity.size_bytes == 0 ? "" : format_size(identity.size_bytes), text_at(times, "samples")});
-    for (const char* key : keys) {
-      rows.back().push_back(times.at(key).is_null() ? "-" : format_figure(number_at(times, key) / 1e3));
+        {identity.op, identity.size_bytes == 0 ? "" : format_size(identity.size_bytes), std::to_string(times.samples)});
+    for (const Statistic statistic : columns) {
+      rows.back().push_back(times.has(statistic) ? format_figure(times[statistic] / 1e3) : "-");
     }
     rows.back().emplace_back();
   }
   if (rows.size() > 1) {
-    console::print("set-up over " + text_at(document.settings(0), "transport") + " on " +
-                   text_at(document.machine(0), "device") + ", at the client");
+    console::print("set-up over " + result.settings(0).transport + " on " + result.machine(0).device +
+                   ", at the client");
     console::print_columns(rows, true);
   }
 }
@@ -48,15 +48,15 @@ Exit time_steps(const SetupFlags& flags, const std::vector<std::string>& command
   const Destination destination = flags.host.destination();
   Store store(flags.output.json_path, !flags.output.no_save);
   signals::catch_stop_requests();
-  Document document = start_document(plan, command);
-  Progress progress(document, flags.output.quiet);
-  const std::optional<Problem> problem = run_plan(plan, destination, document, store, progress);
+  ResultBuilder result = start_result(plan, command);
+  Progress progress(result, flags.output.quiet);
+  const std::optional<Problem> problem = run_plan(plan, destination, result, store, progress);
   Ending ending(flags.output, store, problem);
-  ending.print([&] { print_steps(document); });
+  ending.print([&] { print_steps(result); });
   if (problem) {
     console::show(*problem, destination.server && problem->side == "server" ? "on the server" : "");
   }
-  return ending.save(document.author());
+  return ending.save(result.writer());
 }
 
 }  // namespace

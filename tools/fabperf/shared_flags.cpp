@@ -3,14 +3,15 @@
 #include <fmt/format.h>
 
 #include "bench/control/token.h"
+#include "bench/plan/settings.h"
 #include "bench/protocol/native/wire.h"
 
 namespace fabperf {
 
 namespace {
 
-std::function<void(const std::string&)> naming_flag(const std::string& flag,
-                                                    const std::function<void(const std::string&)>& read) {
+std::function<void(const std::string&)> with_flag_in_errors(const std::string& flag,
+                                                            const std::function<void(const std::string&)>& read) {
   return [flag, read](const std::string& text) {
     try {
       read(text);
@@ -24,12 +25,12 @@ std::function<void(const std::string&)> naming_flag(const std::string& flag,
 
 CLI::Option* add_value(CLI::App& command, const std::string& flag, const std::string& value_name,
                        const std::string& help, const std::function<void(const std::string&)>& read) {
-  return command.add_option_function<std::string>(flag, naming_flag(flag, read), help)->type_name(value_name);
+  return command.add_option_function<std::string>(flag, with_flag_in_errors(flag, read), help)->type_name(value_name);
 }
 
 CLI::Option* add_each(CLI::App& command, const std::string& flag, const std::string& value_name,
                       const std::string& help, const std::function<void(const std::string&)>& read) {
-  const CLI::callback_t read_all = [read_one = naming_flag(flag, read)](const CLI::results_t& texts) {
+  const CLI::callback_t read_all = [read_one = with_flag_in_errors(flag, read)](const CLI::results_t& texts) {
     std::ranges::for_each(texts, read_one);
     return true;
   };
@@ -44,12 +45,13 @@ void add_filter(CLI::App& command, NameFilter& filter) {
 }
 
 std::vector<CLI::Option*> add_gate_rules(CLI::App& command, GateRules& rules, bool for_variants) {
+  rules.settings = settings_table();
   std::vector added{add_value(command, "--margin", "PERCENT", "The smallest change that counts. Default: 5%",
                               [&rules](const std::string& text) { rules.margin_percent = parse_percent(text, 99); })};
   if (!for_variants) {
     added.push_back(add_each(command, "--expect-change", "LIST",
                              "Differences that are the point, such as firmware,driver",
-                             [&rules](const std::string& names) { rules.expected.add(names); }));
+                             [&rules](const std::string& names) { rules.expected.add(names, rules.settings); }));
   }
   return added;
 }

@@ -21,7 +21,7 @@ CLI::Option* add_bytes(CLI::App& command, const std::string& flag, const std::st
 /// `--json [FILE]`, where no FILE gives "-".
 void add_optional_json(CLI::App& command, std::string& path);
 
-/// A flag that may be given again and again; `read` takes each value.
+/// A flag that may be repeated; `read` takes each value.
 CLI::Option* add_each(CLI::App& command, const std::string& flag, const std::string& value_name,
                       const std::string& help, const std::function<void(const std::string&)>& read);
 void add_filter(CLI::App& command, NameFilter& filter);

@@ -8,8 +8,7 @@
 #include "common/secrets.h"
 #include "common/signals.h"
 #include "common/text.h"
-#include "results/io/reader.h"
-#include "results/tables.h"
+#include "results/export/tables.h"
 #include "tools/fabperf/ending.h"
 #include "tools/fabperf/progress.h"
 #include "tools/fabperf/summary.h"
@@ -23,9 +22,9 @@ Exit list_cases(const SuiteRun& run, double total_s, Store& store) {
   Json listed = Json::array();
   bool has_counts = false;
   for (const SuiteCase& entry : run.suite.cases) {
-    const Plan plan = plan_from(entry.typed);
+    const Plan plan = plan_from(entry.options);
     std::string marks;
-    for (const auto& [name, text] : entry.typed) {
+    for (const auto& [name, text] : entry.options) {
       marks += name != "test" && find_option(name)->stays_here ? fmt::format("{}={} ", name, text) : "";
     }
     has_counts = has_counts || plan.iterations;
@@ -36,7 +35,7 @@ Exit list_cases(const SuiteRun& run, double total_s, Store& store) {
       listed.push_back({{"name", entry.name}, {"plan", plan_to_json(plan)}});
     }
   }
-  // A file named for the result is left as it is: it may be last night's.
+  // A dry run does not touch the --json file, which may hold an earlier result.
   if (store.takes_standard_output()) {
     store.save([&](const Emit& emit) { emit(to_text({{"estimated_s", total_s}, {"cases", listed}}, 2) + "\n"); });
   } else {
@@ -47,7 +46,7 @@ Exit list_cases(const SuiteRun& run, double total_s, Store& store) {
   return Exit::ok;
 }
 
-/// The rule is fixed beforehand: each regression is measured once more, and never again.
+/// Each regression is measured exactly once more. Repeating until it passes would hide real ones.
 std::optional<Problem> retest(const SuiteRun& run, const SuiteFlags& flags, std::uint64_t seed,
                               Comparison& comparison) {
   std::set<std::string> regressed;
@@ -59,21 +58,21 @@ std::optional<Problem> retest(const SuiteRun& run, const SuiteFlags& flags, std:
   if (regressed.empty() || signals::stop_requested()) {
     return std::nullopt;
   }
-  std::vector<SuiteCase> suspects = run.suite.cases;
-  std::erase_if(suspects, [&](const SuiteCase& entry) { return !regressed.contains(entry.name); });
-  Document fresh({}, Json::object());
+  std::vector<SuiteCase> regressed_cases = run.suite.cases;
+  std::erase_if(regressed_cases, [&](const SuiteCase& entry) { return !regressed.contains(entry.name); });
+  ResultBuilder fresh({}, Json::object());
   Progress progress(fresh, flags.output.quiet);
-  progress.on_waiting(fmt::format("retesting {} on fresh repetitions", counted(suspects.size(), "regression")));
+  progress.on_waiting(fmt::format("retesting {} on fresh repetitions", counted(regressed_cases.size(), "regression")));
   Store nowhere("", false);
-  auto problem = Campaign(suspects, run.variants, fresh).run(seed + 1, nowhere, progress);
-  confirm(comparison, run.judge(read_back(fresh), flags.rules));
+  auto problem = SuiteRunner(regressed_cases, run.variants, fresh).run(seed + 1, nowhere, progress);
+  confirm(comparison, run.compare(fresh.result(), flags.rules));
   return problem;
 }
 
 }  // namespace
 
 void SuiteFlags::declare(CLI::App& command) {
-  command.add_option("PLAN", plan_word, "A JSON file, or one of " + join(plan_names()))->required()->type_name("");
+  command.add_option("PLAN", plan_name, "A JSON file, or one of " + join(plan_names()))->required()->type_name("");
   plan.declare(command);
   host.declare(command);
   output.declare(command);
@@ -83,26 +82,10 @@ void SuiteFlags::declare(CLI::App& command) {
             [this](const std::string& text) { seed = parse_count(text, 0, std::uint64_t{1} << 53U); });
 }
 
-Suite SuiteFlags::read() const {
-  Suite suite = read_plan(plan_word, plan.given());
-  const auto is_in_use = [&](const auto& flag) {
-    return std::ranges::any_of(suite.cases, [&](const SuiteCase& entry) { return entry.typed.contains(flag.first); });
-  };
-  Typed used;
-  std::ranges::copy_if(plan.given(), std::inserter(used, used.end()), is_in_use);
-  std::erase_if(suite.cases, [&](const SuiteCase& entry) { return !rules.filter.picks(entry.name); });
-  if (suite.cases.empty()) {
-    throw usage_error("--filter matches no case of " + plan_word, "--dry-run without it lists their names");
-  }
-  if (const auto idle = std::ranges::find_if_not(used, is_in_use); idle != used.end()) {
-    throw usage_error(fmt::format("--{} applies to no case that --filter picks", idle->first),
-                      "leave it out, or widen the filter");
-  }
-  return suite;
-}
+Suite SuiteFlags::read() const { return read_plan(plan_name, plan.given(), rules.filter); }
 
 void require_repetitions(const SuiteCase& entry, std::uint64_t fewest, std::size_t cases) {
-  if (const unsigned repeat = plan_from(entry.typed).repeat; repeat < fewest) {
+  if (const unsigned repeat = plan_from(entry.options).repeat; repeat < fewest) {
     throw usage_error(fmt::format("{} has {}, and among {} the rank test cannot find a regression with fewer than {}",
                                   entry.name, counted(repeat, "repetition"), counted(cases, "case"), fewest),
                       fmt::format("give --repeat {}; 20 is better", std::max<std::uint64_t>(fewest, 10)));
@@ -110,38 +93,34 @@ void require_repetitions(const SuiteCase& entry, std::uint64_t fewest, std::size
 }
 
 Exit run_suite(const SuiteRun& run, const SuiteFlags& flags, const std::vector<std::string>& command) {
-  refuse_overwrite("--json", flags.output.json_path, flags.plan_word);
+  refuse_overwrite("--json", flags.output.json_path, flags.plan_name);
   Store store(flags.output.json_path, !flags.output.no_save);
-  Document document(command, run.suite.source);
-  Campaign campaign(run.suite.cases, run.variants, document);
+  ResultBuilder builder(command, run.suite.source);
+  SuiteRunner runner(run.suite.cases, run.variants, builder);
   for (std::size_t line = 0; !flags.output.quiet && line < run.preamble.size(); ++line) {
     (store.takes_standard_output() ? console::note : console::print)(run.preamble[line]);
   }
   if (flags.dry_run) {
-    return list_cases(run, campaign.total_seconds(), store);
+    return list_cases(run, runner.total_seconds(), store);
   }
   const std::uint64_t seed = flags.seed.value_or(std::stoull(random_hex(4), nullptr, 16));
-  document.attach("seed", seed);
-  for (const auto& item : run.attachments.items()) {
-    document.attach(item.key(), item.value());
-  }
+  builder.head.seed = seed;
+  builder.head.variants = run.variant_differences;
   signals::catch_stop_requests();
-  Progress progress(document, flags.output.quiet);
-  const std::optional<Problem> problem = campaign.run(seed, store, progress);
+  Progress progress(builder, flags.output.quiet);
+  const std::optional<Problem> problem = runner.run(seed, store, progress);
   console::clear_progress();
 
   Ending ending(flags.output, store, problem);
   ending.attempt([&] {
-    Stored result = read_back(document);
-    std::optional<Comparison> comparison;
-    if (run.judge) {
-      comparison = run.judge(result, flags.rules);
-      document.attach("comparison", *comparison);
-      ending.attempt([&] { store.checkpoint(document.author(), true); });
-      if (const auto trouble = retest(run, flags, seed, *comparison)) {
-        ending.note(trouble->exit);
+    const Result result = builder.result();
+    std::optional<Comparison>& comparison = builder.head.comparison;
+    if (run.compare) {
+      comparison = run.compare(result, flags.rules);
+      ending.attempt([&] { store.checkpoint(builder.writer(), true); });
+      if (const auto retest_problem = retest(run, flags, seed, *comparison)) {
+        ending.note(retest_problem->exit);
       }
-      document.attach("comparison", *comparison);
     }
     ending.print([&] { comparison ? print_comparison(*comparison) : print_results(result); });
     ending.print([&] { print_plots(result); });
@@ -154,7 +133,7 @@ Exit run_suite(const SuiteRun& run, const SuiteFlags& flags, const std::vector<s
   if (problem) {
     console::show(*problem);
   }
-  return ending.save(document.author());
+  return ending.save(builder.writer());
 }
 
 }  // namespace fabperf

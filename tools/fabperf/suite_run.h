@@ -1,13 +1,13 @@
 #pragma once
 
-#include "bench/suite/campaign.h"
+#include "bench/suite/suite_runner.h"
 #include "tools/fabperf/shared_flags.h"
 
 namespace fabperf {
 
 /// The flags that `run` and `ab` share.
 struct SuiteFlags {
-  std::string plan_word;
+  std::string plan_name;
   HostFlags host;
   PlanFlags plan;
   OutputFlags output;
@@ -16,17 +16,17 @@ struct SuiteFlags {
   bool dry_run = false;
 
   void declare(CLI::App& command);
-  /// The plan, under the flags and the filter.
+  /// Reads the plan, and applies the flags and the filter.
   [[nodiscard]] Suite read() const;
 };
 
 struct SuiteRun {
   Suite suite;
   std::vector<Variant> variants;
-  /// Gives a result its verdicts. With it, regressions are retested once.
-  std::function<Comparison(const Stored&, const GateRules&)> judge;
-  Json attachments = Json::object();
-  std::vector<std::string> preamble;
+  /// Compares a result, if set. Regressions are then retested once.
+  std::function<Comparison(const Result&, const GateRules&)> compare;
+  std::optional<std::vector<VariantDifference>> variant_differences;
+  std::vector<std::string> preamble;  ///< Lines to print before the run.
 };
 
 [[nodiscard]] Exit run_suite(const SuiteRun& run, const SuiteFlags& flags, const std::vector<std::string>& command);

@@ -6,8 +6,7 @@
 #include <map>
 
 #include "common/text.h"
-#include "results/model/sweeps.h"
-#include "results/tables.h"
+#include "results/export/tables.h"
 #include "tools/terminal/console.h"
 
 namespace fabperf {
@@ -20,9 +19,13 @@ std::string bar_of(double share) {
   const auto cells = static_cast<std::size_t>(std::lround(std::clamp(share, 0.0, 1.0) * width));
   std::string bar;
   for (std::size_t cell = 0; cell < std::max<std::size_t>(cells, 1); ++cell) {
-    bar += console::takes_unicode() ? "█" : "#";
+    bar += console::supports_unicode() ? "█" : "#";
   }
   return bar;
+}
+
+std::string first_and_count(const std::vector<std::string>& names) {
+  return names.front() + (names.size() == 1 ? "" : fmt::format(" and {} more", names.size() - 1));
 }
 
 void print_bars(const std::string& title, const std::vector<std::pair<std::string, double>>& rows, bool logarithmic) {
@@ -45,7 +48,7 @@ void print_bars(const std::string& title, const std::vector<std::pair<std::strin
 
 }  // namespace
 
-void print_results(const Stored& result) {
+void print_results(const Result& result) {
   std::vector<Cells> rows{result_heading()};
   std::ranges::transform(result.cases, std::back_inserter(rows), result_cells);
   console::print_columns(rows, true);
@@ -63,8 +66,7 @@ void print_comparison(const Comparison& comparison) {
   by_reason.erase("");
   console::print("");
   for (const auto& [reason, names] : by_reason) {
-    console::print(fmt::format("{}{}: {}", names.front(),
-                               names.size() == 1 ? "" : fmt::format(" and {} more", names.size() - 1), reason));
+    console::print(first_and_count(names) + ": " + reason);
   }
   for (const Difference& difference : comparison.differences) {
     console::print("differs: " + difference.text());
@@ -72,38 +74,35 @@ void print_comparison(const Comparison& comparison) {
   console::print("verdict: " + verdict_line(comparison));
 }
 
-bool show_missed_marks(const Stored& result) {
+bool show_missed_marks(const Result& result) {
   std::map<std::string, std::vector<std::string>> by_miss;
-  for (const StoredCase& entry : result.cases) {
-    for (std::size_t mark = 0; entry.ok() && mark < entry.missed_marks.size(); ++mark) {
-      by_miss[entry.missed_marks[mark]].push_back(entry.name);
+  for (const Case& entry : result.cases) {
+    for (const std::string& miss : entry.ok() ? entry.missed_marks() : std::vector<std::string>()) {
+      by_miss[miss].push_back(entry.name);
     }
   }
   for (const auto& [miss, names] : by_miss) {
-    console::show({Exit::missed, "missed_mark",
-                   fmt::format("{}{} missed --{}", names.front(),
-                               names.size() == 1 ? "" : fmt::format(" and {} more", names.size() - 1), miss),
-                   "", ""});
+    console::show({Exit::missed, "missed_mark", first_and_count(names) + " missed --" + miss, "", ""});
   }
   return !by_miss.empty();
 }
 
-void print_plots(const Stored& result) {
+void print_plots(const Result& result) {
   std::size_t plots = console::output_is_terminal() ? 0 : most_plots;
   for (const bool latencies : {false, true}) {
     for (const Sweep& sweep : sweeps_of(result, latencies)) {
       std::vector<std::pair<std::string, double>> rows;
       if (sweep.cases.size() >= 3 && plots++ < most_plots) {
-        for (const StoredCase* entry : sweep.cases) {
-          rows.emplace_back(format_size(entry->size_bytes), entry->headline(*entry->summary) / (latencies ? 1e3 : 1));
+        for (const Case* entry : sweep.cases) {
+          rows.emplace_back(format_size(entry->size_bytes), entry->shown_metric());
         }
         print_bars(sweep.name + (latencies ? ": median us by size" : ": Gb/s by size"), rows, latencies);
       } else if (latencies && plots++ < most_plots) {
-        const StoredCase& entry = *sweep.cases.front();
-        for (std::string key : {"min", "p50", "p90", "p99", "p99_9", "p99_99", "max"}) {
-          if (const double nanoseconds = entry.summary->latency(key); nanoseconds != 0) {
-            std::ranges::replace(key, '_', '.');
-            rows.emplace_back(key, nanoseconds / 1e3);
+        const Case& entry = *sweep.cases.front();
+        for (const Statistic statistic : all_statistics) {
+          if (const double nanoseconds = entry.summary->latency[statistic];
+              nanoseconds != 0 && statistic <= Statistic::max) {
+            rows.emplace_back(word_for(statistic, statistic_names), nanoseconds / 1e3);
           }
         }
         print_bars(entry.name + ": us", rows, true);

@@ -3,57 +3,42 @@
 #include <fmt/format.h>
 
 #include "common/text.h"
-#include "tools/fabperf/remarks.h"
+#include "results/io/result_writer.h"
+#include "tools/fabperf/row_notes.h"
 #include "tools/terminal/console.h"
 
 namespace fabperf {
 namespace {
 
-constexpr std::array latency_columns{"min", "p50", "p90", "p99", "p99_9", "max", "mean", "stddev"};
-
-std::string figure_at(const Json& object, const char* key, double scale) {
-  return member(object, key).is_number() ? format_figure(number_at(object, key) * scale) : "-";
-}
-
-std::string list_at(const Json& object, const char* key) {
-  std::vector<std::string> items;
-  for (const Json& item : object.value(key, Json::array())) {
-    items.push_back(item.is_string() ? item.get<std::string>() : to_text(item));
-  }
-  return join(items);
-}
-
-std::string describe_end(const Json& machine) {
-  const std::string port = text_at(machine, "port");
-  std::vector<std::string> parts{text_at(machine, "hostname"),
-                                 text_at(machine, "device") + (port.empty() ? "" : ":" + port)};
+std::string describe_end(const Machine& machine) {
+  std::vector<std::string> parts{machine.hostname, machine.device + (machine.port.empty() ? "" : ":" + machine.port)};
   const auto add = [&](const char* before, const std::string& value, const char* after) {
     if (!value.empty()) {
       parts.push_back(before + value + after);
     }
   };
-  add("", text_at(machine, "fabric"), "");
-  add("", text_at(machine, "link_rate_gbps"), " Gb/s");
-  add("", text_at(machine, "address"), "");
-  if (machine.contains("gid") && !machine.contains("address")) {
-    parts.push_back(fmt::format("GID {} ({})", text_at(machine, "gid_index"), text_at(machine, "gid")));
+  add("", machine.fabric, "");
+  add("", machine.link_rate, " Gb/s");
+  add("", machine.address, "");
+  if (!machine.gid.empty() && machine.address.empty()) {
+    parts.push_back(fmt::format("GID {} ({})", machine.gid_index, machine.gid));
   }
-  add("NUMA node ", text_at(machine, "numa_node"), "");
-  add("CPU ", list_at(machine, "cpus"), "");
+  add("NUMA node ", machine.numa_node, "");
+  add("CPU ", join(machine.cpus), "");
   return join(parts);
 }
 
-std::string describe_run(const Plan& plan, const Json& settings) {
+std::string describe_run(const Plan& plan, const Settings& settings) {
   std::vector<std::string> parts{fmt::format("{} {} over {}", plan.mix ? "mixed" : name_of(plan.asked_op()),
-                                             plan.streams() ? "bandwidth" : "latency", text_at(settings, "transport"))};
-  if (settings.contains("provider")) {
-    parts.front() += fmt::format(" {} ({})", text_at(settings, "provider"), text_at(settings, "endpoint"));
+                                             plan.streams() ? "bandwidth" : "latency", settings.transport)};
+  if (settings.provider) {
+    parts.front() += fmt::format(" {} ({})", *settings.provider, settings.endpoint);
   }
-  if (settings.at("loopback").get<bool>()) {
+  if (settings.loopback) {
     parts.emplace_back("loopback");
   }
-  if (settings.contains("mtu")) {
-    parts.push_back("MTU " + text_at(settings, "mtu"));
+  if (settings.mtu) {
+    parts.push_back("MTU " + std::to_string(*settings.mtu));
   }
   if (plan.reverse) {
     parts.emplace_back("from the server");
@@ -91,11 +76,11 @@ void Table::on_waiting(const std::string& reason) {
 }
 
 void Table::on_warning(const Problem& warning) {
-  // Locally, the second end to notice something would only repeat the first.
+  // In a local run both ends give the same warning, so it is shown once.
   if (remote_ || std::ranges::count(warnings_, warning.code, &Problem::code) == 0) {
     warnings_.push_back(warning);
   }
-  // Those that come once the table has begun wait for its end, so that they do not break it up.
+  // Once the table has begun, warnings wait until it ends.
   if (!has_heading_) {
     show_warnings();
   }
@@ -118,20 +103,20 @@ void Table::on_case(std::size_t index, unsigned repetition) {
 
 void Table::on_progress(double share) {
   if (verbosity_ != Verbosity::silent && !plan_.endless) {
-    const std::size_t cases = document_.case_count();
+    const std::size_t cases = result_.case_count();
     console::show_progress(
         (static_cast<double>(repetition_ * cases + case_) + share) / static_cast<double>(cases * plan_.repeat),
-        document_.identity(case_).name);
+        result_.identity(case_).name);
   }
 }
 
 void Table::print_heading() {
-  print(describe_run(plan_, document_.settings(case_)));
+  print(describe_run(plan_, result_.settings(case_)));
   for (std::size_t end = 0; end < end_names.size(); ++end) {
-    const Json& machine = document_.machine(end);
+    const Machine& machine = result_.machine(end);
     print(fmt::format("  {}: {}", end_names.at(end), describe_end(machine)));
-    if (const std::string others = list_at(machine, "other_devices"); !others.empty()) {
-      print(fmt::format("          chosen: {}; also there: {}", text_at(machine, "device_choice"), others));
+    if (const std::string others = join(machine.other_devices); !others.empty()) {
+      print(fmt::format("          chosen: {}; also there: {}", machine.device_choice, others));
     }
   }
   if (plan_.verify) {
@@ -162,65 +147,73 @@ void Table::print_line(const std::string& size, const std::string& part, const s
   print(line);
 }
 
-void Table::print_figures(std::size_t index, const std::string& part, const Json& figures) const {
-  const Json latency = figures.value("latency_ns", Json());
-  const std::string count = figures.contains("messages") ? text_at(figures, "messages") : text_at(latency, "samples");
-  std::vector<std::string> cells{count.empty() ? "-" : count};
+void Table::print_row(std::size_t index, const std::string& part, const Figures& figures,
+                      std::optional<std::uint64_t> messages, bool complete) const {
+  const Latency& latency = figures.latency;
+  std::vector<std::string> cells{messages || !latency.empty() ? std::to_string(messages.value_or(latency.samples))
+                                                              : "-"};
   if (plan_.streams()) {
-    const Json settings = document_.settings(index);
-    cells.insert(cells.end(), {figure_at(figures, "bandwidth_gbps", 1), figure_at(figures, "messages_per_s", 1e-6),
-                               text_at(settings, "depth"), text_at(settings, "batch"),
-                               text_at(settings, "signal_every"), settings.value("inlined", false) ? "yes" : "no"});
+    const Settings& settings = result_.settings(index);
+    cells.insert(cells.end(), {format_figure(figures.gbps), format_figure(figures.messages_per_s * 1e-6),
+                               std::to_string(settings.depth), std::to_string(settings.batch),
+                               std::to_string(settings.signal_every), settings.inlined ? "yes" : "no"});
   } else {
-    for (const char* key : latency_columns) {
-      cells.push_back(figure_at(latency, key, 1e-3));
+    for (const Statistic statistic : all_statistics) {
+      if (statistic != Statistic::p99_99) {
+        cells.push_back(latency.has(statistic) ? format_figure(latency[statistic] * 1e-3) : "-");
+      }
     }
   }
-  if (!figures.value("complete", true)) {
+  if (!complete) {
     cells.emplace_back("(cut short)");
   }
-  print_line(std::to_string(document_.identity(index).size_bytes), part, cells);
+  print_line(std::to_string(result_.identity(index).size_bytes), part, cells);
 }
 
-void Table::print_with_directions(std::size_t index, const std::string& part, const Json& figures) const {
-  const std::string lead = part.empty() ? "" : part + ",";
-  for (const Json& direction : figures.value("directions", Json::array())) {
-    // A read's data travels towards whoever initiates it.
-    const bool from_client = (direction.at("initiator") == "client") != (plan_.op == Op::read);
-    print_figures(index, lead + (from_client ? "client>server" : "server>client"), direction);
+template <class Total>
+void Table::print_with_directions(std::size_t index, const std::string& part, const Total& total) const {
+  const auto print_flow = [&](const std::string& label, const auto& flow) {
+    if constexpr (std::is_same_v<Total, Summary>) {
+      print_row(index, label, flow, std::nullopt);
+    } else {
+      print_row(index, label, flow, flow.messages, flow.complete);
+    }
+  };
+  const std::string prefix = part.empty() ? "" : part + ",";
+  for (const auto& direction : total.directions) {
+    // A read's data travels towards its initiator.
+    const bool from_client = (direction.initiator == 0) != (plan_.op == Op::read);
+    print_flow(prefix + (from_client ? "client>server" : "server>client"), direction);
   }
   const std::string whole = part.empty() ? "total" : part;
-  print_figures(index, plan_.bidirectional ? lead + "both" : whole, figures);
+  print_flow(plan_.bidirectional ? prefix + "both" : whole, total);
 }
 
-void Table::on_interval(const Json& figures) {
+void Table::on_interval(const IntervalFigures& interval) {
   if (lines_) {
-    Json line = {{"name", document_.identity(case_).name}};
-    line.update(figures);
-    write_all(lines_.get(), to_text(line) + "\n", "the JSON lines");
+    write_all(lines_.get(), interval_line(result_.identity(case_).name, interval), "the JSON lines");
   }
-  const auto start_s = figures.at("start_s").get<double>();
   const int decimals = plan_.series_width() % std::chrono::milliseconds(10) == Duration(0) ? 2 : 4;
-  print_figures(case_,
-                fmt::format("{0:.{2}f}-{1:.{2}f}s", start_s, start_s + figures.at("elapsed_s").get<double>(), decimals),
-                figures);
+  print_row(case_,
+            fmt::format("{0:.{2}f}-{1:.{2}f}s", interval.start_s, interval.start_s + interval.elapsed_s, decimals),
+            interval, interval.messages);
 }
 
-void Table::on_repetition(std::size_t index, const Json& figures) {
-  print_with_directions(index, plan_.repeat > 1 ? fmt::format("#{}", repetition_ + 1) : "", figures);
-  for (const std::string& remark : remarks_on(plan_, document_.settings(index), figures)) {
-    print(fmt::format("{:9}  {}", "", remark));
+void Table::on_repetition(std::size_t index, const FullRepetition& repetition) {
+  print_with_directions(index, plan_.repeat > 1 ? fmt::format("#{}", repetition_ + 1) : "", repetition);
+  for (const std::string& note : row_notes(plan_, result_.settings(index), repetition)) {
+    print(fmt::format("{:9}  {}", "", note));
   }
 }
 
 void Table::finish() {
   console::clear_progress();
-  for (std::size_t index = 0; repetition_ > 0 && index < document_.case_count(); ++index) {
+  for (std::size_t index = 0; repetition_ > 0 && index < result_.case_count(); ++index) {
     if (index == 0) {
       print("");
     }
-    if (const Json summary = document_.summary(index); !summary.is_null()) {
-      print_with_directions(index, plan_.streams() ? "median" : "merged", summary);
+    if (const auto summary = result_.case_at(index).summary) {
+      print_with_directions(index, plan_.streams() ? "median" : "merged", *summary);
     }
   }
   show_warnings();

@@ -9,15 +9,15 @@ class Table final : public Observer {
  public:
   enum class Verbosity : std::uint8_t { silent, warnings, everything };
 
-  Table(const Plan& plan, const Document& document, bool remote, Verbosity verbosity, Fd lines)
-      : lines_(std::move(lines)), plan_(plan), document_(document), remote_(remote), verbosity_(verbosity) {}
+  Table(const Plan& plan, const ResultBuilder& result, bool remote, Verbosity verbosity, Fd lines)
+      : lines_(std::move(lines)), plan_(plan), result_(result), remote_(remote), verbosity_(verbosity) {}
 
   void on_waiting(const std::string& reason) override;
   void on_warning(const Problem& warning) override;
   void on_case(std::size_t index, unsigned repetition) override;
   void on_progress(double share) override;
-  void on_interval(const Json& figures) override;
-  void on_repetition(std::size_t index, const Json& figures) override;
+  void on_interval(const IntervalFigures& interval) override;
+  void on_repetition(std::size_t index, const FullRepetition& repetition) override;
 
   /// After the run: the summary over the repetitions, if there were several, and the remaining warnings.
   void finish();
@@ -31,12 +31,16 @@ class Table final : public Observer {
   void show_warnings();
   void print_heading();
   void print_line(const std::string& size, const std::string& part, const std::vector<std::string>& cells) const;
-  void print_figures(std::size_t index, const std::string& part, const Json& figures) const;
-  void print_with_directions(std::size_t index, const std::string& part, const Json& figures) const;
+  /// A summary has no count of `messages`, and shows its latency samples instead.
+  void print_row(std::size_t index, const std::string& part, const Figures& figures,
+                 std::optional<std::uint64_t> messages, bool complete = true) const;
+  /// `total` is a FullRepetition or a Summary.
+  template <class Total>
+  void print_with_directions(std::size_t index, const std::string& part, const Total& total) const;
 
   Fd lines_;  ///< Gets each interval as a line of JSON.
   const Plan& plan_;
-  const Document& document_;
+  const ResultBuilder& result_;
   bool remote_;
   Verbosity verbosity_;
   std::vector<Problem> warnings_;

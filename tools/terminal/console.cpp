@@ -14,14 +14,14 @@ namespace {
 bool progress_is_showing = false;
 bool output_has_failed = false;
 
-void write_if_possible(int fd, std::string_view text, int patience_ms) {
+void write_if_possible(int fd, std::string_view text, int timeout_ms) {
   pollfd writable{fd, POLLOUT, 0};
   try {
-    if (poll(&writable, 1, patience_ms) != 0) {
+    if (poll(&writable, 1, timeout_ms) != 0) {
       write_all(fd, text, "");
     }
   } catch (const Error&) {
-    // There is nowhere left to say so.
+    // There is no other stream on which to report this.
   }
 }
 
@@ -38,7 +38,7 @@ bool output_is_terminal() { return isatty(STDOUT_FILENO) == 1; }
 
 bool errors_go_to_terminal() { return isatty(STDERR_FILENO) == 1 && environment("TERM") != "dumb"; }
 
-bool takes_unicode() {
+bool supports_unicode() {
   for (const char* variable : {"LC_ALL", "LC_CTYPE", "LANG"}) {
     if (const std::string locale = lower(environment(variable)); !locale.empty()) {
       return locale.find("utf") != std::string::npos;

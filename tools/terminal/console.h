@@ -6,14 +6,14 @@
 
 #include "common/error.h"
 
-// Everything that the commands print goes through here, and is made safe for a terminal on the way.
+// Everything that the commands print goes through here, which escapes control characters.
 
 namespace fabperf::console {
 
 /// A line on standard output. Throws the first time that it cannot be written, and is silent after that.
 void print(std::string_view line);
 
-/// The same for text of our own making, which keeps its tabs and brings its own line ends.
+/// The same without escaping or a final newline, for text that holds nothing from a user or a peer.
 void print_verbatim(std::string_view text);
 /// A line on standard output that is dropped if it cannot be written at once, so that no reader can stall a server.
 void log(std::string_view line);
@@ -29,9 +29,9 @@ void clear_progress();
 
 [[nodiscard]] bool output_is_terminal();
 [[nodiscard]] bool errors_go_to_terminal();
-[[nodiscard]] bool takes_unicode();
+[[nodiscard]] bool supports_unicode();
 
-/// Prints rows in columns as wide as they need to be. With `figures`, all but the outer two are set to the right.
+/// Prints rows in columns as wide as they need to be. With `figures`, all but the first and the last are right-aligned.
 void print_columns(const std::vector<std::vector<std::string>>& rows, bool figures = false);
 
 }  // namespace fabperf::console

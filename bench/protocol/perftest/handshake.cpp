@@ -163,12 +163,13 @@ class PerftestHandshake final : public Handshake {
       return {};
     }
     const CaseIdentity identity = identify_case(plan(), plan().sizes.at(case_));
-    const Json figures = repetition_figures(identity, {counts.at("measured").get<Measurement>(), std::nullopt}, 1);
+    const FlowFigures figures =
+        repetition_of(identity, {counts.at("measured").get<Measurement>(), std::nullopt}, 1).value();
     const double unit =
         static_cast<double>(identity.size_bytes) / (assignment().manners.gigabits ? 1e9 / 8 : 1U << 20U);
-    const auto rate = figures.at("messages_per_s").get<double>();
-    return {identity.size_bytes, figures.at("messages").get<std::uint64_t>(),
-            assignment().manners.shows_peak ? peak_rate(figures) * unit : 0, rate * unit, rate / 1e6};
+    const auto rate = figures.messages_per_s;
+    return {identity.size_bytes, figures.messages, assignment().manners.shows_peak ? figures.peak_rate() * unit : 0,
+            rate * unit, rate / 1e6};
   }
 
   void trade_reports(const Json& counts) {

@@ -1,4 +1,4 @@
-#include "bench/suite/campaign.h"
+#include "bench/suite/suite_runner.h"
 
 #include <fmt/format.h>
 
@@ -25,16 +25,17 @@ std::vector<std::size_t> first_numbers(std::size_t count) {
 
 }  // namespace
 
-Campaign::Campaign(const std::vector<SuiteCase>& cases, std::vector<Variant> variants, Document& document)
-    : variants_(std::move(variants)), document_(document) {
+SuiteRunner::SuiteRunner(const std::vector<SuiteCase>& cases, std::vector<Variant> variants, ResultBuilder& result)
+    : variants_(std::move(variants)), result_(result) {
+  result_.keep_repetitions();
   for (const SuiteCase& entry : cases) {
     for (std::size_t variant = 0; variant < variants_.size(); ++variant) {
-      Typed typed = entry.typed;
+      OptionValues chosen = entry.options;
       for (const auto& [name, text] : variants_[variant].flags) {
-        override_option(typed, name, text);
+        override_option(chosen, name, text);
       }
       try {
-        entries_.push_back({plan_from(typed), variant});
+        entries_.push_back({plan_from(chosen), variant});
       } catch (const Error& error) {
         throw usage_error(fmt::format("{}{}: {}", entry.name, variants_[variant].suffix, error.what()),
                           error.problem().hint);
@@ -42,43 +43,43 @@ Campaign::Campaign(const std::vector<SuiteCase>& cases, std::vector<Variant> var
       const Plan& plan = entries_.back().plan;
       CaseIdentity identity = identify_case(plan, plan.sizes.front());
       identity.name = entry.name + variants_[variant].suffix;
-      add_case(document, plan, identity);
+      add_planned_case(result, plan, identity);
       total_s_ += step_seconds(plan) * plan.repeat;
       variants_[variant].destination.needs_several = cases.size() > 1 || plan.repeat > 1 || !plan.load.rates.empty();
     }
   }
 }
 
-std::optional<Problem> Campaign::run(std::uint64_t seed, Store& store, CampaignObserver& observer) {
+std::optional<Problem> SuiteRunner::run(std::uint64_t seed, Store& store, SuiteObserver& observer) {
   std::mt19937_64 random(seed);
-  std::vector<std::size_t> due = first_numbers(entries_.size() / variants_.size());
-  std::vector<std::size_t> turns = first_numbers(variants_.size());
+  std::vector<std::size_t> unfinished = first_numbers(entries_.size() / variants_.size());
+  std::vector<std::size_t> variant_order = first_numbers(variants_.size());
   store.checkpoint_eagerly();
   try {
-    for (unsigned round = 0; !due.empty(); ++round) {
-      shuffle(due, random);
-      for (const std::size_t entry : due) {
-        shuffle(turns, random);
-        for (const std::size_t variant : turns) {
+    for (unsigned round = 0; !unfinished.empty(); ++round) {
+      shuffle(unfinished, random);
+      for (const std::size_t entry : unfinished) {
+        shuffle(variant_order, random);
+        for (const std::size_t variant : variant_order) {
           run_step(entry * variants_.size() + variant, round, observer);
-          store.checkpoint(document_.author());
+          store.checkpoint(result_.writer());
         }
       }
-      std::erase_if(due,
+      std::erase_if(unfinished,
                     [&](std::size_t entry) { return entries_[entry * variants_.size()].plan.repeat == round + 1; });
     }
   } catch (...) {
     problem_ = current_problem();
     problem_->side = problem_->side.empty() ? "client" : problem_->side;
   }
-  document_.finish(problem_);
+  result_.head.finish(problem_);
   return problem_;
 }
 
-void Campaign::run_step(std::size_t index, unsigned round, CampaignObserver& observer) {
+void SuiteRunner::run_step(std::size_t index, unsigned round, SuiteObserver& observer) {
   const Destination& destination = variants_[entries_[index].variant].destination;
   const Plan& plan = entries_[index].plan;
-  if (document_.has_failed(index)) {
+  if (result_.has_failed(index)) {
     total_s_ -= step_seconds(plan);
     return;
   }
@@ -87,30 +88,30 @@ void Campaign::run_step(std::size_t index, unsigned round, CampaignObserver& obs
   }
   observer.on_step(index, done_s_, step_seconds(plan), total_s_);
   done_s_ += step_seconds(plan);
-  document_.describe_end(0, describe_host());
-  // A server that cannot be reached ends the campaign: every other case would only wait for it in turn.
+  result_.describe_end(0, describe_host());
+  // A server that cannot be reached ends the suite, because every other case would time out too.
   std::optional<Control> control;
   const auto connect = [&]() -> Channel& {
-    document_.describe_end(1, control.emplace(destination, plan.timeout, observer).machine());
+    result_.describe_end(1, control.emplace(destination, plan.timeout, observer).machine());
     return control->channel();
   };
-  // The server is asked for one repetition, and holds its limits against that.
+  // The server is asked for one repetition, and checks only that against its limits.
   Plan once = plan;
   once.repeat = 1;
-  Recorder recorder(once, Side::client, round, document_, observer, index);
+  Recorder recorder(once, Side::client, round, result_, observer, index);
   const std::optional<Problem> problem = run_repetition(once, destination, connect, recorder, observer);
-  document_.hand_ends_to(index);
+  result_.assign_ends(index);
   if (!problem) {
     return control->channel().send({{"type", "bye"}});
   }
   if (signals::stop_requested()) {
     throw signals::interruption();
   }
-  document_.fail_case(index, *problem);
+  result_.fail_case(index, *problem);
   observer.on_failure(index, *problem);
   if (!problem_ || (problem->exit == Exit::corrupt && problem_->exit != Exit::corrupt)) {
     problem_ = problem;
-    problem_->message = fmt::format("{}: {}", document_.identity(index).name, problem->message);
+    problem_->message = fmt::format("{}: {}", result_.identity(index).name, problem->message);
   }
 }
 

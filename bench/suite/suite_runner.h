@@ -9,27 +9,27 @@ namespace fabperf {
 struct Variant {
   std::string suffix;  ///< For the cases' names.
   Destination destination;
-  Typed flags;
+  OptionValues flags;
 };
 
-/// Hears of a campaign's own steps too.
-class CampaignObserver : public Observer {
+/// An Observer that also sees the start and the failure of each repetition of a suite.
+class SuiteObserver : public Observer {
  public:
   /// A repetition is about to begin. The three times are as planned, and count some set-up for each repetition.
   virtual void on_step(std::size_t index, double done_s, double step_s, double total_s) = 0;
   virtual void on_failure(std::size_t index, const Problem& problem) = 0;
 };
 
-/// Runs many cases into one document: round after round, each round in a new random order, with a case's variants back
+/// Runs many cases into one result: round after round, each round in a new random order, with a case's variants back
 /// to back. Every repetition has its own connection and processes.
-class Campaign {
+class SuiteRunner {
  public:
-  /// Throws if a variant's flags do not fit a case. The document gets each case's variants in turn.
-  Campaign(const std::vector<SuiteCase>& cases, std::vector<Variant> variants, Document& document);
+  /// Throws if a variant's flags do not fit a case. The result gets each variant of each case.
+  SuiteRunner(const std::vector<SuiteCase>& cases, std::vector<Variant> variants, ResultBuilder& result);
 
   [[nodiscard]] double total_seconds() const { return total_s_; }
   /// A case that fails is not tried again, and the others go on. Returns the failure that sets the exit code.
-  [[nodiscard]] std::optional<Problem> run(std::uint64_t seed, Store& store, CampaignObserver& observer);
+  [[nodiscard]] std::optional<Problem> run(std::uint64_t seed, Store& store, SuiteObserver& observer);
 
  private:
   struct Entry {
@@ -37,10 +37,10 @@ class Campaign {
     std::size_t variant;
   };
 
-  void run_step(std::size_t index, unsigned round, CampaignObserver& observer);
+  void run_step(std::size_t index, unsigned round, SuiteObserver& observer);
 
   std::vector<Variant> variants_;
-  Document& document_;
+  ResultBuilder& result_;
   std::vector<Entry> entries_;
   std::optional<Problem> problem_;
   double total_s_ = 0;

@@ -2,6 +2,7 @@
 
 #include "common/text.h"
 #include "results/export/export.h"
+#include "results/io/result_reader.h"
 #include "results/report/page.h"
 #include "tools/fabperf/commands.h"
 #include "tools/fabperf/shared_flags.h"
@@ -11,7 +12,7 @@ namespace fabperf {
 namespace {
 
 /// What `export` and `report` share.
-struct PresentFlags {
+struct InputOutputFlags {
   std::vector<std::string> words;
   std::string output;
   NameFilter filter;
@@ -26,55 +27,55 @@ struct PresentFlags {
     add_filter(command, filter);
   }
 
-  [[nodiscard]] std::vector<Reading> read() const {
-    std::vector<Reading> readings;
+  [[nodiscard]] std::vector<Result> read() const {
+    std::vector<Result> results;
     bool any = false;
     for (const std::string& word : words) {
       for (const Path& file : files_named(word)) {
         refuse_overwrite("--output", output, file);
-        Reading& reading = readings.emplace_back(read_document(file));
+        Result& result = results.emplace_back(read_result(file));
         const auto is_left_out = [&](const auto& entry) { return !filter.picks(entry.name); };
-        std::erase_if(reading.result.cases, is_left_out);
-        if (reading.comparison) {
-          std::erase_if(reading.comparison->cases, is_left_out);
+        std::erase_if(result.cases, is_left_out);
+        if (result.comparison) {
+          std::erase_if(result.comparison->cases, is_left_out);
         }
-        any = any || !reading.result.cases.empty() || (reading.comparison && !reading.comparison->cases.empty());
+        any = any || !result.cases.empty() || (result.comparison && !result.comparison->cases.empty());
       }
     }
     if (!any && !filter.empty()) {
       throw usage_error("--filter matches no case", "`fabperf export --format csv` lists their names");
     }
-    return readings;
+    return results;
   }
 };
 
-struct ExportFlags : PresentFlags {
+struct ExportFlags : InputOutputFlags {
   const ExportFormat* format = nullptr;
   bool only_comparison = false;
 };
 
 Exit export_file(const ExportFlags& flags) {
   Store store(flags.output, false, "--output");
-  std::vector<Reading> readings = flags.read();
-  if (readings.size() != 1) {
+  std::vector<Result> results = flags.read();
+  if (results.size() != 1) {
     throw usage_error("export takes one file",
                       "to export a comparison, first write it with `fabperf compare OLD NEW --json FILE`");
   }
-  Reading& reading = readings.front();
+  Result& result = results.front();
   if (flags.only_comparison) {
-    if (!reading.comparison) {
-      throw usage_error(reading.result.source + " holds no comparison",
+    if (!result.comparison) {
+      throw usage_error(result.source + " holds no comparison",
                         "those of `ab`, `run --baseline` and `compare --json` do");
     }
-    reading.result.cases.clear();
+    result.cases.clear();
   }
-  store.save([&](const Emit& emit) { flags.format->write(reading, emit); });
+  store.save([&](const Emit& emit) { flags.format->write(result, emit); });
   const auto write = flags.format->write;
   if (write == export_github_benchmark) {
-    console::note(bigger_is_better(reading) ? "use this with tool: customBiggerIsBetter"
-                                            : "use this with tool: customSmallerIsBetter");
+    console::note(bigger_is_better(result) ? "use this with tool: customBiggerIsBetter"
+                                           : "use this with tool: customSmallerIsBetter");
   }
-  const auto failed = std::ranges::count(reading.result.cases, false, &StoredCase::ok);
+  const auto failed = std::ranges::count(result.cases, false, &Case::ok);
   if (failed != 0 && (write == export_github_benchmark || write == export_gbench || write == export_bencher)) {
     console::show(warning("left_out",
                           fmt::format("{} of the cases did not finish, and this format cannot say so", failed),
@@ -83,27 +84,27 @@ Exit export_file(const ExportFlags& flags) {
   return Exit::ok;
 }
 
-struct ReportFlags : PresentFlags {
+struct ReportFlags : InputOutputFlags {
   GateRules rules;
 };
 
 Exit report_files(const ReportFlags& flags) {
   Store store(flags.output, false, "--output");
-  std::vector<Stored> runs;
+  std::vector<Result> runs;
   std::optional<Comparison> comparison;
   bool comparison_was_given = false;
-  for (Reading& reading : flags.read()) {
-    const bool is_result = member(reading.result.head, "schema") == result_schema;
+  for (Result& result : flags.read()) {
+    const bool is_result = !result.is_comparison_file;
     if (!is_result || !comparison_was_given) {
-      comparison = std::move(reading.comparison);
+      comparison = std::exchange(result.comparison, std::nullopt);
     }
     comparison_was_given = comparison_was_given || !is_result;
     if (is_result) {
-      runs.push_back(std::move(reading.result));
+      runs.push_back(std::move(result));
     }
   }
   if (runs.size() > 2) {
-    std::ranges::stable_sort(runs, {}, [](const Stored& run) { return text_at(run.head, "started_at"); });
+    std::ranges::stable_sort(runs, {}, &Result::started_at);
   }
   if (runs.size() > 1 && !comparison_was_given) {
     comparison = compare({&runs[runs.size() - 2], 1}, {&runs.back(), 1}, flags.rules);

@@ -1,4 +1,4 @@
-#include "tools/fabperf/manual.h"
+#include "tools/fabperf/man_pages.h"
 
 #include <fmt/format.h>
 

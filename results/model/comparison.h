@@ -1,17 +1,15 @@
 #pragma once
 
+#include <array>
+#include <cstdint>
 #include <optional>
 #include <string>
 #include <vector>
 
 #include "common/error.h"
-#include "common/json_fwd.h"
-#include "results/gate/statistics.h"
-#include "results/io/store.h"
+#include "results/model/sample.h"
 
 namespace fabperf {
-
-inline constexpr const char* comparison_schema = "fabperf.comparison/1";
 
 /// From the best to the worst.
 enum class Verdict : std::uint8_t { same, improved, inconclusive, not_comparable, regressed };
@@ -61,17 +59,11 @@ struct Comparison {
   std::vector<Difference> differences;
   std::vector<ComparedCase> cases;
 
-  /// The worst of the cases'. With no case, nothing has passed.
+  /// The worst verdict of any case. With no cases it is `not_comparable`.
   [[nodiscard]] Verdict verdict() const;
   [[nodiscard]] Exit exit() const;
   /// "2 regressed, 18 same"
-  [[nodiscard]] std::string tally() const;
-  void write(const Emit& emit) const;
+  [[nodiscard]] std::string verdict_counts() const;
 };
-
-void to_json(Json& json, const ComparedCase& compared);
-void from_json(const Json& json, ComparedCase& compared);
-void to_json(Json& json, const Comparison& comparison);
-void from_json(const Json& json, Comparison& comparison);
 
 }  // namespace fabperf

@@ -1,4 +1,4 @@
-#include "results/tables.h"
+#include "results/export/tables.h"
 
 #include <fmt/format.h>
 
@@ -10,23 +10,23 @@
 namespace fabperf {
 namespace {
 
-std::string outcome_of(const StoredCase& entry) {
-  return entry.ok() && !entry.missed_marks.empty() ? "missed a mark" : entry.status;
+std::string outcome_of(const Case& entry) {
+  return entry.ok() && !entry.passed() ? "missed a mark" : word_for(entry.status, status_names);
 }
 
 }  // namespace
 
 Cells result_heading() { return {"case", "Gb/s", "Mmsg/s", "p50 us", "p99 us", "max us", "runs", "status"}; }
 
-Cells result_cells(const StoredCase& entry) {
-  const Figures figures = entry.summary.value_or(Figures{});
+Cells result_cells(const Case& entry) {
+  const Figures figures = entry.summary.value_or(Summary{});
   const auto cell = [](double value) { return value == 0 ? "-" : format_figure(value); };
   return {entry.name,
-          cell(entry.is_latency ? 0 : figures.gbps),
+          cell(entry.is_latency() ? 0 : figures.gbps),
           cell(figures.messages_per_s / 1e6),
-          cell(figures.latency("p50") / 1e3),
-          cell(figures.latency("p99") / 1e3),
-          cell(figures.latency("max") / 1e3),
+          cell(figures.latency[Statistic::p50] / 1e3),
+          cell(figures.latency[Statistic::p99] / 1e3),
+          cell(figures.latency[Statistic::max] / 1e3),
           std::to_string(entry.repetitions.size()),
           outcome_of(entry)};
 }
@@ -45,12 +45,12 @@ Cells comparison_cells(const ComparedCase& compared) {
 
 std::string verdict_line(const Comparison& comparison) {
   return fmt::format("{} (margin {:g}%): {}", name_of(comparison.verdict()), comparison.margin_percent,
-                     comparison.tally());
+                     comparison.verdict_counts());
 }
 
-std::string outcome_line(const Stored& result) {
+std::string outcome_line(const Result& result) {
   std::map<std::string, std::size_t, std::greater<>> counts;
-  for (const StoredCase& entry : result.cases) {
+  for (const Case& entry : result.cases) {
     ++counts[outcome_of(entry)];
   }
   std::string line = counted(result.cases.size(), "case");

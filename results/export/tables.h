@@ -3,8 +3,7 @@
 #include <string>
 #include <vector>
 
-#include "results/gate/comparison.h"
-#include "results/model/stored.h"
+#include "results/model/result.h"
 
 namespace fabperf {
 
@@ -13,13 +12,13 @@ namespace fabperf {
 using Cells = std::vector<std::string>;
 
 [[nodiscard]] Cells result_heading();
-[[nodiscard]] Cells result_cells(const StoredCase& entry);
+[[nodiscard]] Cells result_cells(const Case& entry);
 
 [[nodiscard]] Cells comparison_heading();
 [[nodiscard]] Cells comparison_cells(const ComparedCase& compared);
 /// "regressed (margin 5%): 2 regressed, 18 same"
 [[nodiscard]] std::string verdict_line(const Comparison& comparison);
 /// "20 cases: 18 ok, 1 missed a mark, 1 failed"
-[[nodiscard]] std::string outcome_line(const Stored& result);
+[[nodiscard]] std::string outcome_line(const Result& result);
 
 }  // namespace fabperf

@@ -1,0 +1,139 @@
+#include "results/io/result_json.h"
+
+namespace fabperf {
+namespace {
+
+template <class Item, class Encode>
+Json list_of(const std::vector<Item>& items, Encode encode) {
+  Json list = Json::array();
+  for (const Item& item : items) {
+    list.push_back(std::invoke(encode, item));
+  }
+  return list;
+}
+
+Json finding_to_json(const MeshFinding& finding) {
+  Json json = {{"kind", word_for(finding.kind, MeshFinding::kind_names)},
+               {"scope", word_for(finding.scope, MeshFinding::scope_names)},
+               {"pairs", finding.pairs},
+               {"message", finding.message},
+               {"evidence", finding.evidence}};
+  if (finding.scope == MeshFinding::Scope::host || finding.scope == MeshFinding::Scope::nic) {
+    json.update({{"host", finding.host}, {"peer", finding.peer}, {"device", or_null(finding.device)}});
+  } else if (finding.scope == MeshFinding::Scope::rail) {
+    json["device"] = finding.device;
+  } else if (finding.scope == MeshFinding::Scope::pair) {
+    json.update({{"from", finding.from}, {"to", finding.to}});
+  }
+  if (!finding.direction.empty()) {
+    json["direction"] = finding.direction;
+  }
+  return json;
+}
+
+Json fleet_to_json(const FleetFigures& fleet) {
+  Json json = {{"size_bytes", fleet.size_bytes},
+               {"median", fleet.median},
+               {"bound", fleet.bound},
+               {"fairness", fairness_to_json(fleet.fairness)}};
+  if (fleet.total) {
+    json.update({{"total_gbps", fleet.total->gbps}, {"total_messages_per_s", fleet.total->messages_per_s}});
+  }
+  return json;
+}
+
+Json variant_to_json(const VariantDifference& difference) {
+  return {{"kind", difference.kind},
+          {"name", difference.name},
+          {"a", or_null(difference.a)},
+          {"b", or_null(difference.b)},
+          {"applies_to", difference.applies_to}};
+}
+
+Json difference_to_json(const Difference& difference) {
+  return {{"name", difference.name},     {"where", difference.where},       {"old", difference.old_value},
+          {"new", difference.new_value}, {"expected", difference.expected}, {"blocks", difference.blocks}};
+}
+
+}  // namespace
+
+Json mesh_to_json(const MeshOverview& mesh) {
+  Json json = {{"pattern", mesh.pattern},
+               {"metric", mesh.is_latency ? "latency_p50_ns" : "bandwidth_gbps"},
+               {"ranks", mesh.ranks},
+               {"rounds", mesh.rounds},
+               {"rounds_done", mesh.rounds_done},
+               {"pairs_done", mesh.pairs_done},
+               {"pairs_failed", mesh.pairs_failed}};
+  if (mesh.diagnosed) {
+    json.update({{"retests", mesh.retests},
+                 {"fleet", list_of(mesh.fleet, fleet_to_json)},
+                 {"findings", list_of(mesh.findings, finding_to_json)},
+                 {"good_hosts", mesh.good_hosts},
+                 {"bad_hosts", mesh.bad_hosts},
+                 {"undecided_hosts", mesh.undecided_hosts}});
+  }
+  return json;
+}
+
+Json head_to_json(const ResultHead& head, const Settings& shared_settings) {
+  Json json = {{"schema", result_schema},
+               {"status", word_for(head.status, status_names)},
+               {"error", head.error ? describe(*head.error) : Json()},
+               {"started_at", head.started_at},
+               {"tool", {{"version", head.version}, {"command", head.command}}},
+               {"plan", head.plan},
+               {"client", head.ends[0].json},
+               {"server", head.ends[1].json}};
+  if (!head.mesh && !head.machines.empty()) {
+    json["machines"] = list_of(head.machines, &Machine::json);
+  }
+  json["warnings"] = list_of(head.warnings, [](const Problem& warning) { return describe(warning); });
+  if (head.seed) {
+    json["seed"] = *head.seed;
+  }
+  if (head.variants) {
+    json["variants"] = list_of(*head.variants, variant_to_json);
+  }
+  if (head.comparison) {
+    Json& comparison = json["comparison"] = comparison_head_to_json(*head.comparison);
+    comparison["cases"] = list_of(head.comparison->cases, compared_case_to_json);
+  }
+  // A mesh's table is long, so it comes after the findings.
+  if (head.mesh) {
+    json["mesh"] = mesh_to_json(*head.mesh);
+    json["shared_settings"] = shared_settings.json;
+    json["machines"] = list_of(head.machines, &Machine::json);
+  }
+  return json;
+}
+
+Json comparison_head_to_json(const Comparison& comparison) {
+  return {{"schema", comparison_schema},
+          {"verdict", word_for(comparison.verdict(), verdict_names)},
+          {"old", comparison.sources[0]},
+          {"new", comparison.sources[1]},
+          {"margin_percent", comparison.margin_percent},
+          {"paired", comparison.paired},
+          {"differences", list_of(comparison.differences, difference_to_json)}};
+}
+
+Json compared_case_to_json(const ComparedCase& compared) {
+  const auto& interval = compared.interval_percent;
+  return {{"name", compared.name},
+          {"verdict", word_for(compared.verdict, verdict_names)},
+          {"reason", or_null(compared.reason)},
+          {"size_bytes", compared.size_bytes},
+          {"metric", compared.metric()},
+          {"old", or_null(compared.median(0))},
+          {"new", or_null(compared.median(1))},
+          {"change_percent", or_null(compared.change_percent)},
+          {"interval_percent", interval ? Json::array({interval->low, interval->high}) : Json()},
+          {"p_value", or_null(compared.p_value)},
+          {"p_adjusted", or_null(compared.p_adjusted)},
+          {"repetitions_needed", or_null(compared.repetitions_needed)},
+          {"old_values", compared.values[0]},
+          {"new_values", compared.values[1]}};
+}
+
+}  // namespace fabperf

@@ -1,0 +1,61 @@
+#pragma once
+
+#include <array>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "results/model/figures.h"
+
+// What a mesh adds to its result, under the key `mesh`. docs/mesh.md explains each part.
+
+namespace fabperf {
+
+struct MeshFinding {
+  enum class Kind : std::uint8_t { slow, failed, missing, unfit, congestion, unconfirmed, differs };
+  enum class Scope : std::uint8_t { host, nic, pair, rail, fleet };
+  static constexpr std::array kind_names{"slow", "failed", "missing", "unfit", "congestion", "unconfirmed", "differs"};
+  static constexpr std::array scope_names{"host", "nic", "pair", "rail", "fleet"};
+
+  Kind kind = Kind::unconfirmed;
+  Scope scope = Scope::fleet;
+  std::uint64_t pairs = 0;
+  std::string message;
+  std::vector<std::string> evidence;
+  // Each of these is empty where the scope has none.
+  std::string host;
+  std::string peer;
+  std::string device;
+  std::string direction;  ///< Only for a fault of one host or NIC.
+  std::string from;
+  std::string to;
+};
+
+/// All pairs at one message size, in Gb/s or in nanoseconds.
+struct FleetFigures {
+  std::uint64_t size_bytes = 0;
+  double median = 0;
+  double bound = 0;  ///< A pair that is worse than this is retested.
+  Fairness fairness;
+  std::optional<Rates> total;  ///< Of the flows that ran at the same time.
+};
+
+struct MeshOverview {
+  std::string pattern;
+  bool is_latency = false;
+  std::uint64_t ranks = 0;
+  std::uint64_t rounds = 0;
+  std::uint64_t rounds_done = 0;
+  std::uint64_t pairs_done = 0;
+  std::uint64_t pairs_failed = 0;
+
+  bool diagnosed = false;  ///< The fields below are filled only when the run has ended.
+  std::uint64_t retests = 0;
+  std::vector<FleetFigures> fleet;
+  std::vector<MeshFinding> findings;
+  std::vector<std::string> good_hosts;
+  std::vector<std::string> bad_hosts;
+  std::vector<std::string> undecided_hosts;
+};
+
+}  // namespace fabperf

@@ -1,0 +1,34 @@
+#include "results/model/settings.h"
+
+#include <algorithm>
+
+namespace fabperf {
+
+Settings::Settings() = default;
+
+Settings::Settings(Json object) : json(std::move(object)) {}
+
+std::optional<std::uint64_t> Settings::count(const char* key) const {
+  const auto value = static_cast<std::uint64_t>(std::clamp(number_at(json, key), 0.0, 1e18));
+  return member(json, key).is_number() ? std::optional(value) : std::nullopt;
+}
+
+std::shared_ptr<const Settings> SettingsPool::share(const Json& object) {
+  if (!last_ || last_->json != object) {
+    std::shared_ptr<Settings>& known = by_text_[to_text(object)];
+    last_ = known = known ? known : std::make_shared<Settings>(object);
+  }
+  return last_;
+}
+
+void SettingsPool::add_defaults(const Json& defaults) {
+  for (const auto& [text, own] : by_text_) {
+    if (defaults.is_object() && own->json.is_object() && !own->empty()) {
+      Json all = defaults;
+      all.update(own->json);
+      *own = Settings(std::move(all));
+    }
+  }
+}
+
+}  // namespace fabperf
