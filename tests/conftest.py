@@ -3,11 +3,15 @@ import os
 from pathlib import Path
 
 import pytest
-from driver import Driver, model_env, wait_until
+from driver import SEED, Driver, model_env, wait_until
 from guest import changed, shell
 
 # The lab's tests change their machine's network and modules, so they are not even collected outside a guest.
 collect_ignore_glob = [] if "FABPERF_LAB" in os.environ else ["lab/*"]
+
+
+def pytest_terminal_summary(terminalreporter):
+    terminalreporter.write_line(f"FABPERF_SEED={SEED} repeats this sample of the test matrices")
 
 
 @pytest.fixture

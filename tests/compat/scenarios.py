@@ -169,7 +169,7 @@ def native_examine(rig):
 def native_interrupted(rig):
     run, recorder = start_through_relay(rig, "bw --endless --interval 10ms --timeout 2m", model="link")
     run.await_measuring()
-    wait_until(lambda: all(recorder.has_heard(side, b'"heartbeat"') for side in ("client", "server")))
+    wait_until(lambda: all(recorder.has_sent(side, b'"heartbeat"') for side in ("client", "server")))
     run.popen.send_signal(signal.SIGINT)
     yield f"exit {run.finish(None).code}"
     # On a busy host a worker may be killed before it has drained, so only these messages are certain.

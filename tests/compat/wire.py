@@ -10,7 +10,7 @@ import socket
 import struct
 import threading
 
-from driver import PATIENCE_S
+from driver import WAIT_LIMIT_S
 from facts import PRESENCE, STEADY_CODES, TYPE, json_facts
 
 GREETING = b"6.06 fabperf".ljust(16, b"\0")
@@ -28,7 +28,7 @@ class Recorder:
     def __init__(self, server_port, as_stock=False):
         self.server_port, self.as_stock = server_port, as_stock
         self.listener = socket.create_server(("127.0.0.1", 0))
-        self.listener.settimeout(PATIENCE_S)
+        self.listener.settimeout(WAIT_LIMIT_S)
         self.port = self.listener.getsockname()[1]
         self.chunks = []
         self.thread = threading.Thread(target=self.relay, daemon=True)
@@ -40,7 +40,7 @@ class Recorder:
                 routes = {client: ("client", server), server: ("server", client)}
                 for end in routes:
                     end.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-                while routes and (ready := select.select(list(routes), [], [], PATIENCE_S)[0]):
+                while routes and (ready := select.select(list(routes), [], [], WAIT_LIMIT_S)[0]):
                     if not self.forward(ready[0], *routes[ready[0]]):
                         del routes[ready[0]]
 
@@ -56,11 +56,11 @@ class Recorder:
                 sink.shutdown(socket.SHUT_WR)
         return bool(data)
 
-    def has_heard(self, side, word):
+    def has_sent(self, side, word):
         return any(sender == side and word in data for sender, data in self.chunks)
 
     def transcript(self):
-        self.thread.join(PATIENCE_S)
+        self.thread.join(WAIT_LIMIT_S)
         assert not self.thread.is_alive()
         return [(side, data) for side, data in self.chunks if data]
 
@@ -108,7 +108,7 @@ def stock_facts(transcript, is_perftest):
     """The ends take turns, so here the order holds across both directions."""
     turns = []
     for side, data in transcript:
-        # perftest's last word is read by nobody, and the end that closes first can cut it off.
+        # Nobody reads perftest's final "done", and the end that closes first can cut it off.
         data = data.removesuffix(b"done\0") if is_perftest else data
         if turns and turns[-1][0] == side:
             turns[-1][1] += data

@@ -27,13 +27,15 @@ std::vector<Subject> subjects(bool supported) {
   const std::string paths =
       named.empty() ? "libfabric/shm/rdm libfabric/tcp/msg:fetch-add,cmp-swap libfabric/tcp/rdm" : named;
   // An emulated guest has time for only some. The first two paths get every third operation, and the others one.
+  // FABPERF_SEED chooses which.
+  const std::size_t seed = std::stoul("0" + environment("FABPERF_SEED"));
   const bool samples = !environment("FABPERF_LAB").empty() && environment("FABPERF_THOROUGH").empty();
   std::vector<Subject> all;
   std::size_t path = 0;
   for (const std::string_view entry : split(paths, ' ')) {
     const auto parts = split(entry, ':');
     for (const Op op : all_ops) {
-      if ((!samples || (static_cast<std::size_t>(op) + path) % (path < 2 ? 3 : 6) == path / 2 * 2) &&
+      if ((!samples || (static_cast<std::size_t>(op) + path + seed) % (path < 2 ? 3 : 6) == path / 2 * 2) &&
           supported == (parts.size() == 1 || std::ranges::count(split(parts[1], ','), name_of(op)) == 0)) {
         all.push_back({std::string(parts[0]), op});
       }
@@ -225,15 +227,28 @@ TEST_P(Contract, VerifiesAPacedRandomWalkFromTheServer) {
 }
 
 TEST_P(Contract, CountsEachPartOfAMix) {
-  const Op op = GetParam().op;
-  Json options = plan_to_json(
-      plan("bw", {{"iters", 100}, {"depth", 8}, {"qps", 2}, {"verify", op == Op::write || op == Op::send}}));
+  struct Mix {
+    const char* text;
+    bool verify;
+    std::vector<std::uint64_t> messages;
+  };
+  // A mix has no single operation, so the test's operation only selects a row.
+  const std::array<Mix, all_ops.size()> mixes{{{"write:3000:2,read:70:1,send:9:1", true, {100, 50, 50}},
+                                               {"write:3000:3,read:70:1", true, {150, 50}},
+                                               {"write:3000:2,read:70:1,send:9:1", false, {100, 50, 50}},
+                                               {"read:3000:4,write:70:1", false, {160, 40}},
+                                               {"send:5000:1,write:8:9", false, {20, 180}},
+                                               {"read:8:2,send:5000:3", true, {80, 120}}}};
+  const Mix& mix = mixes.at(static_cast<std::size_t>(GetParam().op));
+  Json options = plan_to_json(plan("bw", {{"iters", 100}, {"depth", 8}, {"qps", 2}, {"verify", mix.verify}}));
   options.erase("op");
   options.erase("size");
-  options["mix"] = op == Op::write || op == Op::read ? "write:3000:3,read:70:1" : "write:3000:2,read:70:1,send:9:1";
+  options["mix"] = mix.text;
   const auto ends = expect_exact(plan_from_json(options));
   ASSERT_FALSE(ends[0].measurements.empty());
-  EXPECT_EQ(ends[0].measurements[0].flow->parts[1], 50U);
+  for (std::size_t part = 0; part < mix.messages.size(); ++part) {
+    EXPECT_EQ(ends[0].measurements[0].flow->parts.at(part), mix.messages[part]) << mix.text << ", part " << part;
+  }
 }
 
 class Refusal : public Contract {};

@@ -14,8 +14,8 @@ LINK_PLAN = '{"cases": [{"test": "bw", "size": "1M", "iters": 40, "warmup": 0, "
 
 
 def noisy(level, count=10, noise=0.005, seed=1):
-    dice = random.Random(f"{level} {seed}")
-    return [level * math.exp(dice.gauss(0, noise)) for _ in range(count)]
+    prng = random.Random(f"{level} {seed}")
+    return [level * math.exp(prng.gauss(0, noise)) for _ in range(count)]
 
 
 def compare(fabperf, old, new, flags="", expect=None, **new_head):
@@ -56,7 +56,7 @@ def test_the_repetitions_that_it_asks_for_usually_decide(fabperf):
 
 
 @pytest.mark.parametrize("count, method", [(12, "exact"), (60, "asymptotic")])
-def test_p_values_are_scipy_s(fabperf, count, method):
+def test_p_values_match_scipy(fabperf, count, method):
     old, new = noisy(100, count, 0.02), noisy(99, count, 0.02)
     expected = stats.mannwhitneyu(old, new, method=method).pvalue
     assert compare(fabperf, [case(BW, old)], [case(BW, new)])["cases"][0]["p_value"] == pytest.approx(expected)
@@ -81,13 +81,13 @@ def test_holm_applies_to_the_test_and_not_to_the_interval(fabperf):
     assert among["p_adjusted"] == pytest.approx(10 * alone["p_value"])
 
 
-def test_runs_that_drift_by_themselves_prove_nothing(fabperf):
+def test_a_drifting_baseline_is_inconclusive(fabperf):
     (entry,) = compare(fabperf, [case(BW, noisy(110, 5) + noisy(100, 5))], [case(BW, noisy(92))], expect=6)["cases"]
     assert "drift could move" in entry["reason"]
 
 
 @pytest.mark.parametrize(
-    "moods, slower, verdict",
+    "drift, slower, verdict",
     [
         ([1.0] * 10, 0.92, "regressed"),
         ([0.8] + [1.0] * 9, 0.88, "regressed"),
@@ -96,13 +96,13 @@ def test_runs_that_drift_by_themselves_prove_nothing(fabperf):
         ([1, 1, 1.02, 1.04, 1.04, 1.04, 1.04, 1.02, 1, 1], 0.7, "regressed"),
     ],
 )
-def test_a_drift_that_all_cases_share_widens_the_margin(fabperf, moods, slower, verdict):
+def test_a_drift_that_all_cases_share_widens_the_margin(fabperf, drift, slower, verdict):
     def side(speeds):
         for size in range(1, 7):
             yield case(f"bw/write/{size}", [value * speed for value, speed in zip(noisy(100, seed=size), speeds)])
             yield case(f"lat/send/{size}", [value / speed for value, speed in zip(noisy(900, seed=size), speeds)])
 
-    compared = compare(fabperf, list(side(moods)), list(side([slower] * 10)))
+    compared = compare(fabperf, list(side(drift)), list(side([slower] * 10)))
     assert {entry["verdict"] for entry in compared["cases"]} == {verdict}
 
 
@@ -150,7 +150,7 @@ def test_a_side_may_be_several_files(fabperf):
 
 
 @pytest.mark.parametrize(
-    "spoil, told",
+    "damage, message",
     [
         (lambda text: text[: len(text) // 2], "cut short"),
         (lambda text: "", "is empty"),
@@ -172,11 +172,11 @@ def test_a_side_may_be_several_files(fabperf):
         "run smoke --baseline bad --json kept",
     ],
 )
-def test_a_bad_result_is_refused_with_the_reason(fabperf, command, spoil, told):
+def test_a_bad_result_is_refused_with_the_reason(fabperf, command, damage, message):
     bad = write_result(fabperf.folder / "bad", [case(BW, [1]), case(LAT, [1])])
-    bad.write_text(spoil(bad.read_text()))
+    bad.write_text(damage(bad.read_text()))
     (fabperf.folder / "kept").write_text("earlier")
-    assert told in fabperf.run(command, expect=2).err and (fabperf.folder / "kept").read_text() == "earlier"
+    assert message in fabperf.run(command, expect=2).err and (fabperf.folder / "kept").read_text() == "earlier"
 
 
 @pytest.mark.parametrize("fixture", sorted(ROOT.glob("tests/fixtures/result-*.json")), ids=lambda path: path.name)

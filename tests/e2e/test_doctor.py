@@ -41,12 +41,12 @@ def test_the_device_is_named_as_the_limit(model):
     ]
 
 
-def test_a_provider_that_crashes_does_not_take_the_doctor_with_it(fabperf, model):
-    (fabperf.folder / "trip").write_text("crash ibv_open_device")
+def test_a_provider_that_crashes_is_reported_and_the_doctor_survives(fabperf, model):
+    (fabperf.folder / "fault").write_text("crash ibv_open_device")
     env = model.env("instant")
     env.update(
-        LD_PRELOAD=f"{fabperf.program.parent}/libtripped_verbs.so {env['LD_PRELOAD']}",
-        FABPERF_TRIP=str(fabperf.folder),
+        LD_PRELOAD=f"{fabperf.program.parent}/libfaulty_verbs.so {env['LD_PRELOAD']}",
+        FABPERF_INJECT=str(fabperf.folder),
         ASAN_OPTIONS="verify_asan_link_order=0:handle_segv=0",
     )
-    assert "in libtripped_verbs.so while listing the devices of verbs" in fabperf.run("doctor", env=env, expect=3).out
+    assert "in libfaulty_verbs.so while listing the devices of verbs" in fabperf.run("doctor", env=env, expect=3).out

@@ -8,7 +8,7 @@ import socket
 import subprocess
 
 import pytest
-from driver import ROOT, read_proc
+from driver import ROOT
 from stock import MIXED, OURS, Pair, free_port, rows
 
 BOTH = (OURS, OURS)
@@ -81,7 +81,7 @@ def test_the_peak_is_zero_where_stock_prints_zero(on_model, flags, is_zero):
     assert (rows(on_model("ib_write_bw " + flags, settings="instant").finish().client)[0][2] == "0.00") == is_zero
 
 
-def test_the_maximum_and_deviation_are_true(on_model):
+def test_the_maximum_and_deviation_match_the_samples(on_model):
     pair = on_model("ib_read_lat -n 2000 -U", settings="link,stall_at=100,stall_ns=50000000").finish()
     samples = [float(line.split()[1]) for line in pair.client.out.splitlines() if re.match(r"\d+, ", line)]
     (row,) = rows(pair.client)
@@ -131,16 +131,16 @@ def test_the_classic_lines(on_model):
 
 
 @pytest.mark.parametrize(
-    "pose, flags, gid",
+    "fabric, flags, gid",
     [
         ("infiniband", "-c -s 9000 -n 10", "::"),
         ("roce", "-n 1 -N", "::ffff:127.0.0.1"),
         (None, TCP + " -n 10", "::"),
     ],
 )
-def test_pingpong(fabperf, on_model, pose, flags, gid):
+def test_pingpong(fabperf, on_model, fabric, flags, gid):
     line = "rc_pingpong " + flags
-    pair = (on_model(line, settings="strict," + pose) if pose else Pair(fabperf, BOTH, line)).finish()
+    pair = (on_model(line, settings="strict," + fabric) if fabric else Pair(fabperf, BOTH, line)).finish()
     for end in (pair.server, pair.client):
         assert re.fullmatch(
             r"(  (local|remote) address: +LID 0x\w{4}, QPN 0x\w{6}, PSN 0x\w{6}, GID %s\n){2}"
@@ -203,11 +203,11 @@ def test_a_missed_limit_is_a_failure(on_model):
 
 
 @pytest.mark.parametrize("greeting, words", [(b"6.28", "handshake differs"), (b"GET / HTTP/1.1", "not perftest's")])
-def test_a_probe_is_ignored_and_a_stranger_is_named(on_model, greeting, words):
+def test_a_port_probe_is_ignored_and_an_unknown_greeting_is_reported(on_model, greeting, words):
     pair = on_model("ib_write_bw", client_flags=None)
     socket.create_connection(("127.0.0.1", pair.port)).close()
     with socket.create_connection(("127.0.0.1", pair.port)), socket.create_connection(("127.0.0.1", pair.port)) as peer:
-        assert read_proc(pair.server.pid, "stat")
+        assert pair.server.popen.poll() is None
         peer.sendall(greeting.ljust(16, b"\0"))
         assert words in pair.server.finish(1).err
 

@@ -71,7 +71,7 @@ def test_what_cannot_be_applied_is_refused(fabperf, flags, code):
     assert fabperf.run("bw --provider shm " + flags, expect=3).result["error"]["code"] == code
 
 
-def test_typed_text_stays_text(fabperf):
+def test_control_characters_in_arguments_are_escaped(fabperf):
     assert "\\x1b[2J" in fabperf.run("bw --size", "\033[2J", expect=2).err
     run = fabperf.run("bw --provider shm --device", "\033[2J\udcff", expect=3)
     assert "\033" not in run.err and run.result["status"] == "failed"

@@ -29,7 +29,7 @@ def with_gpu(fabperf, model):
         ("rocm:0", "dmabuf,peermem", "closed", "peer_memory"),
     ],
 )
-def test_gpu_memory_takes_the_best_way_there_is(fabperf, with_gpu, kind, device, gpu, method):
+def test_gpu_memory_uses_the_best_registration_method(fabperf, with_gpu, kind, device, gpu, method):
     run = fabperf.run(f"bw {FEW} --verify --memory {kind} --remote-memory {kind}", env=with_gpu(device, gpu))
     assert run.case["settings"]["registration"] == method
     assert run.result["server"]["gpu"]["name"] == kind.replace("auto", "0")
@@ -39,7 +39,8 @@ def test_gpu_memory_takes_the_best_way_there_is(fabperf, with_gpu, kind, device,
 @pytest.mark.parametrize("op", ["send", "write", "write-imm", "read", "fetch-add", "cmp-swap"])
 def test_the_cpu_never_touches_gpu_memory(fabperf, with_gpu, test, op):
     for flags in ("--memory cuda:0 --remote-memory cuda:1 --verify", "--remote-memory cuda:0 --transport rdmacm"):
-        fabperf.run(f"{test} {FEW} --size 8 --op {op} {flags}", env=with_gpu("dmabuf"))
+        run = fabperf.run(f"{test} {FEW} --size 8 --op {op} {flags}", env=with_gpu("dmabuf"))
+        assert run.result["server"]["gpu"]["name"] in flags and run.case["repetitions"][0]["messages"] == 12
 
 
 def test_what_is_missing_is_named(fabperf, model, with_gpu):
@@ -55,7 +56,8 @@ def test_what_is_missing_is_named(fabperf, model, with_gpu):
 def test_libfabric_registers_gpu_memory_with_hmem(fabperf):
     build = fabperf.program.parent
     env = {"LD_LIBRARY_PATH": f"{build}/mock_gpu:{build}/mock_fabric", "MOCK_GPU": "visible"}
-    fabperf.run(f"bw {FEW} --provider mock --verify --memory cuda:0 --remote-memory cuda:1", env=env)
+    run = fabperf.run(f"bw {FEW} --provider mock --verify --memory cuda:0 --remote-memory cuda:1", env=env)
+    assert [run.result[side]["gpu"]["name"] for side in ("client", "server")] == ["cuda:0", "cuda:1"]
 
 
 def test_on_demand_and_null_regions(model):
@@ -65,7 +67,7 @@ def test_on_demand_and_null_regions(model):
         assert model("strict,null", f"{line} {FEW} --memory null").case["settings"]["registration"] == "null"
 
 
-def test_a_drop_in_keeps_each_end_s_own_memory(fabperf, with_gpu):
+def test_a_drop_in_takes_the_memory_kind_from_each_end(fabperf, with_gpu):
     pair = Pair(
         fabperf,
         (OURS, OURS),

@@ -4,6 +4,7 @@ import json
 import os
 import signal
 import subprocess
+from collections import Counter
 from pathlib import Path
 
 import pytest
@@ -69,6 +70,8 @@ def test_an_incast_on_tcp_under_mpich_misses_a_mark(fabperf):
 def test_patterns(fabperf, model, flags, count):
     run = fabperf.run(f"mesh {flags} {FEW} --verify --size 100", **open_mpi(4, model.env("strict")))
     assert len(set(pairs_of(run))) == count and {case["status"] for case in run.result["cases"]} == {"ok"}
+    # In each of these patterns, every rank takes part equally often.
+    assert Counter(rank for pair in set(pairs_of(run)) for rank in pair) == dict.fromkeys(range(4), count // 2)
     assert {machine["device"] for machine in run.result["machines"]} == {"model0"}
 
 
@@ -90,7 +93,7 @@ def test_pairs_from_a_file(fabperf, model, encoding):
     ]
 
 
-def test_a_fault_in_the_pairs_is_told_once_and_spares_the_old_result(fabperf):
+def test_an_error_in_the_pairs_file_is_printed_once_and_the_old_result_stays(fabperf):
     (fabperf.folder / "pairs").write_text("0 1\n0 nowhere\n")
     (fabperf.folder / "old").write_text("earlier")
     run = fabperf.run("mesh --pairs pairs --json old", expect=2, **open_mpi(2))
@@ -135,7 +138,7 @@ def test_a_node_check_fails_for_a_missing_nic_and_runs_the_rest(fabperf, model):
     assert "fallback" in fabperf.run(f"mesh --pattern loopback --min-bandwidth 1M {FEW}", expect=1).err
 
 
-def test_a_mark_that_is_not_of_speed_does_not_call_a_host_slow(model):
+def test_a_missed_nic_count_is_not_reported_as_slow(model):
     run = model("instant", "mesh --pattern loopback --min-nics 8 --iters 20 --warmup 0", expect=1)
     (finding,) = run.result["mesh"]["findings"]
     assert finding["kind"] == "unfit" and finding["evidence"][-1].startswith("--min-nics: ")
@@ -151,7 +154,7 @@ def test_when_a_rank_dies_the_finished_rounds_are_on_disk(fabperf, model):
     assert (fabperf.folder / "good").read_text() == ""
 
 
-def test_a_frozen_rank_costs_its_own_pairs_and_not_the_job(fabperf, model):
+def test_a_frozen_rank_fails_only_its_own_pairs(fabperf, model):
     run = fabperf.start(
         "mesh --duration 100ms --warmup 0 --timeout 2s --retests 0", **open_mpi(3, model.env("instant"))
     )
@@ -171,7 +174,7 @@ def test_a_signal_to_rank_zero_alone_ends_the_job(fabperf, model):
     assert run.finish(143).result["status"] == "interrupted"
 
 
-def test_an_interrupted_node_check_calls_no_host_good(fabperf, model):
+def test_an_interrupted_node_check_lists_no_good_host(fabperf, model):
     run = fabperf.start("mesh --pattern loopback --duration 1m", env=model.env("instant"))
     wait_until(lambda: any("internal-worker" in read_proc(pid, "cmdline") for pid in run.members()))
     run.popen.send_signal(signal.SIGINT)
@@ -193,13 +196,13 @@ def test_the_slow_link_among_four_hosts_is_named(fabperf):
 
 
 def test_planted_faults_are_named_and_drawn_with_names_as_text(fabperf):
-    told = json.loads(fabperf.run("40 1 mesh.json", program=fabperf.program.with_name("simulated_mesh")).out)
+    report = json.loads(fabperf.run("40 1 mesh.json", program=fabperf.program.with_name("simulated_mesh")).out)
     found = {
         entry.get("host") or f"{entry['from']} {entry['to']}": f"{entry['kind']} {entry.get('direction', '')}".strip()
-        for entry in reversed(told["mesh"]["findings"])
+        for entry in reversed(report["mesh"]["findings"])
         if entry["kind"] != "congestion"
     }
-    assert found == told["planted"] and len(told["mesh"]["bad_hosts"]) == 6
+    assert found == report["planted"] and len(report["mesh"]["bad_hosts"]) == 6
     result = fabperf.folder / "mesh.json"
     assert len(load(result.read_text())["cases"]) == 40 * 39 and result.stat().st_size < 40 * 39 * 600
     result.write_text(result.read_text().replace("node0001", "<script>"))

@@ -1,4 +1,4 @@
-"""The command on the model device: choices that need hardware, and truths that hold however busy the host is."""
+"""The command on the model device: choices that need hardware, and figures that hold however busy the host is."""
 
 import pytest
 from driver import warning_codes
@@ -7,7 +7,7 @@ FAST = "--iters 50 --warmup 0"
 
 
 @pytest.mark.parametrize(
-    "pose, expected",
+    "fabric, expected",
     [
         (
             "infiniband",
@@ -17,8 +17,8 @@ FAST = "--iters 50 --warmup 0"
         ("iwarp", {"transport": "rdmacm", "arrival": "probe", "post_api": "list"}),
     ],
 )
-def test_with_no_flags_it_fits_itself_to_the_device(model, pose, expected):
-    settings = model("strict," + pose, "bw " + FAST).case["settings"]
+def test_with_no_flags_the_settings_follow_the_device(model, fabric, expected):
+    settings = model("strict," + fabric, "bw " + FAST).case["settings"]
     assert {key: settings[key] for key in expected} == expected
 
 
@@ -28,7 +28,7 @@ def test_a_small_inline_limit_is_found(model):
     assert "--transport rdmacm" in model("strict,iwarp", "bw --transport verbs", expect=3).err
 
 
-def test_a_hole_in_the_gid_table_is_explained_and_version_one_is_matched(model):
+def test_a_hole_in_the_gid_table_is_explained_and_roce_v1_is_matched(model):
     assert "5 (127.0.0.1), 7 (127.0.0.1)" in model("strict,roce", "bw --gid-index 3", expect=3).err
     assert model("strict,roce", f"bw --remote-gid-index 5 {FAST}").result["client"]["roce_version"] == 1
 
@@ -56,9 +56,25 @@ def test_extended_posting_is_refused_where_there_is_none(model):
     assert "--post-api" in model("strict,iwarp", "bw --post-api extended", expect=3).err
 
 
-@pytest.mark.parametrize("flags", ["--iters 1", "--iters 200", "--duration 20ms", "--duration 20ms --qps 7 --size 1M"])
-def test_bandwidth_is_never_above_the_link(model, flags):
-    assert 0 < model("link,gbps=400", "bw " + flags).case["summary"]["bandwidth_gbps"] <= 400
+@pytest.mark.parametrize(
+    "flags",
+    [
+        "--iters 1 --size 32M",
+        "--iters 1000 --depth 512",
+        "--duration 100ms --depth 512",
+        "--duration 20ms --qps 7 --size 1M",
+    ],
+)
+def test_bandwidth_is_the_rate_of_the_link(model, flags):
+    """The link is slow and its queue is long, so a busy host can only delay the last completion of a repetition."""
+    rates = [each["bandwidth_gbps"] for each in model("link,gbps=4", f"bw --repeat 5 {flags}").case["repetitions"]]
+    assert 0.95 * 4 <= max(rates) <= 4
+
+
+@pytest.mark.parametrize("flags", ["--iters 1", "--iters 200", "--duration 20ms"])
+def test_a_short_run_on_a_fast_link_includes_the_last_round_trip(model, flags):
+    (repetition,) = model("link,gbps=400,delay_ns=20000", "bw " + flags).case["repetitions"]
+    assert repetition["elapsed_s"] >= 0.999 * (repetition["bytes"] * 8 / 400e9 + 20e-6)
 
 
 def test_a_single_stall_is_in_the_maximum_and_in_its_interval(model):

@@ -52,7 +52,7 @@ def test_a_typed_plan_reads_as_the_clean_one(fabperf, data):
 
 
 @pytest.mark.parametrize(
-    "text, told",
+    "text, message",
     [
         (
             '{"cases": [\n  {"test": "bw", "sise": 8}]}',
@@ -80,9 +80,9 @@ def test_a_typed_plan_reads_as_the_clean_one(fabperf, data):
     ],
     ids=lambda text: text[:30],
 )
-def test_a_bad_plan_is_refused_with_its_place(fabperf, text, told):
+def test_a_bad_plan_is_refused_with_its_place(fabperf, text, message):
     (fabperf.folder / "plan.json").write_text(text)
-    assert told in fabperf.run("run plan.json", expect=2).err
+    assert message in fabperf.run("run plan.json", expect=2).err
 
 
 def test_flags_override_the_plan_and_a_filter_keeps_the_names(fabperf):

@@ -11,15 +11,15 @@ import subprocess
 from xml.etree import ElementTree
 
 import pytest
-from driver import PATIENCE_S, ROOT
+from driver import WAIT_LIMIT_S, ROOT
 from perf.simulated import case, write_result
 
-NASTY = '=cmd|"<script>x</script>\\\033[2J\n\uffff&'
+UNSAFE_TEXT = '=cmd|"<script>x</script>\\\033[2J\n\uffff&'
 FORMATS = ["csv", "markdown", "junit", "gbench", "github-benchmark", "bencher", "prometheus"]
 
 
 def tool(*command, text=""):
-    return subprocess.run(command, input=text, check=True, capture_output=True, text=True, timeout=PATIENCE_S).stdout
+    return subprocess.run(command, input=text, check=True, capture_output=True, text=True, timeout=WAIT_LIMIT_S).stdout
 
 
 @pytest.fixture(autouse=True)
@@ -32,14 +32,14 @@ def files(fabperf):
         cases[0]["repetitions"][0]["intervals"] = [
             {"start_s": start, "elapsed_s": 1, "bandwidth_gbps": 20 - start} for start in range(3)
         ]
-        cases[1]["marks"] = [{"mark": "min-bandwidth", "met": False, "message": NASTY}]
-        cases += [case("lat/send/8", range(1000, 1009)), case("bw/read/8/device=" + NASTY, [1], status="failed")]
+        cases[1]["marks"] = [{"mark": "min-bandwidth", "met": False, "message": UNSAFE_TEXT}]
+        cases += [case("lat/send/8", range(1000, 1009)), case("bw/read/8/device=" + UNSAFE_TEXT, [1], status="failed")]
         write_result(
             fabperf.folder / name,
             cases,
-            client={"hostname": NASTY, "device": NASTY, "link_rate_gbps": 400},
-            warnings=[{"message": NASTY}],
-            plan={"name": NASTY},
+            client={"hostname": UNSAFE_TEXT, "device": UNSAFE_TEXT, "link_rate_gbps": 400},
+            warnings=[{"message": UNSAFE_TEXT}],
+            plan={"name": UNSAFE_TEXT},
             started_at=f"2026-01-0{day}T00:00:00Z",
         )
     fabperf.run("compare old new --json both", expect=1)
@@ -80,7 +80,7 @@ def test_junit(fabperf, name, failures):
     assert len(suite.findall("testcase/failure")) == failures
 
 
-def test_google_benchmark_s_compare_reads_gbench(fabperf):
+def test_the_compare_script_of_google_benchmark_reads_gbench(fabperf):
     for name in ("old", "new", "both"):
         fabperf.run(f"export {name} --format gbench -o {name}.json")
     compare = ["/usr/bin/python3", "/usr/share/benchmark/compare.py", "--no-color"]
@@ -89,7 +89,7 @@ def test_google_benchmark_s_compare_reads_gbench(fabperf):
     assert "+0.25" in tool(*compare, "filters", fabperf.folder / "both.json", "side=old", "side=new")
 
 
-def test_trackers_get_one_direction_a_file(fabperf):
+def test_a_tracker_file_is_all_smaller_is_better_or_all_bigger_is_better(fabperf):
     mixed = fabperf.run("export new --format github-benchmark")
     assert {row["unit"] for row in json.loads(mixed.out)} == {"ns", "ns/message"} and "SmallerIsBetter" in mixed.err
     rates = fabperf.run("export new --format github-benchmark --filter ^bw")

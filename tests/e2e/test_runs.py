@@ -34,7 +34,7 @@ def test_without_hardware_it_takes_shm_locally_and_tcp_remotely_and_says_so(fabp
         assert fabperf.run("bw " + flags, expect=3).result["error"]["code"] == "no_device"
 
 
-def test_the_clock_agrees_with_the_wall(fabperf):
+def test_elapsed_time_agrees_with_the_system_clock(fabperf):
     started = time.monotonic()
     repetition = fabperf.run("lat --provider shm --duration 700ms --warmup 0").case["repetitions"][0]
     assert 0.7 <= repetition["elapsed_s"] < time.monotonic() - started

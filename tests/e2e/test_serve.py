@@ -44,7 +44,7 @@ def test_one_server_takes_both_families_and_needs_no_test_flags(fabperf):
     assert server.finish(130).out.count(": done") >= 2
 
 
-def test_a_client_waits_for_its_server_and_once_ends_it(fabperf):
+def test_a_client_waits_for_its_server_which_exits_after_one_run(fabperf):
     with socket.create_server(("127.0.0.1", 0)) as reserved:
         port = reserved.getsockname()[1]
     client = fabperf.start(SHORT, "--timeout", "1m", f"127.0.0.1:{port}")
@@ -56,7 +56,7 @@ def test_a_client_waits_for_its_server_and_once_ends_it(fabperf):
 
 
 @pytest.mark.parametrize("line", ["run smoke", "lat --provider tcp --load", "doctor"])
-def test_a_job_of_several_connections_says_that_once_will_not_do(fabperf, line):
+def test_a_job_of_several_connections_says_that_it_needs_a_server_without_once(fabperf, line):
     server = fabperf.serve("--once")
     run = fabperf.run(line, server.address, expect=4)
     assert "start it without --once" in run.out + run.err
@@ -119,7 +119,7 @@ def test_the_server_checks_a_plan_as_it_would_flags(fabperf, run_id, extra, word
         assert words in receive(peer)["problem"]["message"]
 
 
-def test_junk_idle_and_newer_callers_block_no_one(fabperf):
+def test_invalid_idle_and_newer_callers_do_not_block_a_client(fabperf):
     server = fabperf.serve("--once")
     with call(server), call(server) as junk, call(server) as newer:
         junk.sendall(b"\033[2JGET / HTTP/1.1\r\n")
@@ -209,14 +209,14 @@ def test_messages_are_limited_in_size_and_depth(fabperf, message, words):
         assert words in receive(peer)["problem"]["message"]
 
 
-def test_strangers_cost_no_process_however_many(fabperf):
+def test_unauthenticated_callers_start_no_process(fabperf):
     server = fabperf.serve()
     with contextlib.ExitStack() as callers:
         for _ in range(300):
-            stranger = callers.enter_context(call(server))
-            send(stranger, {"type": "hello", "protocol": 1})
-            assert receive(stranger)["type"] == "challenge"
-            stranger.sendall(b"FABP\0\0\1\0{")
+            caller = callers.enter_context(call(server))
+            send(caller, {"type": "hello", "protocol": 1})
+            assert receive(caller)["type"] == "challenge"
+            caller.sendall(b"FABP\0\0\1\0{")
         assert list(server.members()) == [server.pid]
         fabperf.run(SHORT, server.address)
 

@@ -40,7 +40,7 @@ def test_a_signal_to_the_whole_group_drains_and_saves(fabperf, line, number):
 
 def test_a_later_second_signal_ends_it_at_once(fabperf):
     run = fabperf.start(f"bw --provider shm {LONG}").await_measuring()
-    # A frozen worker makes the orderly way out take longer than the half second.
+    # A frozen worker makes the normal shutdown take longer than 0.5 s.
     os.kill(run.worker("client"), signal.SIGSTOP)
     first = time.monotonic()
     wait_until(lambda: run.popen.send_signal(signal.SIGINT) or run.popen.poll() is not None)
@@ -57,7 +57,7 @@ def test_a_killed_worker_is_named_and_its_figures_survive(fabperf, provider, sid
     assert run.result["error"]["side"] == side and "while measuring" in run.err
 
 
-def test_a_frozen_worker_meets_the_deadline(fabperf):
+def test_a_frozen_worker_times_out(fabperf):
     run = fabperf.start(f"lat --provider shm --timeout 2s {LONG}").await_measuring()
     os.kill(run.worker("server"), signal.SIGSTOP)
     assert_figures_so_far(run.finish(4), "failed", "timeout")

@@ -9,7 +9,7 @@ from stock import OURS, Pair, rows
 
 
 @pytest.mark.parametrize(
-    "line, told",
+    "line, message",
     [
         ("bw --qp-type xrc", "no xrc queue pairs"),
         ("bw --qp-type DC", "no DC queue pairs"),
@@ -38,14 +38,15 @@ from stock import OURS, Pair, rows
         ("bw --json-lines -", "needs intervals"),
     ],
 )
-def test_what_cannot_go_together_is_refused_before_anything_runs(fabperf, line, told):
-    assert told in fabperf.run(line, expect=2).err
+def test_conflicting_flags_are_refused_before_anything_runs(fabperf, line, message):
+    assert message in fabperf.run(line, expect=2).err
 
 
 def test_a_rate_is_reported_beside_what_was_achieved(model):
-    run = model("link", "bw --rate 1G --size 1250 --iters 2000 --qps 2 --warmup 0")
+    run = model("link", "bw --rate 1G --size 1250 --iters 5000 --qps 2 --warmup 0 --repeat 5")
     assert run.case["name"] == "bw/write/1250/rate=1Gbps/qps=2" and run.case["settings"]["rate_messages_per_s"] == 1e5
-    assert run.case["summary"]["bandwidth_gbps"] < 1.001 and "asked 1.000 Gb/s" in run.out
+    assert 0.95 < max(each["bandwidth_gbps"] for each in run.case["repetitions"]) < 1.001
+    assert "asked 1.000 Gb/s" in run.out
     assert "rate_not_held" in warning_codes(model("link,gbps=1", "bw --rate 2G --iters 50 --warmup 0"))
 
 
@@ -54,7 +55,7 @@ def test_a_rate_slower_than_the_timeout_is_no_stall(model):
         assert model("link", f"{test} --op read --rate 1/s --iters 1 --warmup 0 --timeout 600ms").case["status"] == "ok"
 
 
-def test_an_open_loop_charges_a_stall_to_every_message_that_it_holds_up(model):
+def test_an_open_loop_adds_a_stall_to_every_message_that_it_delays(model):
     line = "lat --op read --iters 2000 --warmup 0 --samples"
     stalled = "link,stall_ns=5000000,stall_at=100"
     for flags in ("--rate 100k/s", "--rate 100k/s --depth 2"):
@@ -88,7 +89,7 @@ def test_what_a_device_lacks_is_refused(model, flags, words):
 
 
 @pytest.mark.parametrize("endpoint", ["msg", "rdm"])
-def test_running_out_of_descriptors_is_not_blamed_on_the_network(fabperf, endpoint):
+def test_running_out_of_descriptors_is_reported_as_a_local_limit(fabperf, endpoint):
     line = f"bw --provider tcp --endpoint {endpoint} --qps 100 --size 8 --iters 1"
     assert "ulimit -n" in fabperf.run(line, before=["prlimit", "--nofile=64"], expect=3).err
 
@@ -107,7 +108,10 @@ def test_fairness_and_sixteen_thousand_queue_pairs(model):
     run = model("instant", "bw --qps 16000 --threads 2 --size 8 --iters 3 --warmup 0")
     fairness = run.case["repetitions"][0]["fairness"]["client"]
     assert [fairness[group]["count"] for group in ("queue_pairs", "threads")] == [16000, 2]
-    assert 0 < fairness["queue_pairs"]["jain"] <= 1 and "Jain's index" in run.out
+    # Jain's index of two rates is known exactly.
+    low, high = (fairness["threads"][key] for key in ("min", "max"))
+    assert fairness["threads"]["jain"] == pytest.approx((low + high) ** 2 / (2 * (low**2 + high**2)))
+    assert "Jain's index" in run.out
 
 
 def test_reversed_the_server_does_the_work(model):
@@ -128,12 +132,12 @@ def test_an_endless_run_gives_a_line_for_each_interval(fabperf, model, flags):
     assert 0 < sum(line["messages"] for line in lines) <= run.case["repetitions"][0]["messages"]
 
 
-def test_the_drop_ins_take_perftest_s_flags_for_all_this(fabperf, model):
+def test_the_drop_ins_take_the_workload_flags_of_perftest(fabperf, model):
     env = model.env("strict,null")
     pair = Pair(
         fabperf, (OURS, OURS), "ib_write_bw -n 20 --reversed --use-null-mr --rate_limit 500 --rate_units p", env=env
     )
-    assert float(rows(pair.finish().server)[0][4]) <= 0.000501
+    assert 0.0001 < float(rows(pair.finish().server)[0][4]) <= 0.000501
     pair = Pair(fabperf, (OURS, OURS), "ib_read_bw --run_infinitely -D 1", env=env)
     pair.client.read_until(r"\n 65536 +[1-9]\d* +0.00 ")
     pair.client.popen.terminate()

@@ -9,21 +9,21 @@ class Rig:
         self.fabperf, self.model = fabperf, model
         self.build = fabperf.program.parent
 
-    def env(self, backend, tripwire=None):
+    def env(self, backend, injection=None):
         uses_libfabric = "--provider" in backend
         env = {} if IN_LAB or uses_libfabric else self.model.env("strict,roce")
-        if tripwire:
-            tripwire.mkdir(exist_ok=True)
-            env.update(FABPERF_TRIP=str(tripwire), ASAN_OPTIONS="verify_asan_link_order=0")
+        if injection:
+            injection.mkdir(exist_ok=True)
+            env.update(FABPERF_INJECT=str(injection), ASAN_OPTIONS="verify_asan_link_order=0")
             if uses_libfabric:
-                env["LD_LIBRARY_PATH"] = str(self.build / "tripped_fabric")
+                env["LD_LIBRARY_PATH"] = str(self.build / "faulty_fabric")
             else:
-                env["LD_PRELOAD"] = f"{self.build / 'libtripped_verbs.so'} {env.get('LD_PRELOAD', '')}"
+                env["LD_PRELOAD"] = f"{self.build / 'libfaulty_verbs.so'} {env.get('LD_PRELOAD', '')}"
         return env
 
     def serve(self, env, flags="", **options):
         server = self.fabperf.serve(flags, bind=HOST, env=env, **options)
-        server.takes_the_next_client = lambda backend: self.fabperf.run(
+        server.serves_next_client = lambda backend: self.fabperf.run(
             f"bw {backend} --iters 3 --size 8 --warmup 0", server.address, env=self.env(backend)
         )
         return server

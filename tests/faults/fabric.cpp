@@ -1,4 +1,4 @@
-// Loaded in place of libfabric. It passes everything to the real one, and puts a tripwire on each set-up call.
+// Loaded in place of libfabric. It passes everything to the real one, and can make any set-up call fail.
 
 #include <dlfcn.h>
 #include <rdma/fi_cm.h>
@@ -8,7 +8,7 @@
 
 #include <list>
 
-#include "tests/faults/tripwire.h"
+#include "tests/faults/injection.h"
 
 namespace {
 
@@ -38,7 +38,7 @@ const Table& original(const Table* patched) {
 
 template <class Call, class... Arguments>
 int guarded(const char* name, Call call, Arguments... arguments) {
-  return tripwire::trips(name) ? -FI_EIO : call(arguments...);
+  return injection::should_fail(name) ? -FI_EIO : call(arguments...);
 }
 
 void watch_base(fid& object) {
@@ -87,7 +87,7 @@ void watch_fabric(fid_fabric& fabric) {
   // A fabric closes only once everything in it has.
   fabric.fid.ops->close = [](fid* self) {
     const int status = original(self->ops).close(self);
-    tripwire::log("closed " + std::to_string(status));
+    injection::log("closed " + std::to_string(status));
     return status;
   };
   fabric.ops->eq_open = [](fid_fabric* self, auto... rest) {

@@ -1,5 +1,5 @@
 // Preloaded into fabperf by the end-to-end tests, to break libfabric's tcp provider from underneath. FABPERF_FAULT is
-// "corrupt", "crash" or "spin", and strikes at the twentieth large read of a socket.
+// "corrupt", "crash" or "spin", and happens at the twentieth large read of a socket.
 
 #include <dlfcn.h>
 #include <sys/socket.h>
@@ -12,7 +12,7 @@ namespace {
 
 constexpr ssize_t large_read = 20'000;
 
-void strike(void* data, ssize_t length) {
+void inject(void* data, ssize_t length) {
   static int large_reads = 0;
   const char* named = std::getenv("FABPERF_FAULT");
   if (named == nullptr || length < large_read || ++large_reads != 20) {
@@ -35,6 +35,6 @@ void strike(void* data, ssize_t length) {
 extern "C" ssize_t recv(int fd, void* buf, size_t n, int flags) {
   static const auto real = reinterpret_cast<decltype(&recv)>(dlsym(RTLD_NEXT, "recv"));
   const ssize_t length = real(fd, buf, n, flags);
-  strike(buf, length);
+  inject(buf, length);
   return length;
 }

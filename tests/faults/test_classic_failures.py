@@ -1,5 +1,6 @@
 """The failures that RDMA tools have long been known for. The fifth, the ABI version, is in lab/test_doctor.py."""
 
+import itertools
 import os
 import re
 import signal
@@ -10,20 +11,17 @@ from pathlib import Path
 
 import pytest
 from backends import BACKENDS, HOST, IN_LAB, LIBFABRIC, QUEUE_PAIRS
-from driver import IS_SANITIZED, ROOT, read_proc, sampled, wait_until
+from driver import IS_SANITIZED, IS_THOROUGH, ROOT, read_proc, sampled, wait_until
 from relay import run_until
 from stock import OURS, Pair
 
 DROP_INS = [f"ib_{op}_{test}" for op in ("write", "read", "send", "atomic") for test in ("bw", "lat")]
 DROP_INS += ["ib_write_bw -R", "rdma_bw -c", "rdma_lat", "rc_pingpong"]
 ENDINGS = ["success", "failure", "ctrl-c"]
-EVERY_LEAK_CHECK = [(command, ending) for command in BACKENDS + DROP_INS for ending in ENDINGS]
-EVERY_COMMAND_ONCE = [(command, ENDINGS[index % 3]) for index, command in enumerate(BACKENDS + DROP_INS)]
-FEW_LEAK_CHECKS = (
-    [(QUEUE_PAIRS[1], "ctrl-c")]
-    if IN_LAB
-    else [(QUEUE_PAIRS[0], "failure"), (LIBFABRIC[0], "ctrl-c"), ("rdma_bw -c", "success")]
-)
+if IS_SANITIZED and not IN_LAB:
+    LEAK_CHECKS = [(command, ending) for command in BACKENDS + DROP_INS for ending in sampled(ENDINGS, 1, command)]
+else:
+    LEAK_CHECKS = sampled(list(itertools.product(BACKENDS + DROP_INS, ENDINGS)), 1 if IN_LAB else 3)
 
 
 def leak_checker(folder, with_valgrind):
@@ -48,18 +46,16 @@ def leak_checker(folder, with_valgrind):
     return ["env", f"LD_PRELOAD={library}", f"LSAN_OPTIONS=log_path={folder}/sanitizer"]
 
 
-@pytest.mark.parametrize(
-    "command, ending", sampled(EVERY_LEAK_CHECK, EVERY_COMMAND_ONCE if IS_SANITIZED and not IN_LAB else FEW_LEAK_CHECKS)
-)
+@pytest.mark.parametrize("command, ending", LEAK_CHECKS)
 def test_nothing_leaks(fabperf, rig, command, ending):
     check_for_leaks(fabperf, rig, command, ending, with_valgrind=not (IS_SANITIZED or IN_LAB))
 
 
-if IN_LAB and os.environ.get("FABPERF_THOROUGH") and not IS_SANITIZED:
+if IN_LAB and IS_THOROUGH and not IS_SANITIZED:
     # On an emulated CPU, valgrind takes minutes for each run.
     @pytest.mark.parametrize("command, ending", [(backend, "ctrl-c") for backend in BACKENDS])
     def test_valgrind_agrees_on_the_real_libraries(fabperf, rig, monkeypatch, command, ending):
-        monkeypatch.setattr("driver.PATIENCE_S", 900)
+        monkeypatch.setattr("driver.WAIT_LIMIT_S", 900)
         check_for_leaks(fabperf, rig, command, ending, with_valgrind=True)
 
 
@@ -81,7 +77,7 @@ def check_for_leaks(fabperf, rig, command, ending, with_valgrind):
         for end in ends:
             os.killpg(end.pid, signal.SIGINT)
     elif ending == "failure":
-        # To its peer and its supervisor, a killed worker is as bad as it gets.
+        # A killed worker is the worst failure that its peer and its supervisor can see.
         victim = first.worker("client")
         os.kill(victim, signal.SIGKILL)
         if command == "rc_pingpong":
@@ -115,11 +111,11 @@ def test_a_thousand_runs_leave_a_server_as_it_was(fabperf, model):
     assert after(30) == after(1000)
 
 
-LEAVERS = [(backend, leaver) for backend in LIBFABRIC for leaver in ("client", "server")]
+FIRST_TO_CLOSE = [(backend, first) for backend in LIBFABRIC for first in ("client", "server")]
 
 
-@pytest.mark.parametrize("backend, leaver", sampled(LEAVERS, LEAVERS[1:2] if IN_LAB else LEAVERS))
-def test_a_domain_closes_whichever_side_leaves_first(fabperf, rig, backend, leaver):
+@pytest.mark.parametrize("backend, first", sampled(FIRST_TO_CLOSE, 1 if IN_LAB else 4))
+def test_a_domain_closes_whichever_side_leaves_first(fabperf, rig, backend, first):
     folders = {side: fabperf.folder / side for side in ("client", "server")}
     envs = {side: {**rig.env(backend, folder), "FABPERF_GRACE": "20"} for side, folder in folders.items()}
     server = rig.serve(envs["server"])
@@ -127,52 +123,52 @@ def test_a_domain_closes_whichever_side_leaves_first(fabperf, rig, backend, leav
         fabperf, "warm-up", backend + " --bidir", (HOST, server.port), host=HOST, env=envs["client"]
     )
     # With the control connection cut, one end closes its domain under the other's transfers, without draining.
-    relay.cut(leaver)
-    wait_until(lambda: "closed" in (folders[leaver] / "calls").read_text())
+    relay.cut(first)
+    wait_until(lambda: "closed" in (folders[first] / "calls").read_text())
     client.finish(4)
-    server.takes_the_next_client(backend)
+    server.serves_next_client(backend)
     for folder in folders.values():
         assert set(re.findall(r"closed (.*)", (folder / "calls").read_text())) == {"0"}
 
 
-CRASHES = [(QUEUE_PAIRS[0], "ibv_create_qp", "libtripped_verbs.so"), (LIBFABRIC[0], "endpoint", "libfabric.so.1")]
+CRASHES = [(QUEUE_PAIRS[0], "ibv_create_qp", "libfaulty_verbs.so"), (LIBFABRIC[0], "endpoint", "libfabric.so.1")]
 
 
-@pytest.mark.parametrize("backend, call, library", sampled(CRASHES, CRASHES[:1] if IN_LAB else CRASHES))
+@pytest.mark.parametrize("backend, call, library", sampled(CRASHES, 1 if IN_LAB else 2))
 @pytest.mark.parametrize("side", ["client", "server"])
 def test_a_crash_in_a_provider_ends_one_run(fabperf, rig, backend, call, library, side):
-    tripped = rig.env(backend, fabperf.folder / "wire")
+    faulty = rig.env(backend, fabperf.folder / "injection")
     # The sanitizer would turn the crash into a report and an exit status.
-    tripped["ASAN_OPTIONS"] += ":handle_segv=0"
-    (fabperf.folder / "wire/trip").write_text("crash " + call)
-    server = rig.serve(tripped if side == "server" else rig.env(backend))
-    run = fabperf.run(f"lat {backend}", server.address, env=tripped if side == "client" else rig.env(backend), expect=4)
-    told = (
+    faulty["ASAN_OPTIONS"] += ":handle_segv=0"
+    (fabperf.folder / "injection/fault").write_text("crash " + call)
+    server = rig.serve(faulty if side == "server" else rig.env(backend))
+    run = fabperf.run(f"lat {backend}", server.address, env=faulty if side == "client" else rig.env(backend), expect=4)
+    message = (
         rf"the {side}'s worker process was killed by signal 11 .* in {library} while "
         r"(creating queue pair|opening endpoint) 1 of 1 .*\[(model0:1|rxe0:1|lo), lib(ibverbs|fabric) "
     )
-    assert re.search(told, run.err) and run.result["error"]["side"] == side
-    server.read_until(told, "err")
-    (fabperf.folder / "wire/trip").unlink()
-    server.takes_the_next_client(backend)
+    assert re.search(message, run.err) and run.result["error"]["side"] == side
+    server.read_until(message, "err")
+    (fabperf.folder / "injection/fault").unlink()
+    server.serves_next_client(backend)
 
 
 EVERY_END = [(backend, side) for backend in BACKENDS for side in ("client", "server")]
 
 
-@pytest.mark.parametrize("backend, side", sampled(EVERY_END, EVERY_END[1:2] if IN_LAB else EVERY_END[:5]))
+@pytest.mark.parametrize("backend, side", sampled(EVERY_END, 1 if IN_LAB else 5))
 def test_every_set_up_call_can_fail(fabperf, rig, backend, side):
-    wire = fabperf.folder / "wire"
-    envs = {"client": rig.env(backend), "server": rig.env(backend), side: rig.env(backend, wire)}
+    injection = fabperf.folder / "injection"
+    envs = {"client": rig.env(backend), "server": rig.env(backend), side: rig.env(backend, injection)}
     server = rig.serve(envs["server"])
 
-    def attempt(trip):
-        (wire / "trip").write_text(trip)
-        (wire / "calls").write_text("")
+    def attempt(fault):
+        (injection / "fault").write_text(fault)
+        (injection / "calls").write_text("")
         run = fabperf.run(
             f"bw {backend} --iters 2 --size 8 --warmup 0", server.address, env=envs["client"], expect=None
         )
-        return run, [line.split() for line in (wire / "calls").read_text().splitlines()]
+        return run, [line.split() for line in (injection / "calls").read_text().splitlines()]
 
     calls = [call[0] for call in attempt("")[1] if call[0] != "closed"]
     assert len(calls) > 8
@@ -188,26 +184,26 @@ def test_every_set_up_call_can_fail(fabperf, rig, backend, side):
         # libfabric 1.17's RxM crashes as it closes an endpoint whose first bind, to its address vector, has failed.
         crashes = "--endpoint=rdm" in backend and number == calls.index("bind") + 1
         assert backend in QUEUE_PAIRS or name == "fabric" or crashes or made[-1] == ["closed", "0"], name
-    # Creating a queue pair is tried again with less inline room, and stopping one is only a courtesy.
-    spared = ["ibv_create_qp", "rdma_create_qp_ex", "ibv_modify_qp", "ibv_modify_qp"]
+    # Creating a queue pair is tried again with less inline room, and a failure to stop one is ignored.
+    tolerated = ["ibv_create_qp", "rdma_create_qp_ex", "ibv_modify_qp", "ibv_modify_qp"]
     # librdmacm makes these three itself, to see whether the kernel has AF_IB.
-    spared += ["rdma_create_event_channel", "rdma_create_id", "rdma_bind_addr"] if IN_LAB else []
+    tolerated += ["rdma_create_event_channel", "rdma_create_id", "rdma_bind_addr"] if IN_LAB else []
     # Its way of creating a queue pair includes a first change of state.
-    spared += ["ibv_modify_qp"] if IN_LAB and backend == QUEUE_PAIRS[1] else []
-    assert Counter(survived) <= Counter(spared)
+    tolerated += ["ibv_modify_qp"] if IN_LAB and backend == QUEUE_PAIRS[1] else []
+    assert Counter(survived) <= Counter(tolerated)
 
 
-@pytest.mark.parametrize("backend", sampled(QUEUE_PAIRS, QUEUE_PAIRS[1:]) if IN_LAB else QUEUE_PAIRS[:1])
+@pytest.mark.parametrize("backend", sampled(QUEUE_PAIRS, 1) if IN_LAB else QUEUE_PAIRS[:1])
 def test_a_run_opens_its_device_once(fabperf, rig, request, backend):
     if IN_LAB:
         request.getfixturevalue("second_nic")
     server = rig.serve(rig.env(backend))
     line = f"bw {backend} --threads 2 --qps 8 --size 8 --duration 1m --interval 10ms --timeout 1m"
-    run = fabperf.start(line, server.address, env=rig.env(backend, fabperf.folder / "wire")).await_measuring()
+    run = fabperf.start(line, server.address, env=rig.env(backend, fabperf.folder / "injection")).await_measuring()
     nodes = [os.readlink(path) for pid in run.members() for path in Path(f"/proc/{pid}/fd").iterdir()]
     run.popen.terminate()
     run.finish(143)
-    assert (fabperf.folder / "wire/calls").read_text().count("ibv_open_device") == 1
+    assert (fabperf.folder / "injection/calls").read_text().count("ibv_open_device") == 1
     assert [node for node in nodes if "uverbs" in node] == (["/dev/infiniband/uverbs0"] if IN_LAB else [])
 
 
@@ -223,7 +219,7 @@ def test_a_run_opens_its_device_once(fabperf, rig, request, backend):
     ],
 )
 def test_a_server_exposes_only_zeroed_buffers_with_the_rights_needed(fabperf, rig, flags, rights):
-    server = rig.serve(rig.env(QUEUE_PAIRS[0], fabperf.folder / "wire"))
+    server = rig.serve(rig.env(QUEUE_PAIRS[0], fabperf.folder / "injection"))
     fabperf.run(f"bw --iters 2 {flags}", server.address, env=rig.env(QUEUE_PAIRS[0]))
-    exposed = re.findall(r"ibv_reg_mr_iova2 (\w.*)", (fabperf.folder / "wire/calls").read_text())
+    exposed = re.findall(r"ibv_reg_mr_iova2 (\w.*)", (fabperf.folder / "injection/calls").read_text())
     assert exposed == [f"{right} zeroed" for right in rights]

@@ -7,26 +7,25 @@ import time
 
 import pytest
 from backends import BACKENDS, HOST, IN_LAB
-from driver import sampled
+from driver import IS_THOROUGH, SEED, sampled
 from relay import PHASES, run_until
 
 FAULTS = [(number, side) for number in ("SIGINT", "SIGTERM", "SIGKILL", "SIGSTOP") for side in ("client", "server")]
 CELLS = list(itertools.product(BACKENDS, PHASES, FAULTS))
-# Between them, these have every pair of backend and phase, and of fault and phase.
-DIAGONAL = [
-    (BACKENDS[(fault + fault // 4 + phase) % 4], list(PHASES)[phase], FAULTS[fault])
+# Whatever the seed, these have every pair of backend and phase, and of fault and phase.
+PAIRWISE = [
+    (BACKENDS[(fault + fault // 4 + phase + SEED) % 4], list(PHASES)[phase], FAULTS[fault])
     for fault in range(8)
     for phase in range(4)
 ]
 
-
 MODES = ["--rate=2k/s", "--mix=write:4K,read:64,send:8", "--working-set=1M --walk=random", "--reverse"]
 MODES += ["--qp-type=ud", "--qp-type=uc --size=4K", "--op=send --srq --sge=2", "--op=send --events"] if IN_LAB else []
 IN_MODES = [(f"{BACKENDS[0]} {mode}", phase, fault) for mode in MODES for phase in PHASES for fault in FAULTS]
-FEW = DIAGONAL[:19:9] + IN_MODES[138::68] if IN_LAB else DIAGONAL + IN_MODES[::27]
+SAMPLE = (sampled(CELLS, 3) if IN_LAB or IS_THOROUGH else PAIRWISE) + sampled(IN_MODES, 2 if IN_LAB else 5)
 
 
-@pytest.mark.parametrize("backend, phase, fault", sampled(CELLS + IN_MODES, FEW), ids=str)
+@pytest.mark.parametrize("backend, phase, fault", SAMPLE, ids=str)
 def test_a_fault(fabperf, rig, record_property, backend, phase, fault):
     number, side = signal.Signals[fault[0]], fault[1]
     env = rig.env(backend)
@@ -43,18 +42,18 @@ def test_a_fault(fabperf, rig, record_property, backend, phase, fault):
         env=env,
     )
     victim = client if side == "client" else server
-    struck_at = time.monotonic()
+    fault_at = time.monotonic()
     os.killpg(victim.pid, number)
     relay.released.set()
 
     if side == "client" and number in (signal.SIGKILL, signal.SIGSTOP):
         server.read_until("went away" if number == signal.SIGKILL else "nothing has been heard|worker process", "err")
-        record_property("seconds", time.monotonic() - struck_at)
+        record_property("seconds", time.monotonic() - fault_at)
         os.killpg(client.pid, signal.SIGKILL)
         client.finish(None)
     else:
         client.finish(128 + number if side == "client" else 4)
-        record_property("seconds", time.monotonic() - struck_at)
+        record_property("seconds", time.monotonic() - fault_at)
         status, code = {signal.SIGKILL: ("failed", "peer_lost"), signal.SIGSTOP: ("failed", "peer_silent")}.get(
             number, ("interrupted", "interrupted")
         )
@@ -67,7 +66,7 @@ def test_a_fault(fabperf, rig, record_property, backend, phase, fault):
         server.finish(-number if number == signal.SIGKILL else 128 + number)
     else:
         os.killpg(server.pid, signal.SIGCONT)
-        server.takes_the_next_client(backend.split()[0] if backend not in BACKENDS else backend)
+        server.serves_next_client(backend.split()[0] if backend not in BACKENDS else backend)
 
 
 OTHER_MODES = ["lat --op read --rate 1k/s", "lat --op read --load", "bw --memory cuda:0 --remote-memory cuda:0"]
@@ -77,7 +76,7 @@ OTHER_CELLS = list(itertools.product(OTHER_MODES, FAULTS))
 
 
 @pytest.mark.skipif(IN_LAB, reason="it runs on the model device, which the host has too")
-@pytest.mark.parametrize("line, fault", sampled(OTHER_CELLS, OTHER_CELLS[::9]), ids=str)
+@pytest.mark.parametrize("line, fault", sampled(OTHER_CELLS, 5), ids=str)
 def test_a_fault_while_another_mode_measures(fabperf, model, line, fault):
     number, side = signal.Signals[fault[0]], fault[1]
     env = {**model.env("strict,dmabuf"), "MOCK_GPU": "", "LD_LIBRARY_PATH": f"{fabperf.program.parent}/mock_gpu"}

@@ -1,4 +1,4 @@
-"""run.py FUZZER [FLAG...]: fuzzes from a few valid inputs. With no flags it is a short pass that always goes alike."""
+"""run.py FUZZER [FLAG...]: fuzzes from a few valid inputs. With no flags it is a short, repeatable pass."""
 
 import json
 import struct

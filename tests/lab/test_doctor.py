@@ -79,7 +79,7 @@ def test_low_memlock_states_the_need_after_raising_the_soft_limit(fabperf):
     assert "needs 8.0" in run.err and "the limit is 1 MiB" in run.err
 
 
-def pretend(**files):
+def fake_sysfs(**files):
     """Hides rdma_cm's sysfs folder behind one with these files."""
     fill = "".join(f" && echo {text} >{CM}/{name}" for name, text in files.items())
     return f"mount -t tmpfs none {CM}/{fill}", f"umount {CM}/"
@@ -94,17 +94,17 @@ def pretend(**files):
             "no_device_node",
             "fault",
         ),
-        (pretend(), "abi_file_absent", "note"),
-        (pretend(abi_version=9), "abi_mismatch", "fault"),
+        (fake_sysfs(), "abi_file_absent", "note"),
+        (fake_sysfs(abi_version=9), "abi_mismatch", "fault"),
     ],
 )
 def test_could_not_read_abi_version(fabperf, change, code, level):
     """The file in its old place needs a kernel that is too old to boot here, so unit/host_checks_test.cpp has that."""
     with changed(*change):
-        told = findings(fabperf.run("doctor --json", expect=3 if level == "fault" else 0), level)
-        assert told[0].startswith(code)
+        lines = findings(fabperf.run("doctor --json", expect=3 if level == "fault" else 0), level)
+        assert lines[0].startswith(code)
         if code in ("no_module", "no_device_node"):
-            assert told[0].split("; ")[1] in fabperf.run("bw --transport rdmacm", expect=3).err
+            assert lines[0].split("; ")[1] in fabperf.run("bw --transport rdmacm", expect=3).err
 
 
 CGROUP = (
@@ -136,7 +136,7 @@ def test_opening_a_device_many_times_names_the_limit(fabperf, before, expected):
 @pytest.mark.parametrize("backend", ["--transport verbs", "--transport rdmacm", "--provider verbs"])
 def test_a_device_that_is_removed(fabperf, second_nic, backend):
     run = fabperf.start(f"bw {backend} --device rxe1 --duration 1m --interval 10ms --warmup 0").await_measuring()
-    # The kernel does not finish removing it until its users have let go.
+    # The kernel does not finish removing it until every user has closed it.
     removal = threading.Thread(target=shell, args=["rdma link delete rxe1"])
     removal.start()
     run.finish(4)

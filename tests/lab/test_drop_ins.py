@@ -6,7 +6,7 @@ import signal
 import pytest
 from driver import sampled
 from guest import shell
-from stock import BAD_CLOCK, MIXED, OURS, STOCK, Pair, mended, rows, shape
+from stock import BAD_CLOCK, MIXED, OURS, STOCK, Pair, rows, shape, without_nan
 
 HOST = "198.18.0.1"
 OPS = ("write", "read", "send", "atomic")
@@ -17,8 +17,8 @@ pytestmark = pytest.mark.usefixtures("kernel_objects_are_released")
 def both_ways(fabperf, line, **options):
     """With ours as the server, and then as the client. Each of our outputs must have the shape of the stock one."""
     first, second = (Pair(fabperf, kinds, line, HOST, **options).finish() for kinds in MIXED)
-    assert shape(mended(first.server)) == shape(mended(second.server))
-    assert shape(mended(second.client)) == shape(mended(first.client))
+    assert shape(without_nan(first.server)) == shape(without_nan(second.server))
+    assert shape(without_nan(second.client)) == shape(without_nan(first.client))
     return first, second
 
 
@@ -45,7 +45,7 @@ def test_latency(fabperf, op):
             assert 0 < float(low) <= float(typical) <= float(p99) <= float(p99_9) <= float(high) > float(mean)
 
 
-@pytest.mark.parametrize("op", sampled(OPS, ["send"]))
+@pytest.mark.parametrize("op", sampled(OPS, 1))
 def test_both_directions_are_added(fabperf, op):
     for pair in both_ways(fabperf, f"ib_{op}_bw -b -n 100 -q 2 --report-both" + ("" if op == "atomic" else " -s 4096")):
         assert float(rows(pair.server)[0][4]) == pytest.approx(float(rows(pair.client)[0][4]), abs=2e-6)
@@ -58,9 +58,7 @@ def in_both_roles(tests, ops, flags):
     ]
 
 
-@pytest.mark.parametrize(
-    "kinds, line", sampled(in_both_roles(["bw", "lat", "bw -b"], OPS[:3], [""]), [((STOCK, OURS), "ib_write_bw")])
-)
+@pytest.mark.parametrize("kinds, line", sampled(in_both_roles(["bw", "lat", "bw -b"], OPS[:3], [""]), 1))
 def test_every_size(fabperf, kinds, line):
     pair = Pair(fabperf, kinds, line + " -a -n 5", HOST).finish()
     assert [row[0] for row in rows(pair.client)] == SWEEP
@@ -68,13 +66,7 @@ def test_every_size(fabperf, kinds, line):
     assert [row[0] for row in rows(pair.server)] == at_server
 
 
-@pytest.mark.parametrize(
-    "kinds, line",
-    sampled(
-        in_both_roles(["bw", "lat", "bw -b"], OPS, ["-D 2", "-D 4"]),
-        [((OURS, STOCK), "ib_send_bw -D 4"), ((STOCK, OURS), "ib_send_lat -D 2")],
-    ),
-)
+@pytest.mark.parametrize("kinds, line", sampled(in_both_roles(["bw", "lat", "bw -b"], OPS, ["-D 2", "-D 4"]), 2))
 def test_timed_runs(fabperf, kinds, line):
     pair = Pair(fabperf, kinds, line + " -s 8 -t 16", HOST).finish()
     assert len(rows(pair.client)) == 1
@@ -82,7 +74,7 @@ def test_timed_runs(fabperf, kinds, line):
         assert int(row[1]) > 0 and ("_lat" in line or row[2] == "0.00")
 
 
-def test_a_passive_server_outwaits_its_timeout(fabperf):
+def test_a_passive_server_waits_longer_than_its_timeout(fabperf):
     pair = Pair(fabperf, (OURS, STOCK), "ib_read_bw -s 4096", HOST, "--timeout 2s -s 8192", "-D 4").finish()
     assert rows(pair.server)[0][:2] == rows(pair.client)[0][:2]
     assert pair.server.saved()["cases"][0]["name"].startswith("bw/read/4096/")
@@ -128,14 +120,14 @@ def test_mismatched_flags_end_with_a_reason(fabperf, kinds, line, server, client
     ],
 )
 def test_a_stock_peer_dies(fabperf, kinds, line):
-    patience = "--timeout 3s"
-    pair = Pair(fabperf, kinds, line, HOST, *(patience if kind == OURS else "" for kind in kinds))
+    timeout = "--timeout 3s"
+    pair = Pair(fabperf, kinds, line, HOST, *(timeout if kind == OURS else "" for kind in kinds))
     pair.stock.read_until("#bytes|remote address.*GID")
     pair.stock.popen.kill()
     assert pair.finish_failed()["code"] in ("peer_lost", "completion_error", "timeout")
 
 
-@pytest.mark.parametrize("kinds", sampled(MIXED, MIXED[:1]))
+@pytest.mark.parametrize("kinds", sampled(MIXED, 1))
 def test_a_stock_peer_cannot_calibrate_its_clock(fabperf, kinds):
     pair = Pair(fabperf, kinds, "ib_send_bw -b -n 100 -q 2 -s 4096", HOST, env={"UNSTEADY_CLOCK": "1"})
     assert "figures are not numbers" in pair.finish_failed()["message"]

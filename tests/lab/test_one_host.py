@@ -80,7 +80,7 @@ def test_what_the_device_cannot_apply_is_refused(fabperf, flags, words):
     assert words in fabperf.run(f"bw {FAST} {flags}", expect=3).err
 
 
-@pytest.mark.parametrize("transport", sampled(["verbs", "rdmacm"], ["verbs"]))
+@pytest.mark.parametrize("transport", sampled(["verbs", "rdmacm"], 1))
 def test_extended_posting_works_on_a_real_driver(fabperf, transport):
     for op in ("send", "write", "write-imm", "read", "fetch-add", "cmp-swap"):
         run = fabperf.run(f"bw {FAST} --size 8 --verify --post-api extended --transport {transport} --op {op}")
@@ -106,7 +106,7 @@ def test_many_queue_pairs_fit_the_completion_queue(fabperf):
 
 def test_among_several_nics_the_control_address_decides(fabperf, second_nic):
     server = fabperf.serve(bind="198.18.1.1")
-    for transport in sampled(["verbs", "rdmacm", "libfabric"], ["verbs", "rdmacm"]):
+    for transport in sampled(["verbs", "rdmacm", "libfabric"], 2):
         run = fabperf.run(f"lat {FAST} --transport {transport}", server.address)
         assert run.result["client"]["device"] == run.result["server"]["device"] == "rxe1"
         assert "also there: rxe0:1" in run.out

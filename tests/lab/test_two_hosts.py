@@ -17,19 +17,19 @@ RDMA = ["--transport verbs", "--transport rdmacm", "--provider verbs"]
 TCP = "--provider tcp --device eth1 --remote-device eth1"
 
 
-def census():
+def resources():
     try:
-        with socket.create_connection((SERVER, 19600)) as far:
-            return far.makefile().read()
+        with socket.create_connection((SERVER, 19600)) as server:
+            return server.makefile().read()
     except OSError:
         return ""
 
 
 @pytest.fixture(autouse=True)
 def neither_guest_keeps_anything(kernel_objects_are_released):
-    before = wait_until(lambda: (text := census()).endswith("\n1\n") and text)
+    before = wait_until(lambda: (text := resources()).endswith("\n1\n") and text)
     yield
-    wait_until(lambda: census() == before)
+    wait_until(lambda: resources() == before)
 
 
 def netem(impairment):
@@ -40,7 +40,7 @@ def received_bytes(interface):
     return int(Path(f"/sys/class/net/{interface}/statistics/rx_bytes").read_text())
 
 
-@pytest.mark.parametrize("transport", sampled(["auto", "rdmacm", "libfabric"], ["auto", "rdmacm"]))
+@pytest.mark.parametrize("transport", sampled(["auto", "rdmacm", "libfabric"], 2))
 def test_data_takes_the_rdma_network_whatever_route_control_took(fabperf, transport):
     before = {name: received_bytes(name) for name in ("eth0", "eth1")}
     line = f"bw --verify --bidir --iters 40 --warmup 0 --timeout 1m --transport {transport} {SERVER}"
@@ -63,7 +63,7 @@ def test_the_lower_mtu_is_agreed(fabperf):
     assert (run.case["settings"]["mtu"], run.result["server"]["mtu"]) == (1024, 4096)
 
 
-@pytest.mark.parametrize("backend", sampled(RDMA, RDMA[:1]))
+@pytest.mark.parametrize("backend", sampled(RDMA, 1))
 def test_lost_packets_are_recovered_verified_and_reported(fabperf, backend):
     with changed(*netem("loss 1%")):
         run = fabperf.run(f"bw {backend} --verify --iters 50 --timeout 1m {SERVER}", env=TOKEN)
@@ -86,14 +86,14 @@ CUTS = {"link down": ("ip link set eth1 down", LINK_UP), "all lost": netem("loss
 CELLS = list(itertools.product(RDMA + [TCP], PHASES, CUTS))
 
 
-@pytest.mark.parametrize("backend, phase, cut", sampled(CELLS, [CELLS[index] for index in (5, 8)]))
+@pytest.mark.parametrize("backend, phase, cut", sampled(CELLS, 2))
 def test_a_cut_path_ends_the_run_at_both_ends(fabperf, record_property, backend, phase, cut):
     client, relay = run_until(fabperf, phase, backend + " --timeout 5s", (SERVER, 19515), True, env=TOKEN)
     with changed(*CUTS[cut]):
-        struck_at = time.monotonic()
+        cut_at = time.monotonic()
         relay.released.set()
         client.finish(4)
-        record_property("seconds", time.monotonic() - struck_at)
+        record_property("seconds", time.monotonic() - cut_at)
     error = client.result["error"]
     assert client.result["status"] == "failed" and error["hint"]
     if error["code"] == "completion_error":
@@ -104,11 +104,11 @@ def test_a_cut_path_ends_the_run_at_both_ends(fabperf, record_property, backend,
     fabperf.run(f"bw {backend} --iters 2 --size 8 --warmup 0 --timeout 1m {SERVER}", env=TOKEN)
 
 
-@pytest.mark.parametrize("backend", sampled([RDMA[0], TCP], RDMA[:1]))
+@pytest.mark.parametrize("backend", sampled([RDMA[0], TCP], 1))
 def test_one_message_may_take_longer_than_the_timeout(fabperf, backend):
-    patient = "--qp-timeout 22" if backend in RDMA else ""
+    flag = "--qp-timeout 22" if backend in RDMA else ""
     with changed(*netem("rate 12mbit limit 10000")):
-        run = fabperf.run(f"bw {backend} {patient} --size 7M --iters 1 --warmup 0 --timeout 4s {SERVER}", env=TOKEN)
+        run = fabperf.run(f"bw {backend} {flag} --size 7M --iters 1 --warmup 0 --timeout 4s {SERVER}", env=TOKEN)
     assert run.case["repetitions"][0]["elapsed_s"] > 4
 
 

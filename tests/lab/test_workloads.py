@@ -16,7 +16,7 @@ UNRELIABLE = [
 ]
 
 
-@pytest.mark.parametrize("test, kind", sampled(UNRELIABLE, [UNRELIABLE[index] for index in (0, 1, 3, 4)]))
+@pytest.mark.parametrize("test, kind", sampled(UNRELIABLE, 4))
 def test_unreliable_queue_pairs_count_what_arrives(fabperf, test, kind):
     run = fabperf.run(f"{test} --qp-type {kind} --iters 30 --qps 2 --size 9,1000 --verify")
     for case in run.result["cases"]:
@@ -43,7 +43,7 @@ def test_a_receiver_that_falls_behind_loses_datagrams_and_that_is_no_error(fabpe
     ],
 )
 def test_shared_queues_and_gather_lists_carry_the_right_bytes(fabperf, line):
-    fabperf.run(f"{line} {FEW} --verify")
+    assert fabperf.run(f"{line} {FEW} --verify").case["settings"]["verified"] is True
 
 
 def test_limits_are_named(fabperf):
@@ -81,16 +81,14 @@ LINES = [
 EVERY = [(kinds, line) for line in LINES for kinds in MIXED]
 
 
-@pytest.mark.parametrize("kinds, line", sampled(EVERY, [EVERY[index] for index in (0, 3, 6, 8)]))
+@pytest.mark.parametrize("kinds, line", sampled(EVERY, 4))
 def test_against_perftest(fabperf, kinds, line):
     pair = Pair(fabperf, kinds, line + " -n 100", "198.18.0.1").finish()
     (server,), (client,) = rows(pair.server), rows(pair.client)
     assert server[0] == client[0] and client[1] in ("100", "200") and float(client[3]) > 0
 
 
-@pytest.mark.parametrize(
-    "kinds, op", sampled([(kinds, op) for kinds in MIXED for op in ("write", "send")], [(MIXED[0], "send")])
-)
+@pytest.mark.parametrize("kinds, op", sampled([(kinds, op) for kinds in MIXED for op in ("write", "send")], 1))
 def test_endless_against_perftest(fabperf, kinds, op):
     pair = Pair(fabperf, kinds, f"ib_{op}_bw --run_infinitely -D 1 -s 4096", "198.18.0.1")
     for end in (pair.client, pair.server)[: 2 if op == "send" else 1]:

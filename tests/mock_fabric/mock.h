@@ -1,6 +1,6 @@
 #pragma once
 
-// A libfabric.so.1 with one provider, "mock", that demands what EFA and Slingshot demand and shm forgives. It carries
+// A libfabric.so.1 with one provider, "mock", that enforces the rules of EFA and Slingshot that shm does not. It carries
 // the data through the real library's shm provider, whose function tables it patches. A broken rule aborts the process.
 //
 //   FI_CONTEXT2      each request needs a context of its own, which is overwritten until the request completes

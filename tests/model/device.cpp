@@ -37,13 +37,13 @@ void provide(const std::filesystem::path& file, const std::string& text) {
 }
 
 ibv_device make_device() {
-  const bool iwarp = settings().pose == Pose::iwarp;
+  const bool iwarp = settings().fabric_type == FabricType::iwarp;
   const std::filesystem::path folder = settings().folder + "/model0";
   provide(folder / "node_type", iwarp ? "4: RNIC" : "1: CA");
   provide(folder / "device/net/lo/dev_port", "0");
   provide(folder / "ports/1/state", "4: ACTIVE");
   provide(folder / "ports/1/rate", std::to_string(settings().gbps) + " Gb/sec");
-  provide(folder / "ports/1/link_layer", settings().pose == Pose::infiniband ? "InfiniBand" : "Ethernet");
+  provide(folder / "ports/1/link_layer", settings().fabric_type == FabricType::infiniband ? "InfiniBand" : "Ethernet");
   ibv_device device{};
   device.node_type = iwarp ? IBV_NODE_RNIC : IBV_NODE_CA;
   device.transport_type = iwarp ? IBV_TRANSPORT_IWARP : IBV_TRANSPORT_IB;
@@ -56,7 +56,7 @@ int query_port(ibv_context* /*context*/, std::uint8_t port, ibv_port_attr* attri
   if (port != 1) {
     return violation(EINVAL, "there is only port 1");
   }
-  const bool infiniband = settings().pose == Pose::infiniband;
+  const bool infiniband = settings().fabric_type == FabricType::infiniband;
   *attributes = {};
   attributes->state = IBV_PORT_ACTIVE;
   attributes->max_mtu = IBV_MTU_4096;
@@ -103,12 +103,16 @@ ibv_context* ibv_open_device(ibv_device* device) {
   verbs.sz = sizeof verbs;
   verbs.query_port = query_port;
   install_memory_kinds(verbs);
-  verbs.create_qp_ex = settings().pose == Pose::iwarp ? nullptr : create_queue_pair;
+  verbs.create_qp_ex = settings().fabric_type == FabricType::iwarp ? nullptr : create_queue_pair;
   verbs.context.abi_compat = __VERBS_ABI_IS_EXTENDED;
   verbs.context.device = device;
   verbs.context.async_fd = eventfd(0, EFD_CLOEXEC);
   verbs.context.num_comp_vectors = 1;
-  (settings().mode == Mode::strict ? install_strict_path : install_timed_path)(verbs.context.ops);
+  if (settings().mode == Mode::echo) {
+    install_echo_path(verbs.context.ops);
+  } else {
+    (settings().mode == Mode::strict ? install_strict_path : install_timed_path)(verbs.context.ops);
+  }
   return &verbs.context;
 }
 
@@ -129,13 +133,13 @@ int ibv_query_device(ibv_context* /*context*/, ibv_device_attr* device_attr) {
   device_attr->phys_port_cnt = 1;
   device_attr->max_mr_size = ~std::uint64_t{0};
   device_attr->max_qp = settings().mode == Mode::strict ? strict_queue_pairs : 1 << 18;
-  device_attr->max_qp_wr = static_cast<int>(most_slots());
+  device_attr->max_qp_wr = static_cast<int>(max_slots());
   device_attr->max_sge = 1;
   device_attr->max_cq = device_attr->max_mr = device_attr->max_pd = 1 << 16;
   device_attr->max_cqe = (1 << 22) - 1;
   device_attr->max_qp_init_rd_atom = reads_out;
   device_attr->max_qp_rd_atom = reads_in;
-  device_attr->atomic_cap = settings().pose == Pose::iwarp ? IBV_ATOMIC_NONE : IBV_ATOMIC_HCA;
+  device_attr->atomic_cap = settings().fabric_type == FabricType::iwarp ? IBV_ATOMIC_NONE : IBV_ATOMIC_HCA;
   return 0;
 }
 

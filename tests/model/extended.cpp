@@ -26,9 +26,9 @@ ibv_send_wr& begin_request(ibv_qp_ex* ex, ibv_wr_opcode opcode, std::uint64_t pe
   return work;
 }
 
-void set_data(ibv_qp_ex* ex, const ibv_sge& piece, unsigned flags) {
+void set_data(ibv_qp_ex* ex, const ibv_sge& sge, unsigned flags) {
   Request& request = owner_of(ex).building[owner_of(ex).built - 1];
-  request.piece = piece;
+  request.sge = sge;
   request.work.num_sge = 1;
   request.work.send_flags |= flags;
 }
@@ -37,7 +37,7 @@ int ring_doorbell(ibv_qp_ex* ex) {
   Qp& qp = owner_of(ex);
   for (std::size_t index = 0; index < qp.built; ++index) {
     Request& request = qp.building[index];
-    request.work.sg_list = &request.piece;
+    request.work.sg_list = &request.sge;
     request.work.next = index + 1 < qp.built ? &qp.building[index + 1].work : nullptr;
   }
   ibv_send_wr* refused = nullptr;

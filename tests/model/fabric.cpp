@@ -59,18 +59,18 @@ Locked::Locked() {
 
 Locked::~Locked() { pthread_mutex_unlock(&table().lock); }
 
-Station* take_station() {
-  Station* station = take_free(table().stations);
-  if (station != nullptr) {
-    station->owner = getpid();
-    station->number =
-        table().generation * strict_queue_pairs + static_cast<std::uint32_t>(station - table().stations.data());
-    station->attributes = {};
-    station->must_hear_first = false;
-    station->receives_posted = 0;
-    station->receives_used = 0;
+SharedQp* take_shared_qp() {
+  SharedQp* shared_qp = take_free(table().queue_pairs);
+  if (shared_qp != nullptr) {
+    shared_qp->owner = getpid();
+    shared_qp->number =
+        table().generation * strict_queue_pairs + static_cast<std::uint32_t>(shared_qp - table().queue_pairs.data());
+    shared_qp->attributes = {};
+    shared_qp->must_receive_first = false;
+    shared_qp->receives_posted = 0;
+    shared_qp->receives_used = 0;
   }
-  return station;
+  return shared_qp;
 }
 
 Region* take_region() {

@@ -21,18 +21,18 @@ struct Region {
 
 struct Receive {
   std::uint64_t id = 0;
-  ibv_sge piece{};
+  ibv_sge sge{};
   std::uint32_t bytes = 0;
   std::uint32_t immediate = 0;
   ibv_wc_opcode opcode = IBV_WC_RECV;
 };
 
-struct Station {
+struct SharedQp {
   pid_t owner = 0;
   const void* domain = nullptr;
   std::uint32_t number = 0;
   ibv_qp_attr attributes{};
-  bool must_hear_first = false;
+  bool must_receive_first = false;
   std::atomic<std::uint32_t> receives_posted{0};
   std::atomic<std::uint32_t> receives_used{0};
   std::array<Receive, strict_slots> receives;
@@ -42,10 +42,10 @@ struct Table {
   pthread_mutex_t lock;
   std::uint32_t generation;
   std::array<Region, 256> regions;
-  std::array<Station, strict_queue_pairs> stations;
+  std::array<SharedQp, strict_queue_pairs> queue_pairs;
 
-  /// A queue pair's number is its place in `stations`, under a generation.
-  Station& station(std::uint32_t number) { return stations.at(number % strict_queue_pairs); }
+  /// A queue pair's number is its index in `queue_pairs`, plus a generation in the upper bits.
+  SharedQp& shared_qp(std::uint32_t number) { return queue_pairs.at(number % strict_queue_pairs); }
   Region& region(std::uint32_t key) { return regions.at((key >> 1U) % regions.size()); }
 };
 
@@ -62,8 +62,8 @@ class Locked {
 /// `backing` is as in Region.
 ibv_mr* add_region(ibv_pd* pd, std::uint64_t address, std::size_t length, unsigned access, void* backing);
 
-/// A free place, or that of a process that has died. Null when the table is full.
-Station* take_station();
+/// A free entry, or that of a process that has died. Null when the table is full.
+SharedQp* take_shared_qp();
 Region* take_region();
 
 }  // namespace model

@@ -15,7 +15,7 @@
 namespace model {
 namespace {
 
-/// What one end tells the other. It becomes the event of this type.
+/// What one end sends to the other. It becomes the event of this type.
 struct Packet {
   rdma_cm_event_type type = RDMA_CM_EVENT_DISCONNECTED;
   std::uint32_t queue_pair = 0;
@@ -70,7 +70,7 @@ void watch(rdma_event_channel* channel, int fd, Id* owner) {
   epoll_ctl(channel->fd, EPOLL_CTL_ADD, fd, &interest);
 }
 
-void tell(const Id& id, const Packet& packet) { send(id.socket, &packet, sizeof packet, MSG_NOSIGNAL); }
+void send_packet(const Id& id, const Packet& packet) { send(id.socket, &packet, sizeof packet, MSG_NOSIGNAL); }
 
 Event* event_for(Id& id, const Packet& packet) {
   auto* made = new Event{{}, packet};
@@ -90,7 +90,7 @@ int raise_locally(rdma_cm_id* id, rdma_cm_event_type type) {
   return eventfd_write(channel_of(id->channel).bell, 1);
 }
 
-Event* hear_request(Id& listener) {
+Event* receive_request(Id& listener) {
   auto* id = new Id{listener.id, accept4(listener.socket, nullptr, nullptr, SOCK_CLOEXEC)};
   recv(id->socket, &id->asked, sizeof id->asked, 0);
   watch(id->id.channel, id->socket, id);
@@ -100,7 +100,7 @@ Event* hear_request(Id& listener) {
   return event;
 }
 
-Event* hear_peer(Id& id) {
+Event* receive_from_peer(Id& id) {
   Packet packet;
   if (recv(id.socket, &packet, sizeof packet, 0) <= 0) {
     epoll_ctl(id.id.channel->fd, EPOLL_CTL_DEL, id.socket, nullptr);
@@ -108,7 +108,7 @@ Event* hear_peer(Id& id) {
     connect_queue_pair(id.id.qp, packet.queue_pair, std::min(id.asked.outgoing, packet.incoming), id.asked.incoming,
                        false);
     packet.type = RDMA_CM_EVENT_ESTABLISHED;
-    tell(id, packet);
+    send_packet(id, packet);
   }
   return event_for(id, packet);
 }
@@ -219,7 +219,7 @@ int rdma_connect(rdma_cm_id* id, rdma_conn_param* conn_param) {
     return raise_locally(id, RDMA_CM_EVENT_REJECTED);
   }
   watch(id->channel, own.socket, &own);
-  tell(own, own.asked);
+  send_packet(own, own.asked);
   return 0;
 }
 
@@ -229,12 +229,12 @@ int rdma_accept(rdma_cm_id* id, rdma_conn_param* conn_param) {
   if (connect_queue_pair(id->qp, id_of(id).asked.queue_pair, answer.outgoing, answer.incoming, true) != 0) {
     return -1;
   }
-  tell(id_of(id), answer);
+  send_packet(id_of(id), answer);
   return 0;
 }
 
 int rdma_reject(rdma_cm_id* id, const void* /*private_data*/, std::uint8_t /*private_data_len*/) {
-  tell(id_of(id), {RDMA_CM_EVENT_REJECTED});
+  send_packet(id_of(id), {RDMA_CM_EVENT_REJECTED});
   return 0;
 }
 
@@ -253,7 +253,7 @@ int rdma_get_cm_event(rdma_event_channel* channel, rdma_cm_event** event) {
     return -1;
   }
   if (auto* id = static_cast<Id*>(ready.data.ptr)) {
-    *event = &(id->listening ? hear_request(*id) : hear_peer(*id))->event;
+    *event = &(id->listening ? receive_request(*id) : receive_from_peer(*id))->event;
   } else {
     eventfd_t one = 0;
     eventfd_read(channel_of(channel).bell, &one);

@@ -15,13 +15,13 @@
 
 namespace model {
 
-enum class Mode : std::uint8_t { instant, link, strict };
-enum class Pose : std::uint8_t { infiniband, roce, iwarp };
+enum class Mode : std::uint8_t { instant, link, echo, strict };
+enum class FabricType : std::uint8_t { infiniband, roce, iwarp };
 
 struct Settings {
   std::string folder;
   Mode mode = Mode::strict;
-  Pose pose = Pose::infiniband;
+  FabricType fabric_type = FabricType::infiniband;
   std::uint32_t vendor = 0xfab;
   std::set<std::string> extras;  ///< Of odp, null, dmabuf, peermem and direct, those that it has.
   double gbps = 400;
@@ -42,10 +42,10 @@ inline constexpr int reads_in = 4;  ///< Fewer, so that a program has to ask its
 inline constexpr std::uint32_t strict_slots = 1024;
 inline constexpr std::uint32_t strict_queue_pairs = 1024;
 
-std::uint32_t most_inline();
-std::uint32_t most_slots();
+std::uint32_t max_inline();
+std::uint32_t max_slots();
 ibv_mtu active_mtu();
-/// False for a hole.
+/// False for an empty entry of the GID table.
 bool find_gid(std::uint32_t index, ibv_gid_entry& entry);
 
 struct Qp;
@@ -63,6 +63,7 @@ struct Completion {
 struct Pd {
   ibv_pd pd{};
   std::atomic<int> children{0};
+  char* write_target = nullptr;  ///< Echo: the first region that a peer may write to.
 };
 
 struct Cq {
@@ -79,7 +80,7 @@ struct Cq {
 /// A request, copied as a NIC's driver would copy it.
 struct Request {
   ibv_send_wr work{};
-  ibv_sge piece{};
+  ibv_sge sge{};
   std::vector<char> inline_data;
   std::uint32_t position = 0;
 };
@@ -104,7 +105,8 @@ struct Qp {
   std::deque<Request> pending;      ///< Strict: not yet carried out.
   std::deque<std::uint32_t> reads;  ///< Strict: positions of reads whose slots are not yet free.
   std::uint32_t receives_polled = 0;
-  std::vector<Request> building;  ///< Between ibv_wr_start and ibv_wr_complete.
+  std::deque<std::uint64_t> receive_ids;  ///< Echo: the posted receives.
+  std::vector<Request> building;          ///< Between ibv_wr_start and ibv_wr_complete.
   std::size_t built = 0;
 };
 
@@ -117,6 +119,7 @@ void count_child(ibv_context* context, int change);
 
 void install_memory_kinds(verbs_context& verbs);
 void install_timed_path(ibv_context_ops& ops);
+void install_echo_path(ibv_context_ops& ops);
 void install_strict_path(ibv_context_ops& ops);
 void install_extended_posting(Qp& qp);
 ibv_qp* create_queue_pair(ibv_context* context, ibv_qp_init_attr_ex* attributes);

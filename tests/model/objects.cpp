@@ -14,14 +14,14 @@ namespace {
 
 bool is_strict() { return settings().mode == Mode::strict; }
 
-struct Census {
+struct LeakCheck {
   std::atomic<int> objects{0};
-  ~Census() {
+  ~LeakCheck() {
     if (objects != 0 && is_strict()) {
       violation(EBUSY, std::to_string(objects) + " objects were never destroyed");
     }
   }
-} census;
+} leak_check;
 
 template <class T>
 T* refused(int error, const std::string& rule) {
@@ -30,14 +30,14 @@ T* refused(int error, const std::string& rule) {
 }
 
 /// The rule that a change of state breaks, or null.
-const char* fault_in(const Qp& qp, const ibv_qp_attr& wanted, int mask) {
+const char* transition_violation(const Qp& qp, const ibv_qp_attr& wanted, int mask) {
   const auto step = [&](ibv_qp_state from, ibv_qp_state to, int needed) {
     return qp.attributes.qp_state == from && wanted.qp_state == to && mask == (needed | IBV_QP_STATE);
   };
   if ((mask == IBV_QP_STATE && wanted.qp_state == IBV_QPS_ERR)) {
     return nullptr;
   }
-  if (settings().pose == Pose::iwarp) {
+  if (settings().fabric_type == FabricType::iwarp) {
     return "an iWARP queue pair was changed by hand";
   }
   if (step(IBV_QPS_RESET, IBV_QPS_INIT, IBV_QP_PKEY_INDEX | IBV_QP_PORT | IBV_QP_ACCESS_FLAGS)) {
@@ -47,7 +47,8 @@ const char* fault_in(const Qp& qp, const ibv_qp_attr& wanted, int mask) {
            IBV_QP_AV | IBV_QP_PATH_MTU | IBV_QP_DEST_QPN | IBV_QP_RQ_PSN | IBV_QP_MAX_DEST_RD_ATOMIC |
                IBV_QP_MIN_RNR_TIMER)) {
     ibv_gid_entry gid{};
-    if (wanted.ah_attr.is_global != 0 ? !find_gid(wanted.ah_attr.grh.sgid_index, gid) : settings().pose == Pose::roce) {
+    if (wanted.ah_attr.is_global != 0 ? !find_gid(wanted.ah_attr.grh.sgid_index, gid)
+                                      : settings().fabric_type == FabricType::roce) {
       return "the route has no valid source GID";
     }
     if (wanted.path_mtu > active_mtu()) {
@@ -66,15 +67,15 @@ void publish(Qp& qp) {
   qp.ex.qp_base.state = qp.attributes.qp_state;
   if (is_strict()) {
     const Locked locked;
-    table().station(qp.ex.qp_base.qp_num).attributes = qp.attributes;
+    table().shared_qp(qp.ex.qp_base.qp_num).attributes = qp.attributes;
   }
 }
 
 bool has_posted_receives(const Region& region) {
-  return std::ranges::any_of(table().stations, [&](const Station& station) {
-    return station.owner == region.owner && station.attributes.qp_state != IBV_QPS_ERR &&
-           station.receives_used != station.receives_posted &&
-           station.receives.at(station.receives_used % strict_slots).piece.lkey == region.key;
+  return std::ranges::any_of(table().queue_pairs, [&](const SharedQp& shared_qp) {
+    return shared_qp.owner == region.owner && shared_qp.attributes.qp_state != IBV_QPS_ERR &&
+           shared_qp.receives_used != shared_qp.receives_posted &&
+           shared_qp.receives.at(shared_qp.receives_used % strict_slots).sge.lkey == region.key;
   });
 }
 
@@ -83,11 +84,11 @@ bool has_posted_receives(const Region& region) {
 ibv_qp* create_queue_pair(ibv_context* context, ibv_qp_init_attr_ex* attributes) {
   const ibv_qp_cap& cap = attributes->cap;
   // Finding the inline limit by trying is the only way, so this is no violation.
-  if (cap.max_inline_data > most_inline()) {
+  if (cap.max_inline_data > max_inline()) {
     errno = EINVAL;
     return nullptr;
   }
-  if (attributes->qp_type != IBV_QPT_RC || std::max(cap.max_send_wr, cap.max_recv_wr) > most_slots()) {
+  if (attributes->qp_type != IBV_QPT_RC || std::max(cap.max_send_wr, cap.max_recv_wr) > max_slots()) {
     return refused<ibv_qp>(EINVAL, "a queue pair is not RC, or too deep");
   }
   static std::atomic<std::uint32_t> next_number{1};
@@ -96,13 +97,13 @@ ibv_qp* create_queue_pair(ibv_context* context, ibv_qp_init_attr_ex* attributes)
   base.qp_num = next_number++;
   if (is_strict()) {
     const Locked locked;
-    Station* station = take_station();
-    if (station == nullptr) {
+    SharedQp* shared_qp = take_shared_qp();
+    if (shared_qp == nullptr) {
       errno = ENOMEM;
       return nullptr;
     }
-    station->domain = attributes->pd;
-    base.qp_num = station->number;
+    shared_qp->domain = attributes->pd;
+    base.qp_num = shared_qp->number;
   }
   base.context = context;
   base.pd = attributes->pd;
@@ -116,7 +117,7 @@ ibv_qp* create_queue_pair(ibv_context* context, ibv_qp_init_attr_ex* attributes)
     install_extended_posting(*qp);
   }
   ++model_of(base.pd).children;
-  ++census.objects;
+  ++leak_check.objects;
   for (const auto& [cq, slots] : {std::pair(base.send_cq, cap.max_send_wr), {base.recv_cq, cap.max_recv_wr}}) {
     model_of(cq).queue_pairs.insert(qp.get());
     model_of(cq).worst_case += slots;
@@ -142,8 +143,11 @@ ibv_mr* add_region(ibv_pd* pd, std::uint64_t address, std::size_t length, unsign
     key = region->key;
     *region = {getpid(), pd, address, length, access, key, reinterpret_cast<std::uintptr_t>(backing)};
   }
+  if (char*& target = model_of(pd).write_target; target == nullptr && (access & IBV_ACCESS_REMOTE_WRITE) != 0) {
+    target = static_cast<char*>(backing);
+  }
   ++model_of(pd).children;
-  ++census.objects;
+  ++leak_check.objects;
   return new ibv_mr{pd->context, pd, reinterpret_cast<void*>(address), length, 0, key, key + 1};
 }
 
@@ -160,13 +164,13 @@ int connect_queue_pair(ibv_qp* qp, std::uint32_t peer, std::uint8_t outgoing, st
   attributes.max_rd_atomic = outgoing;
   attributes.max_dest_rd_atomic = incoming;
   attributes.ah_attr.dlid = own_lid;
-  if (ibv_gid_entry gid{}; settings().pose == Pose::roce && find_gid(7, gid)) {
+  if (ibv_gid_entry gid{}; settings().fabric_type == FabricType::roce && find_gid(7, gid)) {
     attributes.ah_attr.is_global = 1;
     attributes.ah_attr.grh = {gid.gid, 0, 7, 64, 0};
   }
   publish(model_of(qp));
   if (is_strict()) {
-    table().station(qp->qp_num).must_hear_first = passive && settings().pose == Pose::iwarp;
+    table().shared_qp(qp->qp_num).must_receive_first = passive && settings().fabric_type == FabricType::iwarp;
   }
   return 0;
 }
@@ -181,7 +185,7 @@ ibv_pd* ibv_alloc_pd(ibv_context* context) {
   auto* domain = new Pd;
   domain->pd.context = context;
   count_child(context, 1);
-  ++census.objects;
+  ++leak_check.objects;
   return &domain->pd;
 }
 
@@ -190,7 +194,7 @@ int ibv_dealloc_pd(ibv_pd* pd) {
     return violation(EBUSY, "a protection domain was released before its regions and queue pairs");
   }
   count_child(pd->context, -1);
-  --census.objects;
+  --leak_check.objects;
   delete &model_of(pd);
   return 0;
 }
@@ -209,7 +213,7 @@ int ibv_dereg_mr(ibv_mr* mr) {
     region = {};
   }
   --model_of(mr->pd).children;
-  --census.objects;
+  --leak_check.objects;
   delete mr;
   return 0;
 }
@@ -229,7 +233,7 @@ ibv_cq* ibv_create_cq(ibv_context* context, int cqe, void* cq_context, ibv_comp_
   queue->due_ns.resize(settings().mode == Mode::link ? queue->ring.size() : 0);
   queue->mask = static_cast<std::uint32_t>(queue->ring.size() - 1);
   count_child(context, 1);
-  ++census.objects;
+  ++leak_check.objects;
   return &queue->cq;
 }
 
@@ -238,7 +242,7 @@ int ibv_destroy_cq(ibv_cq* cq) {
     return violation(EBUSY, "a completion queue was destroyed before its queue pairs");
   }
   count_child(cq->context, -1);
-  --census.objects;
+  --leak_check.objects;
   delete &model_of(cq);
   return 0;
 }
@@ -257,7 +261,7 @@ ibv_qp* ibv_create_qp(ibv_pd* pd, ibv_qp_init_attr* qp_init_attr) {
 ibv_qp_ex* ibv_qp_to_qp_ex(ibv_qp* qp) { return model_of(qp).extended_ops != 0 ? &model_of(qp).ex : nullptr; }
 
 int ibv_modify_qp(ibv_qp* qp, ibv_qp_attr* attr, int attr_mask) {
-  if (const char* rule = fault_in(model_of(qp), *attr, attr_mask)) {
+  if (const char* rule = transition_violation(model_of(qp), *attr, attr_mask)) {
     return violation(EINVAL, rule);
   }
   ibv_qp_attr& own = model_of(qp).attributes;
@@ -293,7 +297,7 @@ int ibv_destroy_qp(ibv_qp* qp) {
   Qp* own = &model_of(qp);
   if (is_strict()) {
     const Locked locked;
-    table().station(qp->qp_num).owner = 0;
+    table().shared_qp(qp->qp_num).owner = 0;
   }
   for (const auto& [cq, slots] : {std::pair(qp->send_cq, own->cap.max_send_wr), {qp->recv_cq, own->cap.max_recv_wr}}) {
     Cq& queue = model_of(cq);
@@ -309,7 +313,7 @@ int ibv_destroy_qp(ibv_qp* qp) {
     queue.tail = kept;
   }
   --model_of(qp->pd).children;
-  --census.objects;
+  --leak_check.objects;
   delete own;
   return 0;
 }

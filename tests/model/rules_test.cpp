@@ -55,9 +55,9 @@ class Strict : public ::testing::Test {
 
   /// From the first half of the memory to the second, `times` over; then one poll. Returns the first failed post.
   int post(ibv_wr_opcode opcode, int times, unsigned flags = IBV_SEND_SIGNALED, std::uint64_t target = 8) {
-    ibv_sge piece{reinterpret_cast<std::uintptr_t>(memory_.data()), 8, region_->lkey};
-    ibv_send_wr request{.sg_list = &piece, .num_sge = 1, .opcode = opcode, .send_flags = flags};
-    request.wr.rdma = {piece.addr + target, region_->rkey};
+    ibv_sge sge{reinterpret_cast<std::uintptr_t>(memory_.data()), 8, region_->lkey};
+    ibv_send_wr request{.sg_list = &sge, .num_sge = 1, .opcode = opcode, .send_flags = flags};
+    request.wr.rdma = {sge.addr + target, region_->rkey};
     ibv_send_wr* refused = nullptr;
     int status = 0;
     for (int count = 0; count < times && status == 0; ++count) {

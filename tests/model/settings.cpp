@@ -22,9 +22,10 @@ Settings read_settings() {
     refuse_settings("FABPERF_MODEL and FABPERF_MODEL_DIR must be set");
   }
   Settings read{folder};
-  const std::map<std::string, Mode> modes{{"instant", Mode::instant}, {"link", Mode::link}, {"strict", Mode::strict}};
-  const std::map<std::string, Pose> poses{
-      {"infiniband", Pose::infiniband}, {"roce", Pose::roce}, {"iwarp", Pose::iwarp}};
+  const std::map<std::string, Mode> modes{
+      {"instant", Mode::instant}, {"link", Mode::link}, {"echo", Mode::echo}, {"strict", Mode::strict}};
+  const std::map<std::string, FabricType> fabric_types{
+      {"infiniband", FabricType::infiniband}, {"roce", FabricType::roce}, {"iwarp", FabricType::iwarp}};
   const std::map<std::string, double*> numbers{
       {"gbps", &read.gbps}, {"delay_ns", &read.delay_ns}, {"jitter_ns", &read.jitter_ns}, {"stall_ns", &read.stall_ns}};
   std::istringstream words(text);
@@ -33,8 +34,8 @@ Settings read_settings() {
     const std::string value = word.substr(word.find('=') + 1);
     if (modes.contains(word)) {
       read.mode = modes.at(word);
-    } else if (poses.contains(word)) {
-      read.pose = poses.at(word);
+    } else if (fabric_types.contains(word)) {
+      read.fabric_type = fabric_types.at(word);
     } else if (word == "odp" || word == "null" || word == "dmabuf" || word == "peermem" || word == "direct") {
       read.extras.insert(word);
     } else if (numbers.contains(key)) {
@@ -64,21 +65,21 @@ int violation(int error, const std::string& rule) {
   return error;
 }
 
-std::uint32_t most_inline() { return settings().pose == Pose::iwarp ? 48 : 256; }
+std::uint32_t max_inline() { return settings().fabric_type == FabricType::iwarp ? 48 : 256; }
 
-std::uint32_t most_slots() { return settings().mode == Mode::strict ? strict_slots : 32768; }
+std::uint32_t max_slots() { return settings().mode == Mode::strict ? strict_slots : 32768; }
 
-ibv_mtu active_mtu() { return settings().pose == Pose::roce ? IBV_MTU_1024 : IBV_MTU_4096; }
+ibv_mtu active_mtu() { return settings().fabric_type == FabricType::roce ? IBV_MTU_1024 : IBV_MTU_4096; }
 
 bool find_gid(std::uint32_t index, ibv_gid_entry& entry) {
   entry = {};
   entry.gid_index = index;
   entry.port_num = 1;
-  const bool roce = settings().pose == Pose::roce;
+  const bool roce = settings().fabric_type == FabricType::roce;
   if (roce && (index == 5 || index == 7)) {
     entry.gid = {{0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0xff, 0xff, 127, 0, 0, 1}};
   } else if (!roce || index <= 1) {
-    // An unused InfiniBand entry is no hole: it has the prefix and no GUID.
+    // An unused InfiniBand entry is not empty: it has the prefix and no GUID.
     entry.gid = {{0xfe, 0x80, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, static_cast<std::uint8_t>(roce || index == 0)}};
   } else {
     return false;

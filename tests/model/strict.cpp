@@ -14,7 +14,7 @@
 namespace model {
 namespace {
 
-bool is_iwarp() { return settings().pose == Pose::iwarp; }
+bool is_iwarp() { return settings().fabric_type == FabricType::iwarp; }
 bool is_atomic(ibv_wr_opcode opcode) {
   return opcode == IBV_WR_ATOMIC_FETCH_AND_ADD || opcode == IBV_WR_ATOMIC_CMP_AND_SWP;
 }
@@ -25,10 +25,10 @@ ibv_wc_status broken(ibv_wc_status status, const char* rule) {
   return status;
 }
 
-bool permits(const Station& station, std::uint32_t local_key, std::uint64_t address, std::uint64_t length,
+bool permits(const SharedQp& shared_qp, std::uint32_t local_key, std::uint64_t address, std::uint64_t length,
              unsigned access) {
   const Region& region = table().region(local_key);
-  return region.owner == station.owner && region.key == local_key && region.domain == station.domain &&
+  return region.owner == shared_qp.owner && region.key == local_key && region.domain == shared_qp.domain &&
          address >= region.address && address + length <= region.address + region.length &&
          (region.access & access) == access;
 }
@@ -39,14 +39,14 @@ std::uint64_t reach(std::uint32_t local_key, std::uint64_t address) {
   return region.backing == 0 ? 0 : region.backing + (address - region.address);
 }
 
-void* own_data(const ibv_sge& piece) {
+void* own_data(const ibv_sge& sge) {
   static void* const nowhere =
       mmap(nullptr, 1U << 30U, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
-  const std::uint64_t place = reach(piece.lkey, piece.addr);
+  const std::uint64_t place = reach(sge.lkey, sge.addr);
   return place == 0 ? nowhere : reinterpret_cast<void*>(place);
 }
 
-bool copy(decltype(&process_vm_readv) direction, const Station& peer, void* own, std::uint64_t theirs,
+bool copy(decltype(&process_vm_readv) direction, const SharedQp& peer, void* own, std::uint64_t theirs,
           std::size_t length) {
   const iovec local{own, length};
   const iovec remote{reinterpret_cast<void*>(theirs), length};
@@ -54,7 +54,7 @@ bool copy(decltype(&process_vm_readv) direction, const Station& peer, void* own,
 }
 
 /// Whether packets from `own` would be taken by `peer`.
-bool addresses_agree(const Station& own, const Station& peer) {
+bool addresses_agree(const SharedQp& own, const SharedQp& peer) {
   const ibv_qp_attr& from = own.attributes;
   const ibv_qp_attr& to = peer.attributes;
   if (to.dest_qp_num != own.number || to.rq_psn != from.sq_psn || to.path_mtu != from.path_mtu ||
@@ -68,12 +68,12 @@ bool addresses_agree(const Station& own, const Station& peer) {
   const bool routed =
       source.gid_type == target.gid_type && std::ranges::equal(target.gid.raw, from.ah_attr.grh.dgid.raw);
   return (from.ah_attr.is_global == 0 || routed) &&
-         (settings().pose != Pose::infiniband || from.ah_attr.dlid == own_lid);
+         (settings().fabric_type != FabricType::infiniband || from.ah_attr.dlid == own_lid);
 }
 
-ibv_wc_status apply_atomic(const Request& request, const Station& peer) {
+ibv_wc_status apply_atomic(const Request& request, const SharedQp& peer) {
   const auto& atomic = request.work.wr.atomic;
-  if (request.piece.length != sizeof(std::uint64_t) || atomic.remote_addr % sizeof(std::uint64_t) != 0) {
+  if (request.sge.length != sizeof(std::uint64_t) || atomic.remote_addr % sizeof(std::uint64_t) != 0) {
     return broken(IBV_WC_REM_INV_REQ_ERR, "an atomic is not 8 aligned bytes");
   }
   const std::uint64_t target = reach(atomic.rkey - 1, atomic.remote_addr);
@@ -82,12 +82,12 @@ ibv_wc_status apply_atomic(const Request& request, const Station& peer) {
   const std::uint64_t swapped = before == atomic.compare_add ? atomic.swap : before;
   std::uint64_t after = request.work.opcode == IBV_WR_ATOMIC_FETCH_AND_ADD ? before + atomic.compare_add : swapped;
   // As some InfiniBand NICs do.
-  before = settings().pose == Pose::infiniband ? __builtin_bswap64(before) : before;
-  std::memcpy(own_data(request.piece), &before, sizeof before);
+  before = settings().fabric_type == FabricType::infiniband ? __builtin_bswap64(before) : before;
+  std::memcpy(own_data(request.sge), &before, sizeof before);
   return found && copy(process_vm_writev, peer, &after, target, sizeof after) ? IBV_WC_SUCCESS : IBV_WC_RETRY_EXC_ERR;
 }
 
-ibv_wc_status access_remotely(const Request& request, void* data, const Station& peer) {
+ibv_wc_status access_remotely(const Request& request, void* data, const SharedQp& peer) {
   const ibv_send_wr& work = request.work;
   const bool atomic = is_atomic(work.opcode);
   const bool reads = work.opcode == IBV_WR_RDMA_READ;
@@ -95,33 +95,32 @@ ibv_wc_status access_remotely(const Request& request, void* data, const Station&
   const unsigned right = atomic ? unsigned{IBV_ACCESS_REMOTE_ATOMIC} : plain_right;
   const std::uint64_t address = atomic ? work.wr.atomic.remote_addr : work.wr.rdma.remote_addr;
   const std::uint32_t key = atomic ? work.wr.atomic.rkey : work.wr.rdma.rkey;
-  if ((peer.attributes.qp_access_flags & right) == 0 || !permits(peer, key - 1, address, request.piece.length, right)) {
+  if ((peer.attributes.qp_access_flags & right) == 0 || !permits(peer, key - 1, address, request.sge.length, right)) {
     return broken(IBV_WC_REM_ACCESS_ERR, "remote memory was used without the right, or outside its region");
   }
   if (atomic) {
     return apply_atomic(request, peer);
   }
-  return copy(reads ? process_vm_readv : process_vm_writev, peer, data, reach(key - 1, address), request.piece.length)
+  return copy(reads ? process_vm_readv : process_vm_writev, peer, data, reach(key - 1, address), request.sge.length)
              ? IBV_WC_SUCCESS
              : IBV_WC_RETRY_EXC_ERR;
 }
 
-ibv_wc_status deliver(Request& request, Station& peer) {
+ibv_wc_status deliver(Request& request, SharedQp& peer) {
   const ibv_wr_opcode opcode = request.work.opcode;
-  void* data = request.inline_data.empty() ? own_data(request.piece) : request.inline_data.data();
+  void* data = request.inline_data.empty() ? own_data(request.sge) : request.inline_data.data();
   Receive& receive = peer.receives.at(peer.receives_used % strict_slots);
   ibv_wc_status status = IBV_WC_SUCCESS;
   if (opcode != IBV_WR_SEND) {
     status = access_remotely(request, data, peer);
-  } else if (receive.piece.length < request.piece.length ||
-             !permits(peer, receive.piece.lkey, receive.piece.addr, receive.piece.length, IBV_ACCESS_LOCAL_WRITE)) {
+  } else if (receive.sge.length < request.sge.length ||
+             !permits(peer, receive.sge.lkey, receive.sge.addr, receive.sge.length, IBV_ACCESS_LOCAL_WRITE)) {
     status = broken(IBV_WC_REM_OP_ERR, "a receive is too short, or its memory cannot be written");
-  } else if (!copy(process_vm_writev, peer, data, reach(receive.piece.lkey, receive.piece.addr),
-                   request.piece.length)) {
+  } else if (!copy(process_vm_writev, peer, data, reach(receive.sge.lkey, receive.sge.addr), request.sge.length)) {
     status = IBV_WC_RETRY_EXC_ERR;
   }
   if (status == IBV_WC_SUCCESS && (opcode == IBV_WR_SEND || opcode == IBV_WR_RDMA_WRITE_WITH_IMM)) {
-    receive.bytes = request.piece.length;
+    receive.bytes = request.sge.length;
     receive.immediate = request.work.imm_data;
     receive.opcode = opcode == IBV_WR_SEND ? IBV_WC_RECV : IBV_WC_RECV_RDMA_WITH_IMM;
     ++peer.receives_used;
@@ -130,14 +129,14 @@ ibv_wc_status deliver(Request& request, Station& peer) {
 }
 
 /// Empty while the peer is not ready for it.
-std::optional<ibv_wc_status> carry_out(Qp& qp, Request& request) {
+std::optional<ibv_wc_status> execute(Qp& qp, Request& request) {
   const Locked locked;
   const ibv_wr_opcode opcode = request.work.opcode;
-  Station& own = table().station(qp.ex.qp_base.qp_num);
-  Station& peer = table().station(qp.attributes.dest_qp_num);
+  SharedQp& own = table().shared_qp(qp.ex.qp_base.qp_num);
+  SharedQp& peer = table().shared_qp(qp.attributes.dest_qp_num);
   const unsigned sink = IBV_ACCESS_LOCAL_WRITE | (is_iwarp() ? unsigned{IBV_ACCESS_REMOTE_WRITE} : 0U);
   if (request.inline_data.empty() &&
-      !permits(own, request.piece.lkey, request.piece.addr, request.piece.length, fetches(opcode) ? sink : 0)) {
+      !permits(own, request.sge.lkey, request.sge.addr, request.sge.length, fetches(opcode) ? sink : 0)) {
     return broken(IBV_WC_LOC_PROT_ERR, "local memory was used without the right, or outside its region");
   }
   if (peer.owner == 0 || peer.number != qp.attributes.dest_qp_num || peer.attributes.qp_state == IBV_QPS_ERR) {
@@ -149,7 +148,7 @@ std::optional<ibv_wc_status> carry_out(Qp& qp, Request& request) {
   if (!addresses_agree(own, peer)) {
     return broken(IBV_WC_RETRY_EXC_ERR, "the two ends' addresses, sequence numbers or MTUs do not match");
   }
-  if (own.must_hear_first) {
+  if (own.must_receive_first) {
     return broken(IBV_WC_FATAL_ERR, "on iWARP the active side must send first");
   }
   if ((opcode == IBV_WR_SEND || opcode == IBV_WR_RDMA_WRITE_WITH_IMM) && peer.receives_used == peer.receives_posted) {
@@ -164,7 +163,7 @@ std::optional<ibv_wc_status> carry_out(Qp& qp, Request& request) {
       return broken(IBV_WC_REM_INV_REQ_ERR, "more reads are in flight than the responder allows");
     }
   }
-  peer.must_hear_first = false;
+  peer.must_receive_first = false;
   return deliver(request, peer);
 }
 
@@ -185,7 +184,7 @@ void complete(Qp& qp, const Request& request, ibv_wc_status status) {
 void advance(Qp& qp) {
   for (; !qp.pending.empty(); qp.pending.pop_front()) {
     Request& request = qp.pending.front();
-    const auto status = qp.attributes.qp_state == IBV_QPS_ERR ? IBV_WC_WR_FLUSH_ERR : carry_out(qp, request);
+    const auto status = qp.attributes.qp_state == IBV_QPS_ERR ? IBV_WC_WR_FLUSH_ERR : execute(qp, request);
     if (!status) {
       return;
     }
@@ -200,7 +199,7 @@ void advance(Qp& qp) {
   }
 }
 
-const char* fault_in_request(const Qp& qp, const ibv_send_wr& work) {
+const char* request_violation(const Qp& qp, const ibv_send_wr& work) {
   if (qp.attributes.qp_state != IBV_QPS_RTS && qp.attributes.qp_state != IBV_QPS_ERR) {
     return "a request was posted before the queue pair was ready to send";
   }
@@ -208,7 +207,7 @@ const char* fault_in_request(const Qp& qp, const ibv_send_wr& work) {
     return "the send queue overflowed";
   }
   if (work.num_sge != 1) {
-    return "a request does not have one piece";
+    return "a request does not have exactly one SGE";
   }
   if (is_iwarp() && (is_atomic(work.opcode) || work.opcode == IBV_WR_RDMA_WRITE_WITH_IMM)) {
     return "this iWARP device has no immediates or atomics";
@@ -225,14 +224,14 @@ int posting_error(const char* rule) { return violation(EINVAL, rule) * (is_iwarp
 int post_strictly(ibv_qp* base, ibv_send_wr* work, ibv_send_wr** refused) {
   Qp& qp = model_of(base);
   for (; work != nullptr; work = work->next) {
-    if (const char* rule = fault_in_request(qp, *work)) {
+    if (const char* rule = request_violation(qp, *work)) {
       *refused = work;
       return posting_error(rule);
     }
     Request& request = qp.pending.emplace_back(Request{*work, *work->sg_list, {}, ++qp.posted});
     if ((work->send_flags & IBV_SEND_INLINE) != 0) {
-      const auto* data = reinterpret_cast<const char*>(request.piece.addr);
-      request.inline_data.assign(data, data + request.piece.length);
+      const auto* data = reinterpret_cast<const char*>(request.sge.addr);
+      request.inline_data.assign(data, data + request.sge.length);
     }
   }
   // A NIC reads the buffer of a signalled request some time after the post, so those wait for the next poll.
@@ -244,20 +243,21 @@ int post_strictly(ibv_qp* base, ibv_send_wr* work, ibv_send_wr** refused) {
 
 int post_receive(ibv_qp* base, ibv_recv_wr* work, ibv_recv_wr** refused) {
   const Qp& qp = model_of(base);
-  Station& station = table().station(base->qp_num);
+  SharedQp& shared_qp = table().shared_qp(base->qp_num);
   for (; work != nullptr; work = work->next) {
-    if (qp.attributes.qp_state == IBV_QPS_RESET || station.receives_posted - qp.receives_polled == qp.cap.max_recv_wr) {
+    if (qp.attributes.qp_state == IBV_QPS_RESET ||
+        shared_qp.receives_posted - qp.receives_polled == qp.cap.max_recv_wr) {
       *refused = work;
       return posting_error("the receive queue overflowed, or is not initialised");
     }
-    station.receives.at(station.receives_posted % strict_slots) = {work->wr_id,
-                                                                   work->num_sge == 0 ? ibv_sge{} : *work->sg_list};
-    ++station.receives_posted;
+    shared_qp.receives.at(shared_qp.receives_posted % strict_slots) = {work->wr_id,
+                                                                       work->num_sge == 0 ? ibv_sge{} : *work->sg_list};
+    ++shared_qp.receives_posted;
   }
   return 0;
 }
 
-int poll_strictly(ibv_cq* base, int most, ibv_wc* out) {
+int poll_strictly(ibv_cq* base, int max_count, ibv_wc* out) {
   Cq& queue = model_of(base);
   int count = 0;
   const auto emit = [&](const Qp& qp, std::uint64_t id, ibv_wc_status status, ibv_wc_opcode opcode) -> ibv_wc& {
@@ -274,17 +274,17 @@ int poll_strictly(ibv_cq* base, int most, ibv_wc* out) {
   };
   for (Qp* qp : queue.queue_pairs) {
     advance(*qp);
-    Station& station = table().station(qp->ex.qp_base.qp_num);
+    SharedQp& shared_qp = table().shared_qp(qp->ex.qp_base.qp_num);
     const bool flushes = qp->attributes.qp_state == IBV_QPS_ERR;
-    while (qp->ex.qp_base.recv_cq == base && count < (most + 1) / 2 &&
-           qp->receives_polled != (flushes ? station.receives_posted : station.receives_used)) {
-      const Receive& receive = station.receives.at(qp->receives_polled++ % strict_slots);
+    while (qp->ex.qp_base.recv_cq == base && count < (max_count + 1) / 2 &&
+           qp->receives_polled != (flushes ? shared_qp.receives_posted : shared_qp.receives_used)) {
+      const Receive& receive = shared_qp.receives.at(qp->receives_polled++ % strict_slots);
       ibv_wc& done = emit(*qp, receive.id, flushes ? IBV_WC_WR_FLUSH_ERR : IBV_WC_SUCCESS, receive.opcode);
       done.byte_len = flushes ? done.byte_len : receive.bytes;
       done.imm_data = receive.immediate;
     }
   }
-  while (count < most && queue.head != queue.tail) {
+  while (count < max_count && queue.head != queue.tail) {
     const Completion& done = queue.ring[queue.head++ & queue.mask];
     done.qp->freed = done.frees_through;
     emit(*done.qp, done.id, static_cast<ibv_wc_status>(done.status), static_cast<ibv_wc_opcode>(done.opcode));

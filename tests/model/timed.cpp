@@ -60,9 +60,9 @@ struct Link {
   }
 
   /// When a request of this size, posted at `now`, completes.
-  double carry(double now, std::uint32_t bytes) {
+  double transmit(double now, std::uint32_t bytes) {
     free_at = std::max(free_at, now) + bytes * ns_per_byte + (--stall_in == 0 ? settings().stall_ns : 0);
-    last_due = std::max(last_due, free_at + delays[carried++ % 4096]);
+    last_due = std::max(last_due, free_at + delays[transmitted++ % 4096]);
     return last_due;
   }
 
@@ -71,7 +71,7 @@ struct Link {
   double ns_per_byte;
   std::uint64_t stall_in;
   std::vector<double> delays;
-  std::uint64_t carried = 0;
+  std::uint64_t transmitted = 0;
   double free_at = 0;
   double last_due = 0;
 };
@@ -92,10 +92,10 @@ int post_timed(ibv_qp* base, ibv_send_wr* request, ibv_send_wr** refused) {
       return refuse_request(request, refused);
     }
     // What any driver must do at the least: read the request, and write it where the NIC would look.
-    const ibv_sge& piece = *request->sg_list;
-    qp.doorbell[qp.posted++ % qp.doorbell.size()] = {piece.addr, request->wr.rdma.remote_addr, piece.length,
+    const ibv_sge& sge = *request->sg_list;
+    qp.doorbell[qp.posted++ % qp.doorbell.size()] = {sge.addr, request->wr.rdma.remote_addr, sge.length,
                                                      request->opcode};
-    const double due = Timed ? the_link->carry(now, piece.length) : 0;
+    const double due = Timed ? the_link->transmit(now, sge.length) : 0;
     if ((request->send_flags & IBV_SEND_SIGNALED) != 0) {
       Cq& queue = model_of(base->send_cq);
       if (Timed) {
@@ -108,11 +108,11 @@ int post_timed(ibv_qp* base, ibv_send_wr* request, ibv_send_wr** refused) {
 }
 
 template <bool Timed>
-int poll_timed(ibv_cq* base, int most, ibv_wc* out) {
+int poll_timed(ibv_cq* base, int max_count, ibv_wc* out) {
   Cq& queue = model_of(base);
   const double now = Timed ? the_link->now_ns() : 0;
   int count = 0;
-  for (; count < most && queue.head != queue.tail && (!Timed || queue.due_ns[queue.head & queue.mask] <= now);
+  for (; count < max_count && queue.head != queue.tail && (!Timed || queue.due_ns[queue.head & queue.mask] <= now);
        ++count) {
     const Completion& done = queue.ring[queue.head++ & queue.mask];
     done.qp->freed = done.frees_through;

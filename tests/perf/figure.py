@@ -37,12 +37,12 @@ class Figure:
         return ""
 
 
-def interleave(rounds: int, contestants: dict[str, Callable[[], float]]) -> Runs:
-    """Runs each contestant once in each round, in alternating order, so that drift favours no one."""
-    runs: Runs = {name: [] for name in contestants}
+def interleave(rounds: int, programs: dict[str, Callable[[], float]]) -> Runs:
+    """Runs each program once in each round, in alternating order, so that drift affects all alike."""
+    runs: Runs = {name: [] for name in programs}
     for number in range(rounds):
-        for name in list(contestants)[:: -1 if number % 2 else 1]:
-            runs[name].append(contestants[name]())
+        for name in list(programs)[:: -1 if number % 2 else 1]:
+            runs[name].append(programs[name]())
     return runs
 
 
@@ -60,7 +60,7 @@ def ratio(
     least: float = -math.inf,
     most: float = math.inf,
 ) -> Figure:
-    """The median, over the rounds, of one contestant's figure divided by the other's."""
+    """The median, over the rounds, of one program's figure divided by the other's."""
     ratios = sorted(ours / theirs for ours, theirs in zip(runs[names[0]], runs[names[1]]))
     # The median's 95% interval, from ranks. Fewer than six rounds have none.
     outside = sum(1 for rank in range(len(ratios)) if binomial_tail(rank, len(ratios)) <= 0.025)

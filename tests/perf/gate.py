@@ -43,11 +43,11 @@ def measure_simulated(rounds: int) -> Iterator[Figure]:
     with tempfile.TemporaryDirectory() as folder:
         for name, noise, drift in scenes:
             for paired in (True, False):
-                dice = random.Random(1)
+                prng = random.Random(1)
                 kind = "pairs" if paired else "separate runs"
 
                 def trial(count: int, slowdown: float) -> list[str]:
-                    files = simulate(Path(folder), dice, noise, drift, paired, count, slowdown)
+                    files = simulate(Path(folder), prng, noise, drift, paired, count, slowdown)
                     return verdicts_of(["compare", *files], {})
 
                 unchanged = ["regressed" in trial(10, 0) for _ in range(trials)]
@@ -106,13 +106,13 @@ def cost_of(words: Sequence[str | Path]) -> tuple[float, float]:
 
 
 def measure_scaling(_rounds: int) -> Iterator[Figure]:
-    dice = random.Random(1)
+    prng = random.Random(1)
     costs: dict[str, list[tuple[float, float]]] = collections.defaultdict(list)
     with tempfile.TemporaryDirectory() as folder:
         for count in (10_000, 1_000):
             names = [f"bw/write/{size}" for size in range(1, count + 1)]
             old, new = (
-                write_result(Path(folder, side), [case(name, [dice.gauss(99, 1) for _ in range(10)]) for name in names])
+                write_result(Path(folder, side), [case(name, [prng.gauss(99, 1) for _ in range(10)]) for name in names])
                 for side in ("old", "new")
             )
             plan = Path(folder, "plan")

@@ -26,13 +26,13 @@ def measure_mesh(_rounds: int) -> Iterator[Figure]:
         text, run_s, run_mb = timed(BUILD / "simulated_mesh", str(RANKS), "1", result)
         _, report_s, report_mb = timed(BUILD / "fabperf", "report", result, "-o", page)
         pair_bytes, page_mb = result.stat().st_size / RANKS / (RANKS - 1), page.stat().st_size / 1e6
-    told = json.loads(text)
+    message = json.loads(text)
     found = {
         (entry.get("host") or f"{entry['from']} {entry['to']}", f"{entry['kind']} {entry.get('direction', '')}".strip())
-        for entry in told["mesh"]["findings"]
+        for entry in message["mesh"]["findings"]
         if entry["scope"] != "fleet"
     }
-    planted = told["planted"]
+    planted = message["planted"]
     yield Figure(
         "Planted faults named, with their direction",
         ON,

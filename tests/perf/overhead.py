@@ -38,7 +38,7 @@ def count_instructions(run: Counted, messages: int) -> int:
 def instructions_per_message(run: Counted) -> float:
     """The difference between two lengths of run, so that start-up cancels out."""
     lengths = (8_000_000, 40_000_000)
-    # Threads spin while they wait for their cue, which can only add to a count.
+    # Threads spin while they wait to start, which can only add to a count.
     totals = [min(count_instructions(run, messages) for _ in range(3)) for messages in lengths]
     return (totals[1] - totals[0]) / (lengths[1] - lengths[0])
 

@@ -13,7 +13,7 @@ from typing import Any, Iterator, Sequence
 
 ROOT = Path(__file__).resolve().parents[2]
 BUILD = ROOT / "build/tests"
-PATIENCE_S = 300
+WAIT_LIMIT_S = 300
 CPUS = sorted(os.sched_getaffinity(0))
 CLIENT_CPU, SERVER_CPU = str(CPUS[-1]), str(CPUS[0])
 
@@ -27,7 +27,7 @@ def model(settings: str) -> Iterator[Environment]:
 
 
 def output(command: Sequence[str | Path], env: Environment) -> str:
-    done = subprocess.run(command, env={**os.environ, **env}, capture_output=True, text=True, timeout=PATIENCE_S)
+    done = subprocess.run(command, env={**os.environ, **env}, capture_output=True, text=True, timeout=WAIT_LIMIT_S)
     if done.returncode != 0:
         raise RuntimeError(f"{command} exited with {done.returncode}:\n{done.stdout}{done.stderr}")
     return done.stdout
@@ -57,13 +57,13 @@ def stock_pair(server: Sequence[str], client: Sequence[str], port: int, env: Env
         stderr=subprocess.DEVNULL,
     ) as process:
         try:
-            deadline = time.monotonic() + PATIENCE_S
+            deadline = time.monotonic() + WAIT_LIMIT_S
             while not is_listening(port):
                 if process.poll() is not None or time.monotonic() > deadline:
                     raise RuntimeError(f"{server} did not start")
                 time.sleep(0.005)
             text = output(["taskset", "-c", CLIENT_CPU, *client], env)
-            process.wait(PATIENCE_S)
+            process.wait(WAIT_LIMIT_S)
             return text
         finally:
             process.kill()

@@ -11,11 +11,11 @@ from typing import Any, Callable, Sequence
 Noise = Callable[[random.Random], float]
 
 NOISES: dict[str, Noise] = {
-    "normal, 1%": lambda dice: dice.gauss(0, 0.01),
-    "skewed, 1%": lambda dice: -dice.expovariate(100),
-    "1%, and 1 in 20 slower by 10 to 40%": lambda dice: dice.gauss(0, 0.01)
-    - (dice.uniform(0.1, 0.4) if dice.random() < 0.05 else 0),
-    "normal, 5%": lambda dice: dice.gauss(0, 0.05),
+    "normal, 1%": lambda prng: prng.gauss(0, 0.01),
+    "skewed, 1%": lambda prng: -prng.expovariate(100),
+    "1%, and 1 in 20 slower by 10 to 40%": lambda prng: prng.gauss(0, 0.01)
+    - (prng.uniform(0.1, 0.4) if prng.random() < 0.05 else 0),
+    "normal, 5%": lambda prng: prng.gauss(0, 0.05),
 }
 
 
@@ -67,26 +67,26 @@ def write_result(path: Path, cases: Sequence[dict[str, Any]], **changes: Any) ->
     return path
 
 
-def wander(dice: random.Random, steps: int, step: float) -> list[float]:
+def random_walk(prng: random.Random, steps: int, step: float) -> list[float]:
     """A machine's speed, as a random walk in its logarithm."""
     levels = [0.0]
     while len(levels) < steps:
-        levels.append(levels[-1] + dice.gauss(0, step))
+        levels.append(levels[-1] + prng.gauss(0, step))
     return levels
 
 
 def simulate(
-    folder: Path, dice: random.Random, noise: Noise, drift: float, paired: bool, count: int, slowdown: float
+    folder: Path, prng: random.Random, noise: Noise, drift: float, paired: bool, count: int, slowdown: float
 ) -> list[Path]:
     """The files of one 20-case comparison, in which the first case alone is slower."""
     # Separate runs are a run's length apart.
-    levels = wander(dice, 3 * count, drift)
+    levels = random_walk(prng, 3 * count, drift)
     sides: list[list[dict[str, Any]]] = [[], []]
     for number in range(20):
         for side, suffix in enumerate(("/variant=a", "/variant=b") if paired else ("", "")):
             speed = 100 * (1 - slowdown if side == 1 and number == 0 else 1)
             start = 0 if paired else 2 * count * side
-            values = [speed * math.exp(levels[start + turn] + noise(dice)) for turn in range(count)]
+            values = [speed * math.exp(levels[start + turn] + noise(prng)) for turn in range(count)]
             sides[side].append(case(f"bw/write/{8 << number}{suffix}", values))
     if paired:
         return [write_result(folder / "ab.json", sides[0] + sides[1], variants=[])]

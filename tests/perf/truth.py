@@ -1,4 +1,4 @@
-"""Whether fabperf reads what is known to be there."""
+"""Accuracy: what fabperf measures on links whose rate and delay are known."""
 
 import json
 import math
@@ -24,7 +24,7 @@ def typical(what: str, values: list[float], unit: str, least: float = -math.inf,
 
 
 def undisturbed(what: str, values: list[float], least: float, most: float) -> Figure:
-    """The lower quartile. An interruption only ever adds, and it can strike half of even the shortest runs."""
+    """The lower quartile. An interruption only ever adds, and it can affect half of even the shortest runs."""
     return Figure(what, ON, statistics.quantiles(values, n=4)[0], "ns", least, most, {"runs": values})
 
 

@@ -4,6 +4,7 @@ import contextlib
 import functools
 import json
 import os
+import random
 import re
 import select
 import signal
@@ -16,18 +17,19 @@ import jsonschema
 ROOT = Path(__file__).resolve().parents[2]
 VALIDATOR = jsonschema.Draft7Validator(json.loads((ROOT / "results/result.schema.json").read_text()))
 # A bound on waiting, so that a hang fails a test. It is never a measure of speed.
-PATIENCE_S = 120
+WAIT_LIMIT_S = 120
 IS_SANITIZED = "FABPERF_SANITIZE:STRING=address" in Path(os.environ["FABPERF_BUILD"], "CMakeCache.txt").read_text()
+IS_THOROUGH = bool(os.environ.get("FABPERF_THOROUGH"))
+SEED = int(subprocess.check_output([ROOT / "tests/support/seed"]))
 
 
-def sampled(every, few):
-    """The cases of a matrix that is too slow for every check: all of them only if FABPERF_THOROUGH is set."""
-    assert set(few) <= set(every)
-    return every if os.environ.get("FABPERF_THOROUGH") else few
+def sampled(cases, count, salt=""):
+    """`count` cases of a matrix that is too slow to run whole, chosen by SEED. FABPERF_THOROUGH takes them all."""
+    return cases if IS_THOROUGH else random.Random(f"{SEED} {salt} {cases}").sample(cases, count)
 
 
 def wait_until(condition):
-    deadline = time.monotonic() + PATIENCE_S
+    deadline = time.monotonic() + WAIT_LIMIT_S
     while not (value := condition()):
         assert time.monotonic() < deadline, "gave up waiting"
         time.sleep(0.01)
@@ -76,7 +78,7 @@ class Process:
     def read_until(self, pattern, stream="out"):
         pipe = getattr(self.popen, "std" + stream)
         while not (found := re.search(pattern, getattr(self, stream))):
-            assert select.select([pipe], [], [], PATIENCE_S)[0], f"no {pattern!r} in {getattr(self, stream)!r}"
+            assert select.select([pipe], [], [], WAIT_LIMIT_S)[0], f"no {pattern!r} in {getattr(self, stream)!r}"
             data = pipe.read(65536)
             assert data, f"it ended without {pattern!r}: {self.finish(None).out}{self.err}"
             setattr(self, stream, getattr(self, stream) + data.decode())
@@ -88,7 +90,7 @@ class Process:
         return self
 
     def finish(self, expect=0):
-        out, err = self.popen.communicate(timeout=PATIENCE_S)
+        out, err = self.popen.communicate(timeout=WAIT_LIMIT_S)
         self.out += (out or b"").decode()
         self.err += (err or b"").decode()
         self.code = self.popen.returncode

@@ -8,7 +8,7 @@ import subprocess
 from pathlib import Path
 
 import pytest
-from driver import PATIENCE_S, ROOT
+from driver import WAIT_LIMIT_S, ROOT
 from stock import STOCK, Pair
 
 SKIPPED = 77
@@ -37,7 +37,7 @@ class Host:
         self.keeper = subprocess.Popen(command, stdin=pipe, stdout=pipe, stderr=pipe, text=True)
         words = self.keeper.stdout.readline().split()
         if not words:
-            reason = self.keeper.communicate(timeout=PATIENCE_S)[1]
+            reason = self.keeper.communicate(timeout=WAIT_LIMIT_S)[1]
             assert self.keeper.returncode == SKIPPED, reason
             pytest.skip(reason)
         self.namespaces = Path("/proc", words[0], "ns")
@@ -70,4 +70,4 @@ class Host:
 
     def close(self):
         """Returns the rules that were broken."""
-        return self.keeper.communicate(timeout=PATIENCE_S)[1]
+        return self.keeper.communicate(timeout=WAIT_LIMIT_S)[1]

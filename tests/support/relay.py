@@ -1,11 +1,11 @@
-"""Stands between a client and its server, so that a test can strike in a known phase of a run."""
+"""A relay between a client and its server, so that a test can inject a fault in a known phase of a run."""
 
 import json
 import socket
 import struct
 import threading
 
-from driver import PATIENCE_S
+from driver import WAIT_LIMIT_S
 
 # The flags that make a phase last, the client's topic that begins it, and whether that topic is held back meanwhile.
 PHASES = {
@@ -29,16 +29,16 @@ class Relay:
     def connect(self):
         with self.listener, self.listener.accept()[0] as client, socket.create_connection(self.server) as server:
             self.sockets = {"client": client, "server": server}
-            back = threading.Thread(target=self.carry, args=(server, client, not self.holds), daemon=True)
+            back = threading.Thread(target=self.forward, args=(server, client, not self.holds), daemon=True)
             back.start()
-            self.carry(client, server, self.holds)
+            self.forward(client, server, self.holds)
             back.join()
 
     def cut(self, side):
         """That end sees its control connection close."""
         self.sockets[side].shutdown(socket.SHUT_WR)
 
-    def carry(self, source, sink, watches):
+    def forward(self, source, sink, watches):
         held = b""
         try:
             sink.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
@@ -69,7 +69,7 @@ def run_until(fabperf, phase, flags, server, long_drain=False, host="127.0.0.1",
         lasting = lasting.replace("--duration 1m", "--endless")
     relay = Relay(server, topic, holds, host)
     client = fabperf.start(f"bw {flags} {lasting}", relay.address, **options)
-    assert relay.reached.wait(PATIENCE_S), client.finish(None).err
+    assert relay.reached.wait(WAIT_LIMIT_S), client.finish(None).err
     if phase == "measuring":
         client.await_measuring()
     return client, relay

@@ -26,13 +26,13 @@ def load_saved(state_folder):
     return load(next(state_folder.glob("fabperf/runs/*.json")).read_text())
 
 
-def mended(process):
-    """perftest squares deviations in an int, so one sample that is 47 ms late can make it print -nan. Ours may not."""
+def without_nan(process):
+    """perftest squares deviations in an int, so one 47 ms sample can make it print -nan. Ours must not."""
     return process.out.replace("-nan", "0.00") if process.popen.args[0] == "stdbuf" else process.out
 
 
 def rows(process):
-    return [line.split() for line in mended(process).splitlines() if re.fullmatch(r" \d+(\s+[\d.]+)+\s*", line)]
+    return [line.split() for line in without_nan(process).splitlines() if re.fullmatch(r" \d+(\s+[\d.]+)+\s*", line)]
 
 
 def shape(text):

@@ -14,7 +14,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "tests/yardsticks/yardstick.h"
+#include "tests/perf/bare.h"
 
 enum { line = 64, page = 4096 };
 

@@ -5,7 +5,7 @@
 
 #include <infiniband/verbs.h>
 
-#include "tests/yardsticks/yardstick.h"
+#include "tests/perf/bare.h"
 
 enum { depth = 128, size = 8, line = 64, page = 4096, lines = page / line };
 

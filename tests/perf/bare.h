@@ -1,6 +1,6 @@
 #pragma once
 
-// The yardsticks are timed and thrown away, so they leave their clean-up to the kernel.
+// The bare loops exit as soon as they are timed, so they leave their clean-up to the kernel.
 
 #include <stdio.h>
 #include <stdlib.h>
