@@ -6,12 +6,37 @@ find_program(FABPERF_PYTHON python3 HINTS /usr/bin REQUIRED)
 add_library(fabperf_test_support OBJECT support/allocations.cpp)
 target_link_libraries(fabperf_test_support PUBLIC fabperf_bench ${GMOCK_LIBRARY} GTest::gtest)
 
-foreach(suite unit loops contract)
+foreach(suite unit loops)
   file(GLOB sources CONFIGURE_DEPENDS ${suite}/*.cpp)
   add_executable(${suite}_tests ${sources})
   target_link_libraries(${suite}_tests PRIVATE fabperf_test_support)
   add_test(NAME ${suite} COMMAND ${suite}_tests --gtest_brief=1)
 endforeach()
+
+file(GLOB sources CONFIGURE_DEPENDS contract/*.cpp)
+add_library(contract_suite OBJECT ${sources})
+target_link_libraries(contract_suite PUBLIC fabperf_test_support)
+add_executable(contract_tests)
+target_link_libraries(contract_tests PRIVATE contract_suite fabperf_test_support)
+add_test(NAME contract COMMAND contract_tests --gtest_brief=1)
+
+# The same suite with the manual's example as its only backend. It compiles the two files that list the backends
+# itself, so the linker leaves out the libraries' copies.
+set(examples "${PROJECT_SOURCE_DIR}/docs/examples")
+file(CONFIGURE OUTPUT example/registered_backends.h CONTENT [[
+#pragma once
+#include "transports/example/endpoint.h"
+#define FABPERF_BACKENDS make_backend<example::Endpoint>("example")
+]])
+file(GLOB sources "${examples}/transports/example/*.cpp")
+add_executable(example_contract_tests ${sources} ../bench/worker/backends.cpp ../transports/capabilities.cpp)
+target_compile_definitions(example_contract_tests PRIVATE FABPERF_BACKEND_NAMES="example")
+target_include_directories(example_contract_tests PRIVATE "${examples}" "${CMAKE_CURRENT_BINARY_DIR}/example")
+target_link_libraries(example_contract_tests PRIVATE contract_suite fabperf_test_support)
+add_test(NAME example_backend COMMAND env FABPERF_CONTRACT=example $<TARGET_FILE:example_contract_tests> --gtest_brief=1)
+add_library(released_contract OBJECT "${examples}/released_contract.cpp")
+target_link_libraries(released_contract PRIVATE fabperf_transports)
+
 add_library(simulated_fleet OBJECT support/simulated_fleet.cpp)
 target_link_libraries(simulated_fleet PUBLIC fabperf_bench)
 add_executable(simulated_mesh perf/simulated_mesh.cpp)
@@ -22,7 +47,9 @@ target_link_libraries(unit_tests PRIVATE simulated_fleet GTest::gtest_main)
 target_link_libraries(loops_tests PRIVATE GTest::gtest_main)
 # These spend their time compiling, not running.
 target_compile_options(unit_tests PRIVATE -O0)
-target_compile_options(contract_tests PRIVATE -O0)
+target_compile_options(contract_suite PRIVATE -O0)
+target_compile_options(example_contract_tests PRIVATE -O0)
+target_compile_options(released_contract PRIVATE -O0)
 target_compile_options(loops_tests PRIVATE $<$<CONFIG:Release>:-O1>)
 if(FABPERF_SANITIZE STREQUAL "thread")
   # The sanitizer's operator new takes the place of the one that counts allocations.
@@ -124,6 +151,10 @@ set(pytest env "FABPERF_BUILD=${PROJECT_BINARY_DIR}" "${FABPERF_PYTHON}" -B -m p
 set(guest "${CMAKE_CURRENT_SOURCE_DIR}/lab/guest")
 
 add_test(NAME compat COMMAND ${pytest} compat)
+# The budgets were counted on such a build.
+if(CMAKE_BUILD_TYPE STREQUAL "Release" AND CMAKE_CXX_COMPILER_ID STREQUAL "GNU" AND CMAKE_SYSTEM_PROCESSOR STREQUAL "x86_64")
+  add_test(NAME instructions COMMAND "${FABPERF_PYTHON}" -B -m perf.budget $<TARGET_FILE:fabperf> $<TARGET_FILE:model>)
+endif()
 add_test(NAME e2e COMMAND ${pytest} e2e)
 add_test(NAME faults COMMAND ${pytest} faults)
 add_test(NAME lab_contract COMMAND "${guest}" env "FABPERF_CONTRACT=verbs rdmacm libfabric/verbs/msg libfabric/verbs/rdm"

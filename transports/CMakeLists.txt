@@ -3,6 +3,8 @@ add_library(fabperf_transports STATIC ${sources})
 target_link_libraries(fabperf_transports PUBLIC fabperf_common)
 target_compile_definitions(fabperf_transports PRIVATE
                            "FABPERF_BACKEND_NAMES=$<JOIN:$<TARGET_PROPERTY:BACKEND_NAMES>,$<COMMA>>")
+# An object of its own, so that the test of the example backend can replace it.
+set_source_files_properties(capabilities.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 # The lanes are in headers, and are compiled with the loops.
 fabperf_untimed(fabperf_transports)
 
