@@ -5,11 +5,13 @@ target_link_libraries(fabperf_bench PUBLIC fabperf_transports fabperf_results)
 
 fabperf_write_backend_list("${CMAKE_CURRENT_BINARY_DIR}/registered_backends.h")
 target_include_directories(fabperf_bench PRIVATE "${CMAKE_CURRENT_BINARY_DIR}")
-# The loops are compiled here. On their own, their inlining does not compete with set-up code for the compiler's budget.
-set(timed worker/backends.cpp loops/features/pattern.cpp loops/features/verifier.cpp)
+# The timed code is compiled apart, so that its inlining does not compete with set-up code for the compiler's budget.
+get_property(loops GLOBAL PROPERTY FABPERF_LOOP_SOURCES)
+set(timed ${loops} worker/backends.cpp loops/features/pattern.cpp loops/features/verifier.cpp)
 set_source_files_properties(${timed} PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON COMPILE_OPTIONS $<$<CONFIG:Release>:-O3>)
 fabperf_untimed(fabperf_bench)
 fabperf_group_by_folder(fabperf_bench)
+target_sources(fabperf_bench PRIVATE ${loops})
 
 # The named plans are built in, so that the program alone is enough, and installed, as examples to copy.
 file(GLOB plans CONFIGURE_DEPENDS suite/plans/*.json)

@@ -1,10 +1,11 @@
-# fabperf_backend(NAME MODULES pkg-config-module... PACKAGE text [HEADERS_ONLY])
+# fabperf_backend(NAME MODULES pkg-config-module... PACKAGE text [HEADERS_ONLY] [LANES class...])
 #
 # Builds the folder transports/NAME and registers fabperf::NAME::Endpoint, if the modules are there. Otherwise the
 # backend is off, and both this step and the program say which package would turn it on. HEADERS_ONLY is for a library
-# that the backend loads itself. -DFABPERF_WITH_<NAME>=OFF leaves a backend out.
+# that the backend loads itself. -DFABPERF_WITH_<NAME>=OFF leaves a backend out. The loops of each of LANES are
+# compiled in a file of their own, in parallel; those of any other lane are compiled with bench/worker/backends.cpp.
 function(fabperf_backend name)
-  cmake_parse_arguments(ARG "HEADERS_ONLY" "PACKAGE" "MODULES" ${ARGN})
+  cmake_parse_arguments(ARG "HEADERS_ONLY" "PACKAGE" "MODULES;LANES" ${ARGN})
   string(TOUPPER "${name}" upper)
   option(FABPERF_WITH_${upper} "Build the ${name} backend if its library is there" ON)
   pkg_check_modules(${upper} QUIET IMPORTED_TARGET GLOBAL ${ARG_MODULES})
@@ -26,6 +27,15 @@ function(fabperf_backend name)
   endif()
   set_property(GLOBAL APPEND PROPERTY FABPERF_BACKEND_ENTRIES "make_backend<${name}::Endpoint>(\"${name}\")")
   set_property(GLOBAL APPEND_STRING PROPERTY FABPERF_BACKEND_INCLUDES "#include \"transports/${name}/endpoint.h\"\n")
+  foreach(lane IN LISTS ARG_LANES)
+    string(MAKE_C_IDENTIFIER "${PROJECT_NAME}_${name}_${lane}" stem)
+    set(source "${CMAKE_CURRENT_BINARY_DIR}/${stem}.cpp")
+    set(instance "template class fabperf::LoopFactory<fabperf::${name}::${lane}>;\n")
+    file(CONFIGURE OUTPUT "${source}" CONTENT
+         "#include \"bench/loops/variants/make_loop.h\"\n#include \"transports/${name}/endpoint.h\"\n${instance}")
+    set_property(GLOBAL APPEND PROPERTY FABPERF_LOOP_SOURCES "${source}")
+    set_property(GLOBAL APPEND_STRING PROPERTY FABPERF_BACKEND_INCLUDES "extern ${instance}")
+  endforeach()
 endfunction()
 
 # Writes the header through which bench/worker/backends.cpp learns of them.

@@ -8,12 +8,12 @@ set_source_files_properties(capabilities.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSI
 # The lanes are in headers, and are compiled with the loops.
 fabperf_untimed(fabperf_transports)
 
-fabperf_backend(verbs MODULES libibverbs>=1.14 PACKAGE "libibverbs-dev")
+fabperf_backend(verbs MODULES libibverbs>=1.14 PACKAGE "libibverbs-dev" LANES Lane ExtendedLane GeneralLane)
 # rdmacm is built on the verbs folder.
 if(NOT FABPERF_WITH_VERBS)
   set(FABPERF_WITH_RDMACM OFF)
 endif()
 fabperf_backend(rdmacm MODULES librdmacm libibverbs>=1.14 PACKAGE "librdmacm-dev")
-fabperf_backend(libfabric MODULES libfabric>=1.11 PACKAGE "libfabric-dev" HEADERS_ONLY)
+fabperf_backend(libfabric MODULES libfabric>=1.11 PACKAGE "libfabric-dev" HEADERS_ONLY LANES Lane)
 
 fabperf_group_by_folder(fabperf_transports)

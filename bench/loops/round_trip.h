@@ -1,283 +1,125 @@
 #pragma once
 
-#include <atomic>
-#include <limits>
-
-#include "bench/loops/features/flow_control.h"
-#include "bench/loops/idler.h"
-#include "bench/loops/meter.h"
-#include "bench/loops/responder.h"
+#include "bench/loops/receiver.h"
+#include "bench/loops/sample.h"
 
 namespace fabperf {
 
-/// How an end sees that a message has come.
-enum class Arrival : std::uint8_t {
-  completion,  ///< Reads and atomics: the request's own completion brings the answer.
-  receive,     ///< Sends and writes with an immediate.
-  last_byte,   ///< Plain writes: the message's last byte changes.
-};
-
-/// The round-trip loop: one message in flight, on each link in turn. One reading of the clock ends a sample and starts
-/// the next, so no time goes uncounted, and the bookkeeping is done while the next message is on its way.
-/// `Guarded` adds verification and working sets.
-template <Lane L, Arrival Seen, bool Guarded>
-class RoundTrip {
+/// The latency loop: one message in flight, on each link in turn. One clock reading ends a sample and starts the next,
+/// so no time goes uncounted, and a sample is recorded while the next message is on its way. `Arrival` is from
+/// arrival.h. In a plain run `Features` is NoFeatures, and every `features_` call compiles to nothing.
+template <class Lane, class Features, class Arrival>
+class RoundTrip : public Receiver<Lane, Features> {
  public:
-  RoundTrip(L& lane, const LoopConfig& config, LaneState& state, StopToken stop_token)
-      : lane_(lane),
-        config_(config),
-        state_(state),
-        stop_token_(stop_token),
-        idler_(config),
-        verifier_(config_, state.memory),
-        ledger_(lane, config_, state, verifier_),
-        responder_(lane, config_, state, verifier_) {}
+  using Base = Receiver<Lane, Features>;
+  RoundTrip(Base base, Arrival arrival) : Base(std::move(base)), arrival_(std::move(arrival)) {}
 
-  /// Gets ready to be the peer's target.
-  void open() {
-    lane_.prepare(config_.work);
-    for (std::uint32_t link = 0; link < config_.links; ++link) {
-      state_.outbound[link].limit = std::numeric_limits<std::uint64_t>::max();
-      if constexpr (Seen == Arrival::last_byte) {
-        // A new size may put the last byte where an earlier case left data. Anywhere else it is left alone, because a
-        // stock peer does not wait for us before it writes there.
-        if (config_.work.size <= state_.largest_size) {
-          last_byte(state_.memory.exposed, link) = 0;
-        }
-        state_.inbound[link].mark = 0;
-        state_.outbound[link].mark = 0;
-      }
-    }
-    state_.largest_size = std::max(state_.largest_size, config_.work.size);
-    responder_.open();
-    while (!responder_.service()) {
-      serve();
-    }
-  }
-
-  /// One turn of echoing.
-  void serve() {
-    const bool found = poll();
-    echo();
-    responder_.service();
-    if (!found) {
-      idler_.doze(lane_);
-    }
-    static_cast<void>(check_in());
-  }
-
-  [[nodiscard]] FlowControl<L>& ledger() { return ledger_; }
-  [[nodiscard]] Idler& idler() { return idler_; }
-
-  void run(const RunLength& extent, Meter& meter) {
-    std::uint64_t left =
-        extent.messages ? *extent.messages * config_.leads.count : std::numeric_limits<std::uint64_t>::max();
-    meter.flow().confirmed = true;
-    std::uint32_t link = next_lead();
-    std::uint64_t sent = meter.now();
-    launch(link, sent, meter);
+  void run(Meter& meter) {
+    std::uint64_t left = meter.length.messages ? *meter.length.messages * params_.leads.count : unlimited;
+    std::uint32_t link = next_link(counts_.next_lead, params_.leads);
+    std::uint64_t sent = ping(link, meter.clock.ticks(), meter);
     for (bool more = true; more;) {
-      await([&] { return has_answer(link); });
-      const std::uint64_t answered = meter.now();
+      wait_until([&] { return is_answered(link); });
+      const std::uint64_t answered = meter.clock.ticks();
       const std::uint64_t began = sent;
-      const bool done = --left == 0 || meter.time_is_up(answered);
+      const bool done = --left == 0 || answered >= meter.end;
       more = !done && !stopping_;
       if (more) [[likely]] {
-        link = next_lead();
-        sent = answered;
-        launch(link, sent, meter);
+        link = next_link(counts_.next_lead, params_.leads);
+        sent = ping(link, answered, meter);
       }
-      meter.sample(began, answered);
-      meter.flow().complete = done;
-      responder_.service();
-      stopping_ = check_in();
+      record_sample(meter, began, answered);
+      meter.flow.complete = done;
+      this->refill();
+      stopping_ = this->stop_requested();
     }
-    settle();
+    features_.confirm_all(*this);
   }
 
-  /// A rally's first message waits for the peer to get started, so it is no sample. The end that moves second then
-  /// stays one arrival ahead, which makes each of its answers the start of a round trip.
-  void begin_rally() {
-    head_start_ = config_.moves_first ? 0 : 1;
-    if (config_.moves_first) {
-      await([&] { return try_post(0); });
-    }
-    await([&] { return has_answer(0); });
+  /// One iteration at an end that only answers.
+  void serve() {
+    const std::uint32_t completions = poll();
+    echo();
+    this->refill();
+    features_.after_serve(completions);
+    static_cast<void>(this->stop_requested());
   }
 
-  /// Gives the last answer, and sees it delivered.
-  void end_rally() {
-    if (!config_.moves_first) {
-      await([&] { return try_post(0); });
-    }
-    await([&] { return state_.awaited == 0; });
-  }
-
+  /// The lane calls this from `poll`: the oldest `count` requests of the link are complete.
   void on_retired(std::uint32_t link, std::uint32_t count) {
-    if (verified()) {
-      ledger_.check_retiring(link, count);
-    }
-    state_.outbound[link].retired += count;
-    state_.retired += count;
-    state_.awaited -= count;
+    features_.on_completed(link, count);
+    counts_.sends[link].completed += count;
+    counts_.completed += count;
+    counts_.awaited -= count;
   }
 
-  void on_arrived(std::uint32_t link, std::uint64_t bytes) { responder_.on_arrived(link, bytes); }
-  void on_control_done(std::uint32_t link) { ledger_.on_control_done(link); }
-
- protected:
-  [[nodiscard]] bool verified() const { return Guarded && config_.work.verified; }
-  [[nodiscard]] bool check_in() const { return stop_token_.check_in(state_.retired + state_.arrived); }
-
-  static std::uint32_t advance(std::uint32_t& position, LinkRange range) {
-    const std::uint32_t link = range.first + position;
-    position = position + 1 == range.count ? 0 : position + 1;
-    return link;
-  }
-
-  std::uint32_t next_lead() { return advance(state_.next_lead, config_.leads); }
-
-  std::uint8_t& last_byte(std::byte* buffer, std::uint32_t link) const {
-    return *reinterpret_cast<std::uint8_t*>(buffer + config_.layout.offset_of(link, 0) + config_.work.size - 1);
-  }
-
-  bool poll() {
-    if constexpr (Seen == Arrival::last_byte) {
-      // Polling an empty queue would only delay the sight of the byte. An occasional look still finds errors.
-      if (!config_.needs_progress && state_.awaited == 0 && ++skipped_polls_ != 0) {
-        return false;
-      }
-    }
-    return lane_.poll(*this) != 0;
-  }
-
-  /// Spins until `ready`, serving the peer meanwhile.
-  template <class Ready>
-  void await(Ready ready) {
-    for (bool found = poll(); !ready(); found = poll()) {
+  /// Spins until `ready()`, and answers the peer's messages meanwhile.
+  void wait_until(auto ready) {
+    for (bool found = poll() != 0; !ready(); found = poll() != 0) {
       echo();
-      responder_.service();
-      stopping_ = check_in();
-      if (idler_.active()) [[unlikely]] {
-        idler_.idle(lane_, !found);
-      }
+      this->refill();
+      stopping_ = this->stop_requested();
+      features_.after_poll(found);
     }
   }
 
-  template <class Ready>
-  void tend_until(std::uint32_t link, bool drained, Ready ready) {
-    await([&] {
-      if (ready()) {
-        return true;
-      }
-      // If the lane is busy, the next spin tries again.
-      static_cast<void>(ledger_.tend(link, drained));
-      return false;
-    });
+  bool is_answered(std::uint32_t link) {
+    return arrival_.arrivals(counts_, link, features_) - features_.head_start() == counts_.sends[link].posted;
   }
 
-  void watch_last_byte(std::uint32_t link) {
-    Inbound& in = state_.inbound[link];
-    const std::uint8_t mark = std::atomic_ref(last_byte(state_.memory.exposed, link)).load(std::memory_order_acquire);
-    if (mark != in.mark && (!verified() || has_landed(link, in.arrived))) {
-      in.mark = mark;
-      ++in.arrived;
-      ++state_.arrived;
-    }
-  }
-
-  /// Few devices promise that the last byte lands last, so the rest gets a moment before it is called corrupt.
-  bool has_landed(std::uint32_t link, std::uint64_t message) {
-    if (verifier_.has_arrived(link, message)) {
-      patience_ends_.reset();
-      return true;
-    }
-    if (!patience_ends_) {
-      patience_ends_ = Steady::now() + std::chrono::milliseconds(100);
-    } else if (Steady::now() > *patience_ends_) {
-      verifier_.check_arrived(link, message);
-    }
-    return false;
-  }
-
-  bool has_answer(std::uint32_t link) {
-    if constexpr (Seen == Arrival::last_byte) {
-      watch_last_byte(link);
-    }
-    const Outbound& out = state_.outbound[link];
-    return (Seen == Arrival::completion ? out.retired : state_.inbound[link].arrived - head_start_) == out.posted;
-  }
-
-  void echo() {
-    const std::uint32_t link = config_.follows.first + state_.next_follow;
-    if (Seen != Arrival::completion && config_.follows.count != 0 && !has_answer(link) && try_post(link)) {
-      advance(state_.next_follow, config_.follows);
-    }
-  }
-
-  /// Posts the message that starts a sample.
-  void launch(std::uint32_t link, std::uint64_t& sent, const Meter& meter) {
-    if constexpr (Guarded && Seen == Arrival::completion) {
-      // Waiting for the target to restock is no part of a read's latency.
-      if (ledger_.credit(link) == 0) {
-        tend_until(link, false, [&] { return ledger_.credit(link) != 0; });
-        sent = meter.now();
-      }
-    }
-    if (!try_post(link)) [[unlikely]] {
-      await([&] { return try_post(link); });
-    }
-  }
-
-  bool try_post(std::uint32_t link, std::optional<std::uint64_t> number = std::nullopt) {
-    Outbound& out = state_.outbound[link];
-    if (out.posted - out.retired == config_.send_slots) [[unlikely]] {
+  /// Posts one message, unless the send queue is full or the lane is busy.
+  bool try_post(std::uint32_t link, std::uint64_t message) {
+    SendCounts& sends = counts_.sends[link];
+    if (sends.posted - sends.completed == params_.send_slots) [[unlikely]] {
       return false;
     }
-    // The answer to the last message shows that the transport has finished with its buffer.
-    if constexpr (Guarded) {
-      number ? ledger_.load_as(link, *number) : ledger_.load(link, out.posted, 1);
-    } else if constexpr (Seen == Arrival::last_byte) {
-      last_byte(state_.memory.local, link) = static_cast<std::uint8_t>(out.mark + 1);
-      lane_.aim(1, 0, {config_.layout.offset_of(link, 0), config_.layout.offset_of(link, 0)});
-    }
-    const std::uint32_t every = config_.work.signal_every;
-    const bool signalled = out.unsignalled + 1 == every;
-    if (lane_.post(link, signalled ? Burst{1, 0, every, out.unsignalled} : Burst::quiet(1)) == 0) [[unlikely]] {
+    Features::per_request ? features_.before_post(link, message, 1) : arrival_.mark(lane_, link, message);
+    const std::uint32_t every = params_.work.signal_every;
+    const bool signalled = sends.unsignalled + 1 == every;
+    if (lane_.post(link, signalled ? Burst{1, 0, every, sends.unsignalled} : Burst::quiet(1)) == 0) [[unlikely]] {
       return false;
     }
-    ++out.posted;
-    ++out.mark;
+    ++sends.posted;
     if (every == 0) {
-      ++out.retired;
+      ++sends.completed;
     } else if (signalled) {
-      state_.awaited += every;
-      out.unsignalled = 0;
+      counts_.awaited += every;
+      sends.unsignalled = 0;
     } else {
-      ++out.unsignalled;
+      ++sends.unsignalled;
     }
     return true;
   }
+  bool try_post(std::uint32_t link) { return try_post(link, counts_.sends[link].posted); }
 
-  /// Lets the target check what it still has to.
-  void settle() {
-    for (std::uint32_t link = 0; verified() && Seen == Arrival::completion && link < config_.links; ++link) {
-      tend_until(link, true, [&] { return ledger_.settled(link); });
+ protected:
+  using Base::lane_, Base::params_, Base::counts_, Base::features_;
+
+  static std::uint32_t next_link(std::uint32_t& position, LinkRange range) {
+    return range.first + std::exchange(position, position + 1 == range.count ? 0 : position + 1);
+  }
+
+ private:
+  /// Posts the message that starts a sample, and returns the sample's start.
+  std::uint64_t ping(std::uint32_t link, std::uint64_t now, const Meter& meter) {
+    now = features_.waited_for_credit(*this, link) ? meter.clock.ticks() : now;
+    if (!try_post(link)) [[unlikely]] {
+      wait_until([&] { return try_post(link); });
+    }
+    return now;
+  }
+
+  void echo() {
+    const std::uint32_t link = params_.echoes.first + counts_.next_echo;
+    if (params_.echoes.count != 0 && !is_answered(link) && try_post(link)) {
+      next_link(counts_.next_echo, params_.echoes);
     }
   }
 
-  L& lane_;
-  const LoopConfig config_;
-  LaneState& state_;
-  StopToken stop_token_;
-  Idler idler_;
-  std::uint64_t head_start_ = 0;
+  std::uint32_t poll() { return arrival_.should_poll(counts_) ? lane_.poll(*this) : 0; }
+
+  Arrival arrival_;
   bool stopping_ = false;
-  std::uint8_t skipped_polls_ = 0;
-  std::optional<Deadline> patience_ends_;
-  Verifier verifier_;
-  FlowControl<L> ledger_;
-  Responder<L, Guarded> responder_;
 };
 
 }  // namespace fabperf

@@ -1,6 +1,6 @@
 #pragma once
 
-#include <cstdint>
+#include <atomic>
 #include <exception>
 
 namespace fabperf {
@@ -14,5 +14,18 @@ enum class Stop : std::uint8_t {
 
 /// Thrown to unwind a worker's thread after Stop::abandon. The supervisor knows the cause.
 struct Abandoned : std::exception {};
+
+/// Two words in the memory that a worker shares with its supervisor.
+struct StopToken {
+  const std::atomic<Stop>* stop;
+  std::atomic<std::uint64_t>* progress;
+
+  /// Publishes the progress so far, and returns whether to stop posting.
+  [[nodiscard]] bool stop_requested(std::uint64_t messages) const {
+    progress->store(messages, std::memory_order_relaxed);
+    const Stop request = stop->load(std::memory_order_relaxed);
+    return request == Stop::abandon ? throw Abandoned() : request != Stop::no;
+  }
+};
 
 }  // namespace fabperf

@@ -5,7 +5,7 @@
 #include <array>
 #include <vector>
 
-#include "bench/loops/variants.h"
+#include "bench/loops/variants/make_loop.h"
 
 namespace fabperf {
 namespace {
@@ -61,17 +61,15 @@ void run_loop(benchmark::State& state, Plan plan) {
   std::atomic<std::uint64_t> progress{0};
   NullLane lane;
   constexpr std::uint64_t messages = 100'000;
-  const RunLength extent{messages};
   Flow flow;
-  with_loop(lane, config, lane_state, StopToken(stop, progress), [&](auto& loop) {
-    loop.open();
-    while (state.KeepRunningBatch(messages)) {
-      flow.messages = 0;
-      flow.series = Series(100'000'000);
-      Meter meter(flow, Clock::get(), Clock::get().ticks(), extent);
-      loop.run(extent, meter);
-    }
-  });
+  const std::unique_ptr<Loop> loop = make_loop(lane, config, lane_state, {&stop, &progress});
+  loop->open();
+  while (state.KeepRunningBatch(messages)) {
+    flow.messages = 0;
+    flow.series = Series(100'000'000);
+    Meter meter{flow, Clock::get(), Clock::get().ticks(), {messages}};
+    loop->run(meter);
+  }
 }
 
 void stream_loop(benchmark::State& state) {

@@ -31,9 +31,6 @@ constexpr std::uint32_t round_trip_signal_every = 16;
 constexpr std::uint32_t round_trip_slots = 16;
 /// With no receive posted, an unreliable message is simply lost.
 constexpr std::uint64_t unreliable_receives = 2048;
-constexpr std::uint32_t largest_receive_batch = 16;
-/// Small messages step through one page, as perftest's do, so that they do not all contend for one cache line.
-constexpr std::uint64_t walk_bytes = 4096;
 constexpr std::uint64_t most_message_slots = 1U << 31U;
 
 std::uint32_t narrow(std::uint64_t value) { return static_cast<std::uint32_t>(value); }
@@ -236,38 +233,6 @@ std::vector<std::uint32_t> links_by_lane(const Plan& plan) {
     lanes.push_back(sets * (total / plan.threads + (lane < total % plan.threads ? 1 : 0)));
   }
   return lanes;
-}
-
-Layout::Layout(const Plan& plan, const Tuning& tuning)
-    : slot_bytes(round_up(plan.largest_size(), cache_line_bytes)),
-      slots(tuning.message_slots),
-      scatters(plan.walks_at_random) {
-  const std::uint64_t walk = std::max(plan.peer.cycle_buffer_bytes, plan.working_set / plan.threads);
-  const Wide bytes = slots == 0 ? Wide{slot_bytes} + walk : Wide{slot_bytes} * slots * links_by_lane(plan).front();
-  // Far more than any machine has, and small enough to multiply by the lanes and ends.
-  lane_bytes = round_up(static_cast<std::uint64_t>(std::min(bytes, Wide{1} << 52U)), walk_bytes);
-}
-
-Work work_for(const Plan& plan, const Tuning& tuning, const Traits& traits, std::size_t index,
-              std::uint32_t inline_bytes) {
-  const QueueParams& pace = tuning.paces.at(index);
-  Work work;
-  work.op = plan.op;
-  work.size = plan.sizes.at(index);
-  work.batch = pace.batch;
-  work.inlined = work.size <= inline_bytes && !fetches(plan.op);
-  work.signal_every =
-      work.inlined && traits.silent_inline && plan.echoes() && !plan.signal_every ? 0 : pace.signal_every;
-  work.verified = plan.verify;
-  work.numbered = plan.counts_loss() && (plan.verify || plan.is_windowed());
-  work.receive_size = plan.largest_size();
-  if (plan.streams() && !plan.verify) {
-    work.receive_batch =
-        plan.drop_in || plan.working_set != 0 ? 1 : std::clamp(tuning.receive_slots / 4, 1U, largest_receive_batch);
-    work.stride = round_up(work.size, cache_line_bytes);
-    work.steps = narrow(std::max<std::uint64_t>(walk_bytes / work.stride, 1));
-  }
-  return work;
 }
 
 }  // namespace fabperf

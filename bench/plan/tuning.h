@@ -1,12 +1,10 @@
 #pragma once
 
-#include <bit>
 #include <cstdint>
 #include <vector>
 
 #include "bench/plan/plan.h"
 #include "transports/endpoint.h"
-#include "transports/lane.h"
 
 namespace fabperf {
 
@@ -39,33 +37,5 @@ void to_json(Json& json, const Tuning& tuning);
 
 /// The links of each thread. When both ends lead a ping-pong, each has its own set, the client's first.
 [[nodiscard]] std::vector<std::uint32_t> links_by_lane(const Plan& plan);
-
-/// Where messages lie in each lane's part of a buffer.
-struct Layout {
-  Layout(const Plan& plan, const Tuning& tuning);
-
-  std::uint64_t slot_bytes;
-  std::uint32_t slots;
-  std::uint64_t lane_bytes;
-  bool scatters;
-
-  /// The same as offset_of, but in a scrambled order of slots if the walk is at random.
-  [[nodiscard]] std::uint64_t place_of(std::uint32_t link, std::uint64_t message) const {
-    if (scatters) {
-      // Both steps can be undone, so no two slots meet.
-      message = message * 0x9e3779b97f4a7c15 & (slots - 1);
-      message = (message ^ message >> (static_cast<unsigned>(std::bit_width(slots)) / 2U)) * 0xd6e8feb86659fd93;
-    }
-    return offset_of(link, message);
-  }
-
-  [[nodiscard]] std::uint64_t offset_of(std::uint32_t link, std::uint64_t message) const {
-    return (std::uint64_t{link} * slots + (message & (slots - 1))) * slot_bytes;
-  }
-};
-
-/// What a lane is told about one case. `inline_bytes` is what this end's device granted.
-[[nodiscard]] Work work_for(const Plan& plan, const Tuning& tuning, const Traits& traits, std::size_t index,
-                            std::uint32_t inline_bytes);
 
 }  // namespace fabperf

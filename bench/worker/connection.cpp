@@ -2,7 +2,7 @@
 
 #include <fmt/format.h>
 
-#include "bench/loops/meter.h"
+#include "bench/loops/stop.h"
 #include "common/handle.h"
 #include "common/host.h"
 #include "common/json.h"
@@ -40,7 +40,7 @@ const char* arrival_word(const LoopConfig& config) {
   }
   if (config.streams) {
     constexpr std::array words{"completion", "probe", "peer_count"};
-    return words.at(static_cast<std::size_t>(config.rules.proof));
+    return words.at(static_cast<std::size_t>(config.mailbox.proof));
   }
   if (fetches(config.work.op)) {
     return "completion";
@@ -192,7 +192,7 @@ void Connection::agree() {
 
 void Connection::allocate() {
   const Side side = assignment_.role();
-  const Rules rules(plan_, traits_);
+  const MailboxRules rules(plan_, traits_);
   shape_.responds = plan_.posts(other(side));
   shape_.send_slots = (plan_.posts(side) ? tuning_.send_slots : 0) + 1;
   shape_.receive_slots = shape_.responds ? tuning_.receive_slots : 0;
@@ -203,7 +203,7 @@ void Connection::allocate() {
   // Relaxed ordering lets writes land in any order, which would break both polling and checking.
   shape_.relaxed_ordering = plan_.streams() && !plan_.verify && !plan_.no_relaxed_ordering;
 
-  memory_.lane_bytes = Layout(plan_, tuning_).lane_bytes;
+  memory_.lane_bytes = BufferLayout(plan_, tuning_).lane_bytes;
   const std::uint64_t bytes = memory_.lane_bytes * plan_.threads;
   // A queue entry is a cache line or two on most NICs, and each has its completion.
   locked_bytes_ = bytes * regions_of(plan_, side) +
@@ -463,9 +463,9 @@ Json Connection::settings_for(std::size_t case_index) const {
                      {"rate_gbps", plan_.rate.messages_per_s(size) * size * 8 / 1e9},
                      {"arrivals", plan_.poisson ? "poisson" : "even"}});
   }
-  if (config.roams) {
+  if (config.has_working_set) {
     const std::uint64_t walked = plan_.verify ? config.layout.slot_bytes * config.layout.slots * config.links
-                                              : config.walk.places * config.walk.stride;
+                                              : config.addresses.count * config.addresses.stride;
     settings.update(
         {{"working_set_bytes", walked * plan_.threads}, {"walk", plan_.walks_at_random ? "random" : "sequential"}});
   }

@@ -3,7 +3,7 @@
 #include <memory>
 #include <optional>
 
-#include "bench/loops/features/verifier.h"
+#include "bench/loops/lane_state.h"
 #include "bench/loops/loop_config.h"
 #include "bench/protocol/assignment.h"
 #include "bench/protocol/conversation.h"

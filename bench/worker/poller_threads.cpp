@@ -22,7 +22,7 @@ void PollerThreads::start(const std::function<void(LaneJob&)>& run) {
       } catch (...) {
         const std::lock_guard lock(failure_guard_);
         failure_ = failure_ ? failure_ : std::current_exception();
-        cues_.bell.notify();
+        cues_.reported.notify();
       }
     });
   }
@@ -32,11 +32,11 @@ void PollerThreads::cue(Phase stage) {
   for (const LaneJob& job : jobs_) {
     reports_due_ += job.has_part_in(stage) ? 1U : 0U;
   }
-  cues_.stage.store(stage, std::memory_order_release);
+  cues_.phase.store(stage, std::memory_order_release);
 }
 
 bool PollerThreads::has_reported() {
-  cues_.bell.clear();
+  cues_.reported.clear();
   rethrow_failure();
   return cues_.reports == reports_due_;
 }

@@ -6,7 +6,7 @@
 #include <thread>
 #include <vector>
 
-#include "bench/loops/lane_job.h"
+#include "bench/worker/lane_job.h"
 
 namespace fabperf {
 

@@ -81,11 +81,9 @@ class CaseRun {
                   "use fewer --threads, widen --cpus or the CPU mask, or wait for other runs on this host"));
     }
     const bool greets = index_ == 0 && connection_.needs_greeting() && assignment_.role() == Side::client;
-    const bool has_curtain =
-        plan.has_stock_peer() && !plan.iterations && (plan.is_symmetric_ping_pong() || notifies(plan.op));
     for (std::size_t lane = 0; lane < plan.threads; ++lane) {
       LoopConfig config = connection_.script_for(index_, lane);
-      config.crowded = crowded;
+      config.shares_cpu = crowded;
       if (config.polls()) {
         crew_.jobs().push_back({lane,
                                 plan.threads,
@@ -95,7 +93,6 @@ class CaseRun {
                                 plan.counts_loss() ? Duration(0) : plan.cooldown,
                                 plan.series_width(),
                                 greets,
-                                has_curtain,
                                 crew_.cues(),
                                 board_});
         crew_.jobs().back().shares.resize(plan.streams() ? config.leads.count : 0);
@@ -199,13 +196,13 @@ class CaseRun {
     connection_.step(fmt::format("{} ({} of {} bytes on {})", doing, name_of(plan.op), plan.sizes[index_],
                                  connection_.location().name));
     while (!crew_.has_reported()) {
-      connection_.wait({crew_.cues().bell.fd()});
+      connection_.wait({crew_.cues().reported.fd()});
     }
   }
 
   Json exchange(std::string_view topic, const Json& own) {
     return conversation_.exchange(topic, own, [this](int fd) {
-      connection_.wait({fd, crew_.cues().bell.fd()});
+      connection_.wait({fd, crew_.cues().reported.fd()});
       static_cast<void>(crew_.has_reported());
     });
   }

@@ -2,7 +2,7 @@
 
 #include <fmt/format.h>
 
-#include "bench/loops/meter.h"
+#include "bench/loops/stop.h"
 #include "bench/protocol/stock/conversation.h"
 #include "bench/worker/session.h"
 #include "common/channel.h"

@@ -167,7 +167,7 @@ TEST_P(Contract, CatchesAByteThatChangesInFlight) {
       for (; !stop.stop_requested(); std::this_thread::sleep_for(std::chrono::microseconds(200))) {
         for (std::uint32_t slot = 0; slot < job.config.layout.slots; ++slot) {
           std::byte* buffer = memory.local != nullptr ? memory.local : memory.exposed;
-          buffer[job.config.layout.offset_of(0, slot) + 5] ^= std::byte{1};
+          buffer[job.config.layout.slot_offset(0, slot) + 5] ^= std::byte{1};
         }
       }
     });
@@ -190,11 +190,11 @@ TEST_P(Contract, ReleasesEverythingWhenEitherEndLeavesMidStream) {
   for (const Side leaver : {Side::client, Side::server}) {
     const auto leave = [&](LaneJob& job, const std::function<void()>& run) {
       const std::jthread watcher([&](const std::stop_token& stop) {
-        while (!stop.stop_requested() && job.board.lane(0).progress < 20) {
+        while (!stop.stop_requested() && job.status.lane(0).progress < 20) {
           std::this_thread::sleep_for(std::chrono::microseconds(200));
         }
         if (job.config.side == leaver) {
-          job.board.stop() = Stop::abandon;
+          job.status.stop() = Stop::abandon;
         }
       });
       run();

@@ -7,8 +7,8 @@
 #include <optional>
 #include <vector>
 
-#include "bench/loops/lane_job.h"
 #include "bench/plan/plan.h"
+#include "bench/worker/lane_job.h"
 #include "common/json.h"
 
 namespace fabperf::testing {

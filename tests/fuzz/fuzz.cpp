@@ -5,8 +5,8 @@
 
 #include <iostream>
 
+#include "bench/plan/buffer_layout.h"
 #include "bench/plan/options.h"
-#include "bench/plan/tuning.h"
 #include "bench/protocol/stock/conversation.h"
 #include "bench/protocol/stock/records.h"
 #include "bench/suite/plan_file.h"
@@ -67,7 +67,7 @@ void fuzz_message(std::string_view text) {
   });
   const Plan plan = plan_from_json(message.at("plan"));
   require(plan_to_json(plan_from_json(plan_to_json(plan))) == plan_to_json(plan));
-  tolerate_refusal([&] { return Layout(plan, tune(plan, Limits{}, Traits{})); });
+  tolerate_refusal([&] { return BufferLayout(plan, tune(plan, Limits{}, Traits{})); });
   tolerate_refusal([&] { return work_for(plan, read_tuning(message.at("tuning"), plan), Traits{}, 0, 0); });
   ResultBuilder result({}, {});
   result.add_case(identify_case(plan, plan.sizes.front()), 1, 2, plan.marks);

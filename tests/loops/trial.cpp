@@ -1,6 +1,6 @@
 #include "tests/loops/trial.h"
 
-#include "bench/loops/variants.h"
+#include "bench/loops/variants/make_loop.h"
 
 namespace fabperf::testing {
 namespace {
@@ -44,7 +44,7 @@ class TrialRun {
  private:
   struct Bench {
     Bench(TrialRun& run, Side side)
-        : local(Layout(run.trial_.plan, run.tuning_).lane_bytes),
+        : local(BufferLayout(run.trial_.plan, run.tuning_).lane_bytes),
           exposed(local.size()),
           mailboxes(run.links_),
           state(run.links_, {local.data(), exposed.data(), mailboxes.data(), 0}),
@@ -60,7 +60,6 @@ class TrialRun {
     Trial::End end;
   };
 
-  template <class Loop>
   void barrier(Loop& loop, Bench& bench) {
     ++at_barriers_;
     for (++bench.barriers; at_barriers_ < 2 * bench.barriers;) {
@@ -86,15 +85,17 @@ class TrialRun {
     flow.series = Series(1'000'000);
     Trial::Outcome outcome;
     note(outcome, bench, config.leads, false);
-    const RunLength extent{trial_.plan.iterations, trial_.plan.duration.value_or(Duration(0))};
+    const RunLength length{trial_.plan.iterations, trial_.plan.duration.value_or(Duration(0))};
     const Clock& clock = Clock::get();
-    with_loop(bench.lane, config, bench.state, StopToken(stop_, bench.progress), [&](auto& loop) {
+    {
+      const std::unique_ptr<Loop> chosen = make_loop(bench.lane, config, bench.state, {&stop_, &bench.progress});
+      Loop& loop = *chosen;
       loop.open();
       const std::uint64_t before = allocations();
       barrier(loop, bench);
       if (config.leads.count != 0) {
-        Meter meter(flow, clock, clock.ticks(), extent);
-        loop.run(extent, meter);
+        Meter meter{flow, clock, clock.ticks(), length};
+        loop.run(meter);
         note(outcome, bench, config.leads, true);
       }
       barrier(loop, bench);
@@ -104,7 +105,7 @@ class TrialRun {
       }
       barrier(loop, bench);
       bench.end.allocations += allocations() - before;
-    });
+    }
     outcome.messages = flow.messages;
     outcome.samples = flow.round_trips.count();
     outcome.lost = flow.lost;

@@ -11,8 +11,7 @@ class Prng {
  public:
   explicit Prng(std::uint64_t seed) : state_(seed) {}
 
-  /// Below `bound`.
-  std::uint64_t roll(std::uint64_t bound) {
+  std::uint64_t below(std::uint64_t bound) {
     state_ += 0x9e3779b97f4a7c15;
     const Wide mixed = Wide{state_} * (state_ ^ 0xd6e8feb86659fd93);
     return static_cast<std::uint64_t>(

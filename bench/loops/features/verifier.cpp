@@ -18,7 +18,7 @@ Verifier::Verifier(const LoopConfig& config, const LaneMemory& memory)
       layout_(config.layout),
       staging_(memory.gpu != nullptr && config.work.verified ? size_ : 0),
       memory_(memory) {
-  // Nothing holds an unreliable write back until its slot has been checked, so each slot keeps to one pattern.
+  // Unreliable writes have no credits, so a slot may be overwritten during its check. Each slot thus keeps one pattern.
   if (config.work.numbered && op_ != Op::send) {
     number_mask_ = layout_.slots - 1;
   }
@@ -43,7 +43,7 @@ void Verifier::produce(std::span<std::byte> place, Write write) const {
 }
 
 std::span<std::byte> Verifier::slot(std::byte* base, std::uint32_t link, std::uint64_t message) const {
-  return {base + layout_.place_of(link, message), size_of(message)};
+  return {base + layout_.slot_offset(link, message), size_of(message)};
 }
 
 Pattern Verifier::pattern(Side initiator, std::uint32_t link, std::uint64_t message) const {
@@ -65,13 +65,13 @@ void Verifier::fill(std::uint32_t link, std::uint64_t message) const {
   }
 }
 
-WrAddress Verifier::aim(std::uint32_t link, std::uint64_t message) const {
-  WrAddress aim{layout_.place_of(link, message), layout_.place_of(link, message)};
+WrAddress Verifier::address_of(std::uint32_t link, std::uint64_t message) const {
+  WrAddress address{layout_.slot_offset(link, message), layout_.slot_offset(link, message)};
   if (is_atomic(op_)) {
-    aim.compare = value_before(link, message);
-    aim.operand = pattern(side_, link, message).value() - (op_ == Op::fetch_add ? aim.compare : 0);
+    address.compare = value_before(link, message);
+    address.operand = pattern(side_, link, message).value() - (op_ == Op::fetch_add ? address.compare : 0);
   }
-  return aim;
+  return address;
 }
 
 void Verifier::check_fetched(std::uint32_t link, std::uint64_t message) {
@@ -98,7 +98,7 @@ void Verifier::check_length(std::uint32_t link, std::uint64_t message, std::uint
   }
 }
 
-void Verifier::stock(std::uint32_t link, std::uint64_t message) const {
+void Verifier::fill_for_read(std::uint32_t link, std::uint64_t message) const {
   if (op_of(message) == Op::read) {
     produce(slot(memory_.exposed, link, message),
             [&](std::span<std::byte> data) { pattern(other(side_), link, message).fill(data); });

@@ -4,18 +4,11 @@
 #include <span>
 
 #include "bench/loops/features/pattern.h"
+#include "bench/loops/lane_state.h"
 #include "bench/loops/loop_config.h"
+#include "transports/lane.h"
 
 namespace fabperf {
-
-/// One lane's part of the buffers.
-struct LaneMemory {
-  std::byte* local = nullptr;
-  std::byte* exposed = nullptr;
-  Mailbox* mailboxes = nullptr;
-  std::uint32_t first_link = 0;  ///< In the run's numbering.
-  const Gpu* gpu = nullptr;      ///< Where `local` and `exposed` are, if not in the CPU's reach.
-};
 
 /// Writes and checks the slots of one lane. Messages are numbered per link, from the start of the connection. A
 /// failed check throws an error that names the first bad byte.
@@ -27,18 +20,18 @@ class Verifier {
 
   // At the initiator:
   void fill(std::uint32_t link, std::uint64_t message) const;
-  [[nodiscard]] WrAddress aim(std::uint32_t link, std::uint64_t message) const;
+  [[nodiscard]] WrAddress address_of(std::uint32_t link, std::uint64_t message) const;
   /// What a read or an atomic brought back.
   void check_fetched(std::uint32_t link, std::uint64_t message);
 
   // At the target:
   [[nodiscard]] bool has_arrived(std::uint32_t link, std::uint64_t message) const;
-  /// `offset` is where it landed, if that may not be its own slot.
+  /// `offset` is where it was placed, if that may not be its own slot.
   void check_arrived(std::uint32_t link, std::uint64_t message,
                      std::optional<std::uint64_t> offset = std::nullopt) const;
   void check_length(std::uint32_t link, std::uint64_t message, std::uint64_t bytes) const;
-  /// Puts out the data for a read, if that is what the message is.
-  void stock(std::uint32_t link, std::uint64_t message) const;
+  /// Fills the slot that the message will fetch, if it is a read.
+  void fill_for_read(std::uint32_t link, std::uint64_t message) const;
   /// What `messages` atomics have left behind.
   void check_final_values(std::uint32_t link, std::uint64_t messages);
 
@@ -63,10 +56,10 @@ class Verifier {
   std::uint64_t size_;
   const Mix* mix_;
   std::uint64_t number_mask_;
-  Layout layout_;
+  BufferLayout layout_;
   mutable std::vector<std::byte> staging_;
   LaneMemory memory_;
-  // Some NICs keep or return atomics big-endian. The first value settles which, and the rest must agree.
+  // Some NICs keep or return atomics big-endian. The first value shows which, and the rest must agree.
   std::optional<bool> results_swapped_;
   std::optional<bool> targets_swapped_;
 };

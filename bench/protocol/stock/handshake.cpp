@@ -3,7 +3,7 @@
 #include <fmt/format.h>
 #include <sys/socket.h>
 
-#include "bench/loops/meter.h"
+#include "bench/loops/stop.h"
 #include "bench/protocol/stock/conversation.h"
 #include "common/socket.h"
 #include "transports/pairing.h"

@@ -11,13 +11,13 @@ class ExtendedLane : public Lane {
 
   /// Call this once, if the queue pairs were created for it.
   void use_extended_posting() {
-    for (ibv_qp* queue_pair : queue_pairs()) {
+    for (ibv_qp* queue_pair : parts_.queue_pairs) {
       extended_.push_back(ibv_qp_to_qp_ex(queue_pair));
     }
   }
 
   std::uint32_t post(std::uint32_t link, const Burst& burst) {
-    return post_through(link, burst, [&](const ibv_send_wr* request) {
+    return with_signals(link, burst, [&](const ibv_send_wr* request) {
       ibv_qp_ex* queue_pair = extended_[link];
       ibv_wr_start(queue_pair);
       for (; request != nullptr; request = request->next) {
@@ -48,11 +48,11 @@ class ExtendedLane : public Lane {
     } else {
       ibv_wr_atomic_cmp_swp(queue_pair, atomic.rkey, atomic.remote_addr, atomic.compare_add, atomic.swap);
     }
-    const ibv_sge& piece = *request.sg_list;
+    const ibv_sge& sge = *request.sg_list;
     if ((request.send_flags & IBV_SEND_INLINE) != 0) {
-      ibv_wr_set_inline_data(queue_pair, reinterpret_cast<void*>(piece.addr), piece.length);
+      ibv_wr_set_inline_data(queue_pair, reinterpret_cast<void*>(sge.addr), sge.length);
     } else {
-      ibv_wr_set_sge(queue_pair, piece.lkey, piece.addr, piece.length);
+      ibv_wr_set_sge(queue_pair, sge.lkey, sge.addr, sge.length);
     }
   }
 

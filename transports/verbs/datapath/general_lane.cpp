@@ -8,58 +8,58 @@ namespace fabperf::verbs {
 
 GeneralLane::GeneralLane(Parts given)
     : Lane(std::move(given)),
-      header_bytes_(parts().route != nullptr ? sizeof(ibv_grh) : 0),
-      links_(std::bit_ceil(2 * queue_pairs().size())),
-      freed_(parts().shared_receives != nullptr ? std::bit_ceil(parts().shared_slots) : 0) {
-  for (std::uint32_t link = 0; link < queue_pairs().size(); ++link) {
-    std::size_t place = home_of(queue_pairs()[link]->qp_num);
-    while (links_[place].first != 0) {
-      place = (place + 1) & (links_.size() - 1);
+      header_bytes_(parts_.route != nullptr ? sizeof(ibv_grh) : 0),
+      links_(std::bit_ceil(2 * parts_.queue_pairs.size())),
+      freed_(parts_.shared_receives != nullptr ? std::bit_ceil(parts_.shared_slots) : 0) {
+  for (std::uint32_t link = 0; link < parts_.queue_pairs.size(); ++link) {
+    std::size_t position = hash_of(parts_.queue_pairs[link]->qp_num);
+    while (links_[position].first != 0) {
+      position = (position + 1) & (links_.size() - 1);
     }
-    links_[place] = {queue_pairs()[link]->qp_num, link};
+    links_[position] = {parts_.queue_pairs[link]->qp_num, link};
   }
 }
 
 void GeneralLane::prepare(const Work& work) {
   Lane::prepare(work);
   work_ = work;
-  aimed_ = false;
-  piece_bytes_ = static_cast<std::uint32_t>(work.size / parts().pieces);
+  has_addresses_ = false;
+  sge_bytes_ = static_cast<std::uint32_t>(work.size / parts_.pieces);
   const ibv_wr_opcode opcode = work.numbered && work.op == Op::send ? IBV_WR_SEND_WITH_IMM : opcode_of(work.op);
-  orders_.assign(work.batch,
-                 {{0, 0, work.op == Op::fetch_add ? 1U : 0U, 0}, opcode, static_cast<std::uint32_t>(work.size)});
-  send_pieces_.resize(std::size_t{work.batch} * parts().pieces);
+  next_.assign(work.batch,
+               {{0, 0, work.op == Op::fetch_add ? 1U : 0U, 0}, opcode, static_cast<std::uint32_t>(work.size)});
+  send_sges_.resize(std::size_t{work.batch} * parts_.pieces);
   receives_.assign(work.receive_batch, {});
-  receive_pieces_.resize(receives_.size() * (parts().pieces + 1));
+  receive_sges_.resize(receives_.size() * (parts_.pieces + 1));
   for (std::size_t index = 0; index < receives_.size(); ++index) {
     receives_[index].next = index + 1 == receives_.size() ? nullptr : &receives_[index + 1];
-    receives_[index].sg_list = &receive_pieces_[index * (parts().pieces + 1)];
+    receives_[index].sg_list = &receive_sges_[index * (parts_.pieces + 1)];
   }
 }
 
-void GeneralLane::write_out(ibv_recv_wr& request, std::uint32_t link, std::uint64_t offset) const {
-  request.wr_id = identify(Kind::receive, static_cast<std::uint32_t>(offset / cache_line_bytes));
+void GeneralLane::fill_request(ibv_recv_wr& request, std::uint32_t link, std::uint64_t offset) const {
+  request.wr_id = wr_id(receive_tag, static_cast<std::uint32_t>(offset / cache_line_bytes));
   if (work_.op != Op::send) {
     return;
   }
   request.num_sge = 0;
   if (header_bytes_ != 0) {
     // A datagram brings its routing header. That goes into the mailbox, for which datagrams have no other use.
-    const Region& mail = parts().mailboxes;
-    request.sg_list[request.num_sge++] = {mail.address + link * sizeof(Mailbox) + offsetof(Mailbox, fetched),
-                                          header_bytes_, mail.key};
+    const Region& mailboxes = parts_.mailboxes;
+    request.sg_list[request.num_sge++] = {mailboxes.address + link * sizeof(Mailbox) + offsetof(Mailbox, fetched),
+                                          header_bytes_, mailboxes.key};
   }
-  cut(request.sg_list + request.num_sge,
-      {parts().exposed.address + offset, static_cast<std::uint32_t>(work_.receive_size), parts().exposed.key});
-  request.num_sge += static_cast<int>(parts().pieces);
+  split(request.sg_list + request.num_sge,
+        {parts_.exposed.address + offset, static_cast<std::uint32_t>(work_.receive_size), parts_.exposed.key});
+  request.num_sge += static_cast<int>(parts_.pieces);
 }
 
-void GeneralLane::hand_in(std::uint32_t link, std::uint32_t count) {
+void GeneralLane::post_recv(std::uint32_t link, std::uint32_t count) {
   ibv_recv_wr* first = &receives_[receives_.size() - count];
-  ibv_recv_wr* refused = nullptr;
-  ibv_srq* shared = parts().shared_receives;
-  if (const int status = shared != nullptr ? ibv_post_srq_recv(shared, first, &refused)
-                                           : ibv_post_recv(queue_pairs()[link], first, &refused);
+  ibv_recv_wr* bad_request = nullptr;
+  ibv_srq* shared = parts_.shared_receives;
+  if (const int status = shared != nullptr ? ibv_post_srq_recv(shared, first, &bad_request)
+                                           : ibv_post_recv(parts_.queue_pairs[link], first, &bad_request);
       status != 0) [[unlikely]] {
     fail_to_post("a receive", status);
   }

@@ -7,23 +7,23 @@
 
 namespace fabperf {
 
-/// When each of a lane's bursts is due. The times are fixed from the start, so one that is late delays no other.
-class Pacer {
+/// With --rate: when each of a lane's bursts is due. The times are fixed at the start, so a late burst delays no other.
+class Schedule {
  public:
-  explicit Pacer(const LoopConfig& config);
+  explicit Schedule(const LoopConfig& config);
 
   [[nodiscard]] bool active() const { return !gaps_.empty(); }
   void start(std::uint64_t now) { due_ = Wide{now} << fraction_bits; }
-  /// In ticks.
+  /// In clock ticks.
   [[nodiscard]] std::uint64_t due() const { return static_cast<std::uint64_t>(due_ >> fraction_bits); }
-  void advance() { due_ += gaps_[dice_.roll(gaps_.size())]; }
+  void advance() { due_ += gaps_[random_.below(gaps_.size())]; }
 
  private:
   static constexpr unsigned fraction_bits = 32;
 
   Wide due_ = 0;
   std::vector<Wide> gaps_;
-  Prng dice_;
+  Prng random_;
 };
 
 }  // namespace fabperf

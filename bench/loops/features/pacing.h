@@ -1,0 +1,70 @@
+#pragma once
+
+#include <vector>
+
+#include "bench/loops/features/feature.h"
+#include "bench/loops/features/schedule.h"
+
+namespace fabperf {
+
+/// --rate in a stream: a link may post only the bursts that are due. They go to each link in turn.
+template <Lane L>
+class Pacing : public NoFeatures {
+ public:
+  explicit Pacing(const Context<L>& context)
+      : config_(context.config), state_(context.state), schedule_(config_), due_(config_.links) {}
+
+  void on_start(const Meter& meter) {
+    is_pacing_ = schedule_.active();
+    schedule_.start(meter.start);
+    next_link_ = 0;
+    total_due_ = state_.completed;
+    for (std::uint32_t link = 0; link < config_.links; ++link) {
+      due_[link] = state_.sends[link].posted;
+    }
+  }
+
+  [[nodiscard]] std::uint64_t credit(std::uint32_t link) const {
+    return is_pacing_ ? due_[link] - state_.sends[link].posted : unlimited;
+  }
+
+  /// After a stall it catches up, by at most four windows at a time.
+  void on_clock(std::uint64_t now, const Meter& meter) {
+    if (!is_pacing_) {
+      return;
+    }
+    waits_ += state_.completed == total_due_ ? 1U : 0U;
+    for (std::uint32_t most = 4 * config_.depth; most != 0 && schedule_.due() <= now && schedule_.due() < meter.end &&
+                                                 due_[next_link_] < state_.sends[next_link_].limit;
+         --most) {
+      due_[next_link_] += config_.work.batch;
+      total_due_ += config_.work.batch;
+      state_.to_post.add(next_link_);
+      next_link_ = next_link_ + 1 == config_.links ? 0 : next_link_ + 1;
+      schedule_.advance();
+    }
+  }
+
+  void on_stop_posting() { is_pacing_ = false; }
+
+  /// The elapsed time includes the last pacing gap. Without it, a run of few messages would overstate its rate.
+  bool has_time_left(const Meter& meter) {
+    ++waits_;
+    return schedule_.active() && meter.clock.ticks() < schedule_.due();
+  }
+
+  /// Waiting for the schedule with nothing in flight must not look like a stall.
+  [[nodiscard]] std::uint64_t waits() const { return waits_; }
+
+ private:
+  const LoopConfig& config_;
+  LaneState& state_;
+  Schedule schedule_;
+  std::vector<std::uint64_t> due_;  ///< For each link, the messages that have been due so far.
+  std::uint64_t total_due_ = 0;
+  std::uint64_t waits_ = 0;
+  std::uint32_t next_link_ = 0;
+  bool is_pacing_ = false;
+};
+
+}  // namespace fabperf

@@ -1,0 +1,13 @@
+#pragma once
+
+#include <infiniband/verbs.h>
+
+namespace fabperf::verbs {
+
+// The data path's failures, as errors with their likely cause. They are out of line, to keep the loops small.
+
+[[noreturn]] void fail_to_post(const char* what, int status);
+[[noreturn]] void fail_to_poll(int status);
+[[noreturn]] void fail_completion(const ibv_wc& failed);
+
+}  // namespace fabperf::verbs

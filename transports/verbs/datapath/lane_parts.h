@@ -1,0 +1,50 @@
+#pragma once
+
+#include <infiniband/verbs.h>
+
+#include <cstdint>
+#include <vector>
+
+#include "transports/lane.h"
+
+namespace fabperf::verbs {
+
+/// What perftest uses, so that it can be the peer.
+inline constexpr std::uint32_t datagram_key = 0x11111111;
+
+/// Registered memory, ours or the peer's.
+struct Region {
+  std::uint64_t address = 0;
+  std::uint32_t key = 0;
+};
+
+/// What a lane borrows from its endpoint. Each region starts at this lane's own part.
+struct LaneParts {
+  ibv_cq* completions = nullptr;
+  std::vector<ibv_qp*> queue_pairs;
+  Region local;
+  Region exposed;
+  Region mailboxes;
+  Region peer_exposed;
+  Region peer_mailboxes;
+  std::uint32_t pieces = 1;  ///< num_sge.
+  ibv_srq* shared_receives = nullptr;
+  std::uint32_t shared_slots = 0;
+  ibv_ah* route = nullptr;  ///< Only for datagrams, like the peer's QP numbers.
+  std::vector<std::uint32_t> peer_numbers;
+
+  /// Sets a request's local and remote address. Its opcode must be set already.
+  void set_address(ibv_send_wr& request, const WrAddress& address) const {
+    request.sg_list->addr = local.address + address.local;
+    const std::uint64_t remote = peer_exposed.address + address.remote;
+    if (request.opcode == IBV_WR_ATOMIC_FETCH_AND_ADD) {
+      request.wr.atomic = {remote, address.operand, 0, peer_exposed.key};
+    } else if (request.opcode == IBV_WR_ATOMIC_CMP_AND_SWP) {
+      request.wr.atomic = {remote, address.compare, address.operand, peer_exposed.key};
+    } else {
+      request.wr.rdma = {remote, peer_exposed.key};
+    }
+  }
+};
+
+}  // namespace fabperf::verbs
