@@ -1,5 +1,7 @@
 file(GLOB core CONFIGURE_DEPENDS *.cpp)
-foreach(vendor mlx5)
+# It defines C library functions that the other files call.
+set_source_files_properties(preload.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
+foreach(vendor mlx5 efa)
   file(GLOB sources CONFIGURE_DEPENDS ${vendor}/*.cpp)
   list(FILTER sources EXCLUDE REGEX "_test.cpp$")
   add_library(emulated_${vendor} MODULE ${core} ${sources})

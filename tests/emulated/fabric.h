@@ -21,6 +21,7 @@ inline constexpr std::uint32_t table_size = 1U << 16U;
 inline constexpr std::uint32_t first_handle = 256;
 /// The lkey of a null region, which discards what is written to it.
 inline constexpr std::uint32_t null_lkey = 0x700;
+inline constexpr std::uint32_t max_rdma_bytes = 1U << 30U;
 
 /// A ring in its owner's address space. The vendor's code fills it in, and only that code knows its entries.
 struct Ring {
@@ -61,6 +62,7 @@ struct AddressHandle : Object {
 
 struct CompletionQueue : Object {
   Ring ring;
+  std::uint32_t size = 0;        ///< The completions that the program is told it holds.
   std::uint32_t solicited = 0;   ///< `ring.position` after the last solicited or failed completion.
   std::uint32_t worst_case = 0;  ///< The completions that a flush of every attached queue would bring.
   std::uint32_t completion_events = 0;
@@ -75,6 +77,9 @@ struct SharedReceiveQueue : Object {
 
 /// Its handle is also its number.
 struct QueuePair : Object {
+  /// EFA's transport: reliable, in any order, and to any peer. A failed request leaves the queue pair working.
+  [[nodiscard]] bool is_srd() const { return type == IBV_QPT_DRIVER; }
+
   std::uint32_t device = 0;
   ibv_qp_type type = IBV_QPT_RC;
   std::uint32_t send_cq = 0;

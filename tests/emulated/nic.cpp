@@ -105,7 +105,7 @@ std::optional<Completion> try_request(LocalQp& queue_pair, SendRequest& request)
     if (!completion) {
       return;
     }
-    if (completion->status != IBV_WC_SUCCESS) {
+    if (completion->status != IBV_WC_SUCCESS && !shared.is_srd()) {
       std::atomic_ref(shared.attributes.qp_state) = IBV_QPS_ERR;
     }
     if (completion->status != IBV_WC_SUCCESS || request.is_signalled) {

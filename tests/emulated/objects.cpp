@@ -119,6 +119,7 @@ void reg_mr(Context& context, const Command& command) {
   if (request.length == 0 || (request.start - request.hca_va) % static_cast<unsigned>(getpagesize()) != 0) {
     refuse_command(EINVAL, "a region is empty, or its address and its iova lie differently in their pages");
   }
+  vendor::reg_mr(port_of(context.device), access);
   if ((access & IBV_ACCESS_ON_DEMAND) == 0) {
     pin(request.start, request.length, (access & IBV_ACCESS_LOCAL_WRITE) != 0);
   }
@@ -188,12 +189,12 @@ void create_cq(Context& context, const Command& command) {
   }
   CompletionQueue& shared = add_object(fabric().completion_queues, dma::own_process(), [&](CompletionQueue& made) {
     made.user_handle = request.user_handle;
-    vendor::create_cq(command, made, request.cqe);
+    vendor::create_cq(context, command, made, request.cqe);
   });
   const int channel = request.comp_channel >= 0 ? context.channels.at(request.comp_channel).own_end : -1;
   install_poll_hooks(context.completion_queues.try_emplace(shared.handle, shared, channel).first->second);
   start_nic_thread();
-  command.respond(ib_uverbs_create_cq_resp{shared.handle, shared.ring.entries - 1});
+  command.respond(ib_uverbs_create_cq_resp{shared.handle, shared.size});
 }
 
 void destroy_cq(Context& context, const Command& command) {
@@ -204,8 +205,14 @@ void destroy_cq(Context& context, const Command& command) {
   }
   command.respond(ib_uverbs_destroy_cq_resp{withdraw_completion_events(context.completion_queues.at(handle)),
                                             withdraw_async_events(context, queue)});
+  remove_completion_queue(context, handle);
+}
+
+void remove_completion_queue(Context& context, std::uint32_t handle) {
+  const CompletionQueue removed = fabric().completion_queues[handle];
   context.completion_queues.erase(handle);
-  remove_object(queue);
+  remove_object(fabric().completion_queues[handle]);
+  vendor::destroy_cq(removed);
 }
 
 void create_srq(Context& context, const Command& command) {

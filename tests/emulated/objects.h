@@ -55,6 +55,7 @@ void destroy_ah(Context& context, const Command& command);
 void create_comp_channel(Context& context, const Command& command);
 void create_cq(Context& context, const Command& command);
 void destroy_cq(Context& context, const Command& command);
+void remove_completion_queue(Context& context, std::uint32_t handle);
 void create_srq(Context& context, const Command& command);
 void query_srq(Context& context, const Command& command);
 void destroy_srq(Context& context, const Command& command);

@@ -6,7 +6,6 @@
 #include <thread>
 
 #include "tests/emulated/nic.h"
-#include "tests/emulated/vendor.h"
 
 namespace emulated {
 namespace {
@@ -64,8 +63,7 @@ int check_receive(int status) {
 
 void install_poll_hooks(LocalCq& queue) {
   const bool strict = settings().is_strict();
-  auto* cq = reinterpret_cast<ibv_cq_ex*>(queue.shared.user_handle);
-  ibv_context_ops& ops = cq->context->ops;
+  ibv_context_ops& ops = reinterpret_cast<ibv_cq*>(queue.shared.user_handle)->context->ops;
   if (driver_ops.poll_cq == nullptr) {
     driver_ops = ops;
   }
@@ -83,9 +81,13 @@ void install_poll_hooks(LocalCq& queue) {
   }
   cq_by_handle.at(queue.shared.handle) = &queue;
   ops.poll_cq = strict ? hooked_poll_cq<true> : hooked_poll_cq<false>;
-  if (vendor::sets_start_poll_early() && cq->start_poll != nullptr) {
+}
+
+void hook_start_poll(LocalCq& queue) {
+  auto* cq = reinterpret_cast<ibv_cq_ex*>(queue.shared.user_handle);
+  if (settings().trigger == Trigger::poll && queue.driver_start_poll == nullptr && cq->start_poll != nullptr) {
     queue.driver_start_poll = cq->start_poll;
-    cq->start_poll = strict ? hooked_start_poll<true> : hooked_start_poll<false>;
+    cq->start_poll = settings().is_strict() ? hooked_start_poll<true> : hooked_start_poll<false>;
   }
 }
 

@@ -10,4 +10,7 @@ namespace emulated {
 /// Call this while the driver is creating the CQ. Its user handle is then the address of its ibv_cq.
 void install_poll_hooks(LocalCq& queue);
 
+/// Call this later, because libefa fills in ibv_cq_ex::start_poll only after the command.
+void hook_start_poll(LocalCq& queue);
+
 }  // namespace emulated

@@ -10,6 +10,8 @@
 #include <map>
 #include <mutex>
 
+#include "tests/emulated/vendor.h"
+
 namespace emulated {
 namespace {
 
@@ -105,7 +107,7 @@ Port read_port(std::uint32_t device) {
   attributes.max_mtu = IBV_MTU_4096;
   attributes.active_mtu =
       port.is_ethernet() ? roce_mtu(first_line(folder + "gid_attrs/ndevs/0")) : std::uint8_t{IBV_MTU_4096};
-  attributes.max_msg_sz = 1U << 30U;
+  attributes.max_msg_sz = vendor::max_send_bytes();
   attributes.gid_tbl_len = static_cast<std::uint32_t>(port.gids.size());
   attributes.pkey_tbl_len = 1;
   const std::string rate = first_line(folder + "rate");  // "400 Gb/sec (4X NDR)"

@@ -77,7 +77,7 @@ struct Context {
   std::set<std::uint32_t> shared_receive_queues;
   std::map<std::uint32_t, LocalCq> completion_queues;
   std::map<std::uint32_t, LocalQp> queue_pairs;
-  std::vector<std::uint32_t> vendor_state;
+  std::vector<std::uint64_t> vendor_state;
 };
 
 /// Locks are taken in this order: this mutex, a LocalCq, a LocalQp, the fabric.

@@ -9,6 +9,7 @@
 #include "tests/emulated/events.h"
 #include "tests/emulated/nic.h"
 #include "tests/emulated/objects.h"
+#include "tests/emulated/poll_hooks.h"
 #include "tests/emulated/port.h"
 #include "tests/emulated/vendor.h"
 
@@ -41,7 +42,7 @@ std::optional<Masks> masks_for(ibv_qp_type type, ibv_qp_state from, ibv_qp_state
   if (to == IBV_QPS_RTS && from == IBV_QPS_RTR) {
     return Masks{
         IBV_QP_SQ_PSN | (reliable & (IBV_QP_TIMEOUT | IBV_QP_RETRY_CNT | IBV_QP_RNR_RETRY | IBV_QP_MAX_QP_RD_ATOMIC)),
-        while_sending};
+        while_sending | (type == IBV_QPT_DRIVER ? unsigned{IBV_QP_RNR_RETRY} : 0)};
   }
   return to == IBV_QPS_RTS && from == IBV_QPS_RTS ? std::optional(Masks{0, while_sending}) : std::nullopt;
 }
@@ -152,6 +153,7 @@ void create_qp(Context& context, const Command& command) {
     if (queue->queue_pairs.empty() || queue->queue_pairs.back() != &local) {
       queue->queue_pairs.push_back(&local);
     }
+    hook_start_poll(*queue);
     ++queue->shared.users;
     queue->shared.worst_case += slots;
   }
@@ -183,8 +185,8 @@ void modify_qp(Context& context, const Command& command) {
   }
   // Not at creation, because libraries probe a device with queue pairs that they never use.
   for (const auto& [queue, slots] : completion_queues_of(context, shared)) {
-    if (settings().checks_resources() && shared.attributes.qp_state == IBV_QPS_RTR &&
-        queue->shared.worst_case >= queue->shared.ring.entries) {
+    if (settings().checks_resources() && !shared.is_srd() && shared.attributes.qp_state == IBV_QPS_RTR &&
+        queue->shared.worst_case > queue->shared.size) {
       violation("a flush would overrun a completion queue");
     }
   }
@@ -225,9 +227,10 @@ void remove_queue_pair(Context& context, std::uint32_t handle) {
   if (shared.srq != 0) {
     --fabric().shared_receive_queues[shared.srq].users;
   }
-  vendor::destroy_qp(shared);
+  const QueuePair removed = shared;
   context.queue_pairs.erase(handle);
   remove_object(shared);
+  vendor::destroy_qp(removed);
 }
 
 }  // namespace emulated

@@ -1,8 +1,9 @@
-"""The stock programs are the check on the emulated ConnectX: they were written for the real one."""
+"""The stock programs are the check on the emulated NICs: they were written for the real ones."""
 
 import pytest
+from driver import wait_until
 from emulated_host import CONDA_FORGE, SYSTEM
-from stock import MIXED, rows
+from stock import MIXED, free_port, is_listening, rows
 
 
 @pytest.mark.parametrize(
@@ -59,3 +60,24 @@ def test_pingpong_notices_wrong_data(emulated):
 def test_a_drop_in_works_with_a_stock_peer(emulated, kinds, name):
     (row,) = rows(emulated("mlx5", "strict,lenient").pair(name + " -n 200", kinds).finish().client)
     assert row[1] == "200"
+
+
+@pytest.mark.parametrize("line", ["ib_send_bw -s 4096", "ib_read_bw"])
+def test_perftest_on_efa(emulated, line):
+    (row,) = rows(emulated("efa", "strict,lenient").pair(line + " -c SRD -x 0 -n 200").finish().client)
+    assert row[1] == "200" and float(row[3]) > 0
+
+
+def test_ud_pingpong_on_efa(emulated):
+    pair = emulated("efa", "strict,lenient").pair("ibv_ud_pingpong -g 0 -c -n 50").finish()
+    assert "50 iters in" in pair.client.out and "invalid data" not in pair.server.out
+
+
+def test_fi_pingpong_finds_its_data_on_efa(emulated, fabperf):
+    """A message of 100,000 bytes is many packets, which SRD delivers out of order."""
+    options = emulated("efa", "strict,lenient").options({"FI_EFA_ENABLE_SHM_TRANSFER": "0"})
+    line, port = "-p efa -e rdm -c -S 100000 -I 10", free_port()
+    server = fabperf.start(f"{line} -B {port}", program="fi_pingpong", **options)
+    wait_until(lambda: is_listening(port) or server.popen.poll() is not None)
+    assert "=10" in fabperf.run(f"{line} -P {port} 127.0.0.1", program="fi_pingpong", **options).out
+    server.finish()

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <span>
 #include <vector>
 
 #include "tests/emulated/dma.h"
@@ -38,8 +39,9 @@ class Transfer {
         request_(request),
         completion_(completion),
         is_datagram_(requester.type == IBV_QPT_UD),
-        route_(is_datagram_ ? request.route : requester.route),
-        responder_qpn_(is_datagram_ ? request.remote_qpn : requester.attributes.dest_qp_num),
+        is_connected_(!is_datagram_ && !requester.is_srd()),
+        route_(is_connected_ ? requester.route : request.route),
+        responder_qpn_(is_connected_ ? requester.attributes.dest_qp_num : request.remote_qpn),
         responder_(fabric().queue_pairs[responder_qpn_]) {}
 
   Status run() {
@@ -52,12 +54,12 @@ class Transfer {
     } catch (const dma::Unreachable&) {
       // Nothing acknowledges the request.
     }
-    // Only RC has acknowledgements. The other transports lose what they cannot deliver.
+    // Only RC and SRD have acknowledgements. The other transports lose what they cannot deliver.
     return is_reliable() ? status : IBV_WC_SUCCESS;
   }
 
  private:
-  [[nodiscard]] bool is_reliable() const { return requester_.type == IBV_QPT_RC; }
+  [[nodiscard]] bool is_reliable() const { return requester_.type == IBV_QPT_RC || requester_.is_srd(); }
 
   ibv_wc_status check_requester() {
     if ((is_datagram_ && !request_.is_send()) || (!is_reliable() && request_.is_read_or_atomic())) {
@@ -67,7 +69,8 @@ class Transfer {
       return broken(IBV_WC_LOC_QP_OP_ERR, "a request cannot be inline");
     }
     const Port& port = port_of(requester_.device);
-    if (request_.length > (is_datagram_ ? port.mtu_bytes() : port.attributes.max_msg_sz)) {
+    const std::uint32_t limit = request_.is_send() ? port.attributes.max_msg_sz : max_rdma_bytes;
+    if (request_.length > (is_datagram_ ? port.mtu_bytes() : limit)) {
       return broken(IBV_WC_LOC_LEN_ERR, "a message is longer than the port allows");
     }
     const unsigned access = request_.is_read_or_atomic() ? unsigned{IBV_ACCESS_LOCAL_WRITE} : 0;
@@ -93,9 +96,9 @@ class Transfer {
     }
     const ibv_qp_attr& own = requester_.attributes;
     const ibv_qp_attr& peer = responder_.attributes;
-    if (is_datagram_) {
-      // A Q_Key with its top bit set stands for the queue pair's own.
-      return (request_.qkey >> 31U != 0 ? own.qkey : request_.qkey) == peer.qkey;
+    if (!is_connected_) {
+      // On UD, a Q_Key with its top bit set stands for the queue pair's own.
+      return (is_datagram_ && request_.qkey >> 31U != 0 ? own.qkey : request_.qkey) == peer.qkey;
     }
     const Route& back = responder_.route;
     return peer.dest_qp_num == requester_.handle && peer.rq_psn == own.sq_psn && peer.path_mtu == own.path_mtu &&
@@ -107,13 +110,18 @@ class Transfer {
   Status respond() {
     const ibv_qp_state state = responder_.attributes.qp_state;
     if (responder_.owner == 0 || responder_.handle != responder_qpn_ || state == IBV_QPS_ERR) {
-      return IBV_WC_RETRY_EXC_ERR;
+      // An EFA answers that it has no such queue pair. Other NICs do not answer.
+      return requester_.is_srd() ? IBV_WC_REM_INV_RD_REQ_ERR : IBV_WC_RETRY_EXC_ERR;
     }
     if (state < IBV_QPS_RTR) {
       return is_alive(responder_.owner) ? Status() : IBV_WC_RETRY_EXC_ERR;
     }
     if (!addresses_agree()) {
       return broken(IBV_WC_RETRY_EXC_ERR, "the two ends' addresses, sequence numbers, Q_Keys or MTUs do not match");
+    }
+    if (requester_.is_srd() && !request_.is_send() &&
+        !has_address_handle(responder_, port_of(requester_.device).gids.at(0))) {
+      return broken(IBV_WC_REM_OP_ERR, "the target of a read or write has no address handle for its peer");
     }
     if (request_.needs_receive()) {
       receive_ = vendor::peek_receive(responder_.owner, receive_ring(), responder_.srq != 0);
@@ -160,14 +168,16 @@ class Transfer {
     arrival_.is_solicited = request_.is_solicited;
     arrival_.has_grh = is_datagram_ && route_.is_global != 0;
     arrival_.source_qpn = requester_.handle;
-    arrival_.source_lid = port_of(requester_.device).attributes.lid;
+    arrival_.source_device = requester_.device;
     arrival_.service_level = route_.sl;
     complete(responder_, arrival_);
   }
 
   ibv_wc_status reject_send(ibv_wc_status at_responder, ibv_wc_status at_requester) {
     complete_receive(at_responder);
-    responder_.attributes.qp_state = IBV_QPS_ERR;
+    if (!responder_.is_srd()) {
+      responder_.attributes.qp_state = IBV_QPS_ERR;
+    }
     return broken(at_requester, "a receive is too short, or its memory cannot be written");
   }
 
@@ -199,7 +209,7 @@ class Transfer {
   }
 
   ibv_wc_status reject_access(ibv_wc_status status, const char* rule) {
-    if (is_reliable()) {
+    if (responder_.type == IBV_QPT_RC) {
       responder_.attributes.qp_state = IBV_QPS_ERR;
       raise_event(responder_, status == IBV_WC_REM_ACCESS_ERR ? IBV_EVENT_QP_ACCESS_ERR : IBV_EVENT_QP_REQ_ERR);
     }
@@ -248,6 +258,7 @@ class Transfer {
   SendRequest& request_;
   Completion& completion_;
   bool is_datagram_;
+  bool is_connected_;
   const Route& route_;
   std::uint32_t responder_qpn_;
   QueuePair& responder_;
@@ -285,6 +296,15 @@ void complete(const QueuePair& queue_pair, const Completion& completion) {
   } else if (completion.is_solicited || completion.status != IBV_WC_SUCCESS) {
     std::atomic_ref(queue.solicited) = std::atomic_ref(queue.ring.position).load();
   }
+}
+
+bool has_address_handle(const QueuePair& queue_pair, const Gid& gid) {
+  const Table<AddressHandle>& table = fabric().address_handles;
+  const auto used = std::span(table.slots).subspan(first_handle, std::min(table.taken, table_size - first_handle));
+  return std::ranges::any_of(used, [&](const AddressHandle& handle) {
+    return handle.owner == queue_pair.owner && handle.domain == queue_pair.domain &&
+           std::ranges::equal(handle.route.dgid, gid.bytes);
+  });
 }
 
 void report_overrun(CompletionQueue& queue) {

@@ -159,8 +159,8 @@ void close_device_node(int fd) {
   while (!context.queue_pairs.empty()) {
     remove_queue_pair(context, context.queue_pairs.begin()->first);
   }
-  for (auto& [handle, queue] : context.completion_queues) {
-    remove_object(queue.shared);
+  while (!context.completion_queues.empty()) {
+    remove_completion_queue(context, context.completion_queues.begin()->first);
   }
   remove_all(fabric().shared_receive_queues, context.shared_receive_queues);
   remove_all(fabric().address_handles, context.address_handles);

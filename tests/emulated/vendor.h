@@ -10,6 +10,7 @@
 
 #include "tests/emulated/command.h"
 #include "tests/emulated/fabric.h"
+#include "tests/emulated/port.h"
 #include "tests/emulated/process.h"
 #include "tests/emulated/work.h"
 
@@ -19,17 +20,19 @@ namespace emulated::vendor {
 
 void get_context(Context& context, const Command& command);
 void query_device(const Command& command, ib_uverbs_ex_query_device_resp& device);
+std::uint32_t max_send_bytes();
 void alloc_pd(const Command& command, const Object& domain);
+void reg_mr(const Port& port, std::uint32_t access);
 void create_ah(const Command& command, const AddressHandle& handle);
-void create_cq(const Command& command, CompletionQueue& queue, std::uint32_t wanted_entries);
+void create_cq(Context& context, const Command& command, CompletionQueue& queue, std::uint32_t wanted_entries);
 void create_srq(const Command& command, SharedReceiveQueue& queue);
 void create_qp(Context& context, const Command& command, QueuePair& queue_pair);
+/// These two get a copy of the object, once no peer can reach it.
+void destroy_cq(const CompletionQueue& queue);
 void destroy_qp(const QueuePair& queue_pair);
 /// An mmap() of the device node.
 void* map(Context& context, std::size_t length, off_t offset);
 void close_context(const Context& context);
-/// Whether the driver's CQ already has its ibv_cq_ex::start_poll, or null there, when it sends the command.
-bool sets_start_poll_early();
 
 // The NIC. The functions that take a LocalQp run in the owner's process. The others may run in a peer's.
 

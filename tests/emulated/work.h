@@ -25,10 +25,11 @@ struct SendRequest {
   ibv_wr_opcode opcode = IBV_WR_SEND;
   bool is_signalled = false;
   bool is_solicited = false;
-  bool is_inline = false;  ///< The SGEs then point into the ring, and have no keys.
+  bool is_inline = false;  ///< The SGEs then point into the ring or `inline_copy`, and have no keys.
   std::vector<ibv_sge> sges;
+  std::array<char, 32> inline_copy{};
   std::uint64_t length = 0;
-  std::uint32_t immediate = 0;  ///< In network order.
+  std::uint32_t immediate = 0;  ///< In the vendor's byte order.
   std::uint64_t remote_address = 0;
   std::uint32_t rkey = 0;
   std::uint64_t swap_or_add = 0;
@@ -56,8 +57,8 @@ struct Completion {
   std::uint32_t immediate = 0;
   bool is_solicited = false;
   bool has_grh = false;
+  std::uint32_t source_device = 0;
   std::uint32_t source_qpn = 0;
-  std::uint16_t source_lid = 0;
   std::uint8_t service_level = 0;
   bool holds_data = false;  ///< The message is in `data`, and not in the request's buffers.
   std::array<char, 32> data{};

@@ -37,17 +37,14 @@ struct Slot {
   std::uint8_t owner_bit;
 };
 
-/// Takes the next entry, unless the ring is full. It needs no lock, because each writer gets its own entry.
 inline std::optional<Slot> take_slot(Ring& ring, std::uint32_t doorbell) {
-  const std::uint32_t index = std::atomic_ref(ring.position).fetch_add(1, std::memory_order_relaxed);
-  if (((index - be32toh(doorbell)) & index_mask) >= ring.entries) {
-    // Leaves the ring full for the next writer.
-    std::atomic_ref(ring.position).fetch_sub(1, std::memory_order_relaxed);
+  const auto index = take_cq_entry(ring, be32toh(doorbell), index_mask);
+  if (!index) {
     return std::nullopt;
   }
   // In a ring of 128-byte entries, the CQE is the second half.
-  const std::uint64_t end = ring.address + std::uint64_t{(index & (ring.entries - 1)) + 1} * ring.stride;
-  return Slot{end - sizeof(mlx5_cqe64), static_cast<std::uint8_t>((index & ring.entries) != 0 ? 1 : 0)};
+  const std::uint64_t end = ring.address + std::uint64_t{(*index & (ring.entries - 1)) + 1} * ring.stride;
+  return Slot{end - sizeof(mlx5_cqe64), static_cast<std::uint8_t>((*index & ring.entries) != 0 ? 1 : 0)};
 }
 
 mlx5_cqe64 encode(const QueuePair& queue_pair, const Completion& completion) {
@@ -66,7 +63,7 @@ mlx5_cqe64 encode(const QueuePair& queue_pair, const Completion& completion) {
   if (completion.is_receive) {
     cqe.op_own = static_cast<std::uint8_t>(opcode.in_responder_cqe << 4U | (completion.is_solicited ? 2 : 0));
     cqe.imm_inval_pkey = completion.opcode == IBV_WR_SEND ? 0 : completion.immediate;
-    cqe.slid = htobe16(completion.source_lid);
+    cqe.slid = htobe16(port_of(completion.source_device).attributes.lid);
     cqe.flags_rqpn = htobe32((completion.has_grh ? 1U << 28U : 0) | (completion.service_level & 0xfU) << 24U |
                              completion.source_qpn);
   }

@@ -24,12 +24,12 @@ enum : std::uint8_t { all_registers, dedicated_registers, assigned_registers };
 /// As on a real host, the first queue pairs each get a BlueFlame register of their own, which libmlx5 uses without a
 /// lock, and the rest share. Register 0 is left out, because it has no BlueFlame buffer.
 std::uint32_t assign_register(Context& context) {
-  const std::uint32_t dedicated = context.vendor_state.at(dedicated_registers);
-  const std::uint32_t shared = context.vendor_state.at(all_registers) - dedicated;
-  const std::uint32_t turn = context.vendor_state.at(assigned_registers)++;
-  const std::uint32_t number = turn < dedicated ? shared + turn : 1 + turn % std::max(shared - 1, 1U);
+  const std::uint64_t dedicated = context.vendor_state.at(dedicated_registers);
+  const std::uint64_t shared = context.vendor_state.at(all_registers) - dedicated;
+  const std::uint64_t turn = context.vendor_state.at(assigned_registers)++;
+  const std::uint64_t number = turn < dedicated ? shared + turn : 1 + turn % std::max<std::uint64_t>(shared - 1, 1);
   // Each page has four registers, of which the first two are for this use.
-  return number / 2 * 4 + number % 2;
+  return static_cast<std::uint32_t>(number / 2 * 4 + number % 2);
 }
 
 }  // namespace
@@ -79,21 +79,26 @@ void query_device(const Command& /*command*/, ib_uverbs_ex_query_device_resp& de
   device.odp_caps.per_transport_caps.ud_odp_caps = IBV_ODP_SUPPORT_SEND;
 }
 
+std::uint32_t max_send_bytes() { return max_rdma_bytes; }
+
 void alloc_pd(const Command& command, const Object& domain) {
   command.driver_respond(mlx5_ib_alloc_pd_resp{domain.handle});
 }
+
+void reg_mr(const Port& /*port*/, std::uint32_t /*access*/) {}
 
 /// Only RoCE asks, for the peer's MAC address. The emulated fabric routes by GID, so that stays zero.
 void create_ah(const Command& command, const AddressHandle& /*handle*/) {
   command.driver_respond(mlx5_ib_create_ah_resp{sizeof(mlx5_ib_create_ah_resp)});
 }
 
-void create_cq(const Command& command, CompletionQueue& queue, std::uint32_t wanted_entries) {
+void create_cq(Context& /*context*/, const Command& command, CompletionQueue& queue, std::uint32_t wanted_entries) {
   const auto request = command.driver_request<mlx5_ib_create_cq>();
   if (wanted_entries >= max_cq_entries) {
     refuse_command(EINVAL, "a completion queue is larger than the device allows");
   }
   queue.ring = {request.buf_addr, request.db_addr, std::bit_ceil(wanted_entries + 1), request.cqe_size};
+  queue.size = queue.ring.entries - 1;
   *reinterpret_cast<std::uint32_t*>(request.db_addr + mlx5::cq_arm_offset) = mlx5::never_armed;
   command.driver_respond(mlx5_ib_create_cq_resp{queue.handle});
 }
@@ -129,6 +134,8 @@ void create_qp(Context& context, const Command& command, QueuePair& queue_pair) 
       mlx5_ib_create_qp_resp{has(MLX5_QP_FLAG_BFREG_INDEX) ? request.bfreg_index : assign_register(context)});
 }
 
+void destroy_cq(const CompletionQueue& /*queue*/) {}
+
 void destroy_qp(const QueuePair& queue_pair) { mlx5::release_doorbell_record(queue_pair.sends.doorbell); }
 
 /// Every mapping is a page of doorbell registers. Unlike real ones they can be read, so a test can see what was
@@ -143,7 +150,5 @@ void* map(Context& context, std::size_t length, off_t /*offset*/) {
 }
 
 void close_context(const Context& context) { mlx5::release_register_pages(&context); }
-
-bool sets_start_poll_early() { return true; }
 
 }  // namespace emulated::vendor
