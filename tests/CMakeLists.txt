@@ -56,6 +56,21 @@ if(FABPERF_SANITIZE STREQUAL "thread")
   target_link_options(contract_tests PRIVATE LINKER:--allow-multiple-definition)
 endif()
 
+# Parsing these headers is over a third of an unoptimised build. The other builds go without, so that a missing
+# include is still an error.
+option(FABPERF_PRECOMPILE "Share one precompiled header; for unoptimised Clang builds" OFF)
+if(FABPERF_PRECOMPILE)
+  file(CONFIGURE OUTPUT precompiled.cpp CONTENT "")
+  add_library(precompiled OBJECT "${CMAKE_CURRENT_BINARY_DIR}/precompiled.cpp")
+  target_link_libraries(precompiled PRIVATE fmt::fmt Threads::Threads)
+  target_precompile_headers(precompiled PRIVATE <algorithm> <chrono> <filesystem> <fstream> <random> <set> <thread>
+                            <fmt/format.h> <fmt/ranges.h> <nlohmann/json.hpp>)
+  foreach(target fabperf_common fabperf_transports fabperf_results fabperf_bench fabperf simulated_fleet unit_tests
+                 loops_tests contract_suite)
+    target_precompile_headers(${target} REUSE_FROM precompiled)
+  endforeach()
+endif()
+
 # What stands in for libraries, and the bare loops. None of it is the product, so none of it is sanitized, and it is
 # always optimised, because the benchmarks time it.
 function(fabperf_fixture name)
