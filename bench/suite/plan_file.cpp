@@ -184,7 +184,7 @@ class PlanReader {
   }
 
   static Error too_many() {
-    return usage_error(fmt::format("the plan multiplies out to more than {} cases", most_plan_cases),
+    return usage_error(fmt::format("the plan's lists give more than {} cases", most_plan_cases),
                        "shorten its lists, or split it");
   }
 
@@ -265,7 +265,7 @@ class PlanReader {
       }
       const Plan plan = plan_from(chosen);
       if (plan.endless) {
-        throw usage_error("a plan's cases must end", "give --endless to `fabperf bw` or `lat`");
+        throw usage_error("a plan cannot have an endless case", "give --endless to `fabperf bw` or `lat`");
       }
       cases_.push_back({identify_case(plan, plan.sizes.front()).name, std::move(chosen)});
       origins_.push_back(entry_);

@@ -47,30 +47,23 @@ void write_gauges(const Result& result, const Emit& emit) {
   for (const Case& entry : result.cases) {
     passed.set(case_label(entry.name), entry.passed() ? 1 : 0);
   }
-  const auto for_each = [&](bool latencies, PrometheusMetric gauge, auto set) {
-    for (const Case& entry : result.cases) {
-      if (entry.ok() && entry.is_latency() == latencies) {
-        set(gauge, labels_of(result, entry), *entry.summary);
+  PrometheusMetric bandwidth("bandwidth_bytes_per_second", "Payload that arrived.", emit);
+  PrometheusMetric rate("messages_per_second", "Messages that arrived.", emit);
+  PrometheusMetric latency("latency_seconds", "Latency, by statistic.", emit);
+  for (const Case* entry : result.measured_cases(false)) {
+    bandwidth.set(labels_of(result, *entry), entry->summary->gbps * 1e9 / 8);
+  }
+  for (const Case* entry : result.measured_cases(false)) {
+    rate.set(labels_of(result, *entry), entry->summary->messages_per_s);
+  }
+  for (const Case* entry : result.measured_cases(true)) {
+    const std::string labels = labels_of(result, *entry);
+    for (const Statistic statistic : all_statistics) {
+      if (const double nanoseconds = entry->summary->latency[statistic]; nanoseconds != 0) {
+        latency.set(fmt::format("{},statistic=\"{}\"", labels, word_for(statistic, statistic_keys)), nanoseconds / 1e9);
       }
     }
-  };
-  for_each(false, {"bandwidth_bytes_per_second", "Payload that arrived.", emit},
-           [](PrometheusMetric& gauge, const std::string& labels, const Figures& figures) {
-             gauge.set(labels, figures.gbps * 1e9 / 8);
-           });
-  for_each(false, {"messages_per_second", "Messages that arrived.", emit},
-           [](PrometheusMetric& gauge, const std::string& labels, const Figures& figures) {
-             gauge.set(labels, figures.messages_per_s);
-           });
-  for_each(true, {"latency_seconds", "Latency, by statistic.", emit},
-           [](PrometheusMetric& gauge, const std::string& labels, const Figures& figures) {
-             for (const Statistic statistic : all_statistics) {
-               if (figures.latency[statistic] != 0) {
-                 gauge.set(fmt::format("{},statistic=\"{}\"", labels, word_for(statistic, statistic_keys)),
-                           figures.latency[statistic] / 1e9);
-               }
-             }
-           });
+  }
 }
 
 void write_gauges(const Comparison& comparison, const Emit& emit) {

@@ -69,7 +69,7 @@ void Expectations::add(std::string_view names, std::span<const Setting> settings
     if (std::ranges::count(known, name) == 0) {
       const auto nearest = nearest_word(name, known);
       throw usage_error(
-          fmt::format("'{}' is nothing that a comparison checks", typed),
+          fmt::format("'{}' is not a machine property or a setting that comparisons check", typed),
           nearest ? fmt::format("did you mean {}?", *nearest) : "give a setting's flag, or any of " + listed);
     }
     names_.insert(name);

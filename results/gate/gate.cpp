@@ -125,12 +125,12 @@ class Gate {
         if (!entry.name.ends_with(suffix) || !rules_.filter.picks(std::string(name))) {
           continue;
         }
-        const auto [place, is_new] = indexes_.try_emplace(name, copies_.size());
+        const auto [index_entry, is_new] = indexes_.try_emplace(name, copies_.size());
         if (is_new) {
           copies_.emplace_back();
           comparison_.cases.push_back({std::string(name), entry.is_latency(), entry.size_bytes});
         }
-        copies_[place->second].at(side).copies.emplace_back(&file, &entry);
+        copies_[index_entry->second].at(side).copies.emplace_back(&file, &entry);
       }
     }
   }

@@ -55,7 +55,7 @@ class FileReader {
     damage_ = damage_.empty() && result_.comparison ? repeated_name(result_.comparison->cases) : damage_;
     if (!damage_.empty()) {
       throw usage_error(fmt::format("{} is damaged: {:.300}", source_.name(), printable(damage_)),
-                        "get it again as fabperf wrote it");
+                        "use an unedited copy of the file");
     }
     settings_.add_defaults(member(head, "shared_settings"));
     inherit_run_error();
@@ -81,7 +81,7 @@ class FileReader {
   void read_head(const Json& head) {
     const bool is_comparison = result_.is_comparison_file;
     if (!member(head, "cases").is_array() || !(is_comparison ? result_.cases.empty() : compared_.empty())) {
-      damage_ = "'cases' is missing, or holds the wrong things";
+      damage_ = "'cases' is missing, or its items do not match the schema";
       return;
     }
     static_cast<ResultHead&>(result_) = head_from_json(head);
@@ -162,7 +162,7 @@ std::vector<Result> read_results(const std::vector<std::string>& arguments) {
       if (!seen.insert(std::filesystem::weakly_canonical(std::filesystem::absolute(file), not_resolved)).second &&
           !not_resolved) {
         throw usage_error(file.string() + " is given twice for one side",
-                          "its repetitions would count double: give it once");
+                          "give it once, or its repetitions would be counted twice");
       }
     }
   }

@@ -46,13 +46,17 @@ inline constexpr std::array statistic_names{"min", "p50", "p90", "p99", "p99.9",
 class Latency {
  public:
   void set(Statistic statistic, double nanoseconds) {
-    values_.at(static_cast<std::size_t>(statistic)) = nanoseconds;
-    present_ |= bit(statistic);
+    values_.resize(all_statistics.size(), -1);
+    values_[static_cast<std::size_t>(statistic)] = nanoseconds;
   }
-  [[nodiscard]] bool has(Statistic statistic) const { return (present_ & bit(statistic)) != 0; }
-  [[nodiscard]] bool empty() const { return present_ == 0; }
+  [[nodiscard]] bool empty() const { return values_.empty(); }
+  [[nodiscard]] bool has(Statistic statistic) const {
+    return !empty() && values_[static_cast<std::size_t>(statistic)] >= 0;
+  }
   /// 0 if it is absent.
-  [[nodiscard]] double operator[](Statistic statistic) const { return values_.at(static_cast<std::size_t>(statistic)); }
+  [[nodiscard]] double operator[](Statistic statistic) const {
+    return has(statistic) ? values_[static_cast<std::size_t>(statistic)] : 0;
+  }
   /// The median, or the mean if there are too few samples for a median.
   [[nodiscard]] double typical() const {
     return (*this)[(*this)[Statistic::p50] != 0 ? Statistic::p50 : Statistic::mean];
@@ -62,10 +66,7 @@ class Latency {
   LatencyKind kind = LatencyKind::none;
 
  private:
-  static unsigned bit(Statistic statistic) { return 1U << static_cast<unsigned>(statistic); }
-
-  unsigned present_ = 0;
-  std::array<double, all_statistics.size()> values_{};
+  std::vector<double> values_;  ///< -1 where absent. Not an array, so that a million bandwidth cases stay small.
 };
 
 struct Rates {

@@ -97,20 +97,28 @@ void Result::add_case(Case entry) {
   cases.push_back(std::move(entry));
 }
 
+std::vector<const Case*> Result::cases_where(bool latencies, const std::function<bool(const Case&)>& test) const {
+  std::vector<const Case*> found;
+  for (const Case& entry : cases) {
+    if (entry.is_latency() == latencies && test(entry)) {
+      found.push_back(&entry);
+    }
+  }
+  return found;
+}
+
 std::vector<Sweep> sweeps_of(const Result& result, bool latencies) {
   std::vector<Sweep> sweeps;
   std::unordered_map<std::string, std::size_t> indexes;
-  for (const Case& entry : result.cases) {
-    if (entry.ok() && entry.is_latency() == latencies) {
-      std::string name = entry.name;
-      const std::string size = "/" + std::to_string(entry.size_bytes);
-      name.erase(std::min(name.find(size), name.size()), size.size());
-      const auto [index, is_new] = indexes.try_emplace(name, sweeps.size());
-      if (is_new) {
-        sweeps.push_back({name, {}});
-      }
-      sweeps[index->second].cases.push_back(&entry);
+  for (const Case* entry : result.measured_cases(latencies)) {
+    std::string name = entry->name;
+    const std::string size = "/" + std::to_string(entry->size_bytes);
+    name.erase(std::min(name.find(size), name.size()), size.size());
+    const auto [index, is_new] = indexes.try_emplace(name, sweeps.size());
+    if (is_new) {
+      sweeps.push_back({name, {}});
     }
+    sweeps[index->second].cases.push_back(entry);
   }
   for (Sweep& sweep : sweeps) {
     std::ranges::sort(sweep.cases, {}, &Case::size_bytes);

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <array>
+#include <functional>
 #include <memory>
 #include <optional>
 #include <string>
@@ -128,6 +129,12 @@ struct Result : ResultHead {
 
   /// Drops incomplete repetitions, which count in no statistic. To save memory, drops counters and met marks too.
   void add_case(Case entry);
+  /// The latency cases, or the bandwidth cases, that pass `test`.
+  [[nodiscard]] std::vector<const Case*> cases_where(bool latencies,
+                                                     const std::function<bool(const Case&)>& test) const;
+  [[nodiscard]] std::vector<const Case*> measured_cases(bool latencies) const {
+    return cases_where(latencies, &Case::ok);
+  }
   [[nodiscard]] bool is_only_comparison() const { return comparison && cases.empty(); }
 };
 

@@ -52,17 +52,6 @@ Chart by_size(Chart chart, std::span<const Sweep> sweeps, const std::vector<Swee
   return chart;
 }
 
-template <class Test>
-std::vector<const Case*> cases_where(const Result& result, bool latencies, Test test) {
-  std::vector<const Case*> cases;
-  for (const Case& entry : result.cases) {
-    if (entry.is_latency() == latencies && std::invoke(test, entry)) {
-      cases.push_back(&entry);
-    }
-  }
-  return cases;
-}
-
 Points percentile_points(const Case& entry) {
   Points points;
   for (std::size_t index = 0; entry.summary && index < 7; ++index) {
@@ -114,7 +103,7 @@ std::string plot_latencies(const Result& result, const Result* old) {
     figures += draw(by_size({"Median latency by size", {}, {"µs", Axis::Scale::logarithmic}}, group, before,
                             [](const Case& entry) { return entry.shown_metric(); }));
   }
-  const std::vector<const Case*> cases = cases_where(result, true, &Case::ok);
+  const std::vector<const Case*> cases = result.measured_cases(true);
   for (const auto group : in_groups(cases)) {
     Chart chart{"Latency percentiles",
                 {"", Axis::Scale::named, {"min", "p50", "p90", "p99", "p99.9", "p99.99", "max"}},
@@ -135,7 +124,7 @@ std::string plot_latencies(const Result& result, const Result* old) {
 std::string plot_series(const Result& result) {
   std::string figures;
   for (const bool latencies : {false, true}) {
-    const auto cases = cases_where(result, latencies, [](const Case& entry) { return entry.series.size() > 1; });
+    const auto cases = result.cases_where(latencies, [](const Case& entry) { return entry.series.size() > 1; });
     for (const auto group : in_groups(cases)) {
       Chart chart{latencies ? "Latency in each interval" : "Bandwidth in each interval",
                   {"seconds into the first repetition"},
@@ -170,7 +159,7 @@ std::string plot_trends(std::span<const Result* const> runs) {
   }
   std::string figures;
   for (const bool latencies : {false, true}) {
-    const auto cases = cases_where(*runs.back(), latencies, [](const Case& /*any*/) { return true; });
+    const auto cases = runs.back()->cases_where(latencies, [](const Case& /*any*/) { return true; });
     for (const auto group : in_groups(cases)) {
       Chart chart{latencies ? "Latency from run to run" : "Bandwidth from run to run", time,
                   metric_axis(latencies, "median")};
@@ -186,7 +175,7 @@ std::string plot_trends(std::span<const Result* const> runs) {
 
 std::string plot_loads(const Result& result) {
   std::map<std::string, std::vector<const Case*>> curves;
-  for (const Case* entry : cases_where(result, true, &Case::ok)) {
+  for (const Case* entry : result.measured_cases(true)) {
     if (const std::size_t part = entry->name.find("/load="); entry->summary->load && part != std::string::npos) {
       curves[std::string(entry->name).erase(part, entry->name.find('/', part + 1) - part)].push_back(entry);
     }

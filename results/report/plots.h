@@ -6,7 +6,7 @@
 
 namespace fabperf {
 
-// Which charts a report has. Each gives its figures, or "". `old` may be null, and is drawn dashed.
+// Which charts a report has. Each returns HTML <figure> elements, or "". `old` may be null, and is drawn dashed.
 
 [[nodiscard]] std::string plot_rates(const Result& result, const Result* old);
 [[nodiscard]] std::string plot_latencies(const Result& result, const Result* old);
@@ -14,7 +14,7 @@ namespace fabperf {
 /// `runs` are in order of time.
 [[nodiscard]] std::string plot_trends(std::span<const Result* const> runs);
 
-/// Latency against the throughput of the load beside it.
+/// Latency against the throughput of --load.
 [[nodiscard]] std::string plot_loads(const Result& result);
 
 }  // namespace fabperf

@@ -261,9 +261,8 @@ class Perftest final : public Program {
   void resolve_memory() {
     MemoryKind& memory = plan().client.memory;
     if (!memory.is_readable() && !plan().streams() && plan().op == Op::write) {
-      throw usage_error(
-          fmt::format("this test watches its buffer, and the CPU cannot do that in {} memory", memory.text()),
-          "use ib_send_lat or ib_read_lat, or `fabperf lat --op write`");
+      throw usage_error(fmt::format("this test polls its buffer, and the CPU cannot read {} memory", memory.text()),
+                        "use ib_send_lat or ib_read_lat, or `fabperf lat --op write`");
     }
     // perftest uses a null MR only as a local key, so the target of one-sided operations gets ordinary memory.
     if (memory.type == MemoryKind::null && plan().op != Op::send && !plan().measures(plan().role_of(job().side()))) {
@@ -322,7 +321,7 @@ class Perftest final : public Program {
     const unsigned margin = margin_.value_or(*seconds_ / 4);
     if (all_sizes_ || 2 * margin >= *seconds_) {
       throw all_sizes_ ? usage_error("-a and -D do not go together", "leave one out, or use `fabperf bw --size all`")
-                       : usage_error("the margins leave nothing of -D to measure", "lower -f, or raise -D");
+                       : usage_error("the two margins (-f) take up all of -D", "lower -f, or raise -D");
     }
     plan().iterations.reset();
     plan().warmup = plan().cooldown = std::chrono::seconds(margin);

@@ -51,7 +51,7 @@ struct VariantFlags {
     Plan trial(Test::bandwidth);
     given.apply_to(trial);
     if (trial.sizes.size() > 1 || given.given().contains("repeat")) {
-      throw usage_error("the two variants must pair up, case by case and repetition by repetition",
+      throw usage_error("both variants must have the same cases and the same number of repetitions",
                         "give --repeat and lists of sizes to `ab` itself");
     }
     for (const auto& [name, value] : given.given()) {
@@ -129,7 +129,7 @@ Runner declare_ab(CLI::App& command) {
   add_gate_rules(command, flags->rules, true);
   given->front().declare(command, "a");
   given->back().declare(command, "b");
-  return [flags, given](const std::vector<std::string>& words) {
+  return [flags, given](const std::vector<std::string>& args) {
     const Destination destination = flags->host.destination();
     SuiteRun run{
         flags->read(), {given->front().make(0, destination), given->back().make(1, destination)}, compare_variants};
@@ -139,7 +139,7 @@ Runner declare_ab(CLI::App& command) {
       require_repetitions(entry, fewest, run.suite.cases.size());
     }
     describe_variants(*given, run);
-    return run_suite(run, *flags, words);
+    return run_suite(run, *flags, args);
   };
 }
 

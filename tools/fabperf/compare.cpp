@@ -10,7 +10,7 @@ namespace fabperf {
 namespace {
 
 struct CompareFlags {
-  std::vector<std::string> words;
+  std::vector<std::string> args;
   std::array<std::vector<std::string>, 2> sides;
   GateRules rules;
   std::string json_path;
@@ -20,24 +20,24 @@ struct CompareFlags {
 Comparison compare_files(CompareFlags& flags) {
   auto& [old_files, new_files] = flags.sides;
   const std::size_t named = (old_files.empty() ? 0U : 1U) + (new_files.empty() ? 0U : 1U);
-  const auto read = [&](const std::vector<std::string>& words) {
-    std::vector<Result> results = read_results(words);
+  const auto read = [&](const std::vector<std::string>& args) {
+    std::vector<Result> results = read_results(args);
     for (const Result& result : results) {
       refuse_overwrite("--json", flags.json_path, result.source);
     }
     return results;
   };
-  if (named == 0 && flags.words.size() == 1) {
-    if (const std::vector<Result> both = read(flags.words); both.size() == 1 && both.front().variants) {
+  if (named == 0 && flags.args.size() == 1) {
+    if (const std::vector<Result> both = read(flags.args); both.size() == 1 && both.front().variants) {
       return compare_variants(both.front(), flags.rules);
     }
   }
-  if (named + flags.words.size() != 2) {
+  if (named + flags.args.size() != 2) {
     throw usage_error(
         "compare needs two sides, or one result of `ab`",
         "give OLD NEW; for several files a side, give a folder, a list with commas, or --old FILE... --new FILE...");
   }
-  for (const std::string& word : flags.words) {
+  for (const std::string& word : flags.args) {
     (old_files.empty() ? old_files : new_files).push_back(word);
   }
   const std::vector<Result> before = read(old_files);
@@ -49,7 +49,7 @@ Comparison compare_files(CompareFlags& flags) {
 Runner declare_compare(CLI::App& command) {
   const auto flags = std::make_shared<CompareFlags>();
   command
-      .add_option("SIDES", flags->words,
+      .add_option("SIDES", flags->args,
                   "OLD NEW: each a result, several with commas between, or a folder. Or one result of ab")
       ->type_name("");
   command.add_option("--old", flags->sides[0], "The old side's files, in place of OLD")->type_name("FILE");
@@ -57,8 +57,8 @@ Runner declare_compare(CLI::App& command) {
   add_gate_rules(command, flags->rules);
   add_filter(command, flags->rules.filter);
   add_optional_json(command, flags->json_path);
-  command.add_flag("--quiet", flags->quiet, "Print only a verdict that is no pass");
-  return [flags](const std::vector<std::string>& /*words*/) {
+  command.add_flag("--quiet", flags->quiet, "Print the verdict only, and only if it is not a pass");
+  return [flags](const std::vector<std::string>& /*args*/) {
     Store store(flags->json_path, false);
     const Comparison comparison = compare_files(*flags);
     if (comparison.cases.empty() && !flags->rules.filter.empty()) {

@@ -13,13 +13,13 @@ namespace {
 
 /// What `export` and `report` share.
 struct InputOutputFlags {
-  std::vector<std::string> words;
+  std::vector<std::string> args;
   std::string output;
   NameFilter filter;
 
   void declare(CLI::App& command, const char* inputs, const char* default_output) {
     output = default_output;
-    command.add_option("FILE", words, inputs)->required()->type_name("");
+    command.add_option("FILE", args, inputs)->required()->type_name("");
     command
         .add_option("-o,--output", output,
                     fmt::format("Write here; - for standard output. Default: {}", default_output))
@@ -30,7 +30,7 @@ struct InputOutputFlags {
   [[nodiscard]] std::vector<Result> read() const {
     std::vector<Result> results;
     bool any = false;
-    for (const std::string& word : words) {
+    for (const std::string& word : args) {
       for (const Path& file : files_named(word)) {
         refuse_overwrite("--output", output, file);
         Result& result = results.emplace_back(read_result(file));
@@ -77,9 +77,9 @@ Exit export_file(const ExportFlags& flags) {
   }
   const auto failed = std::ranges::count(result.cases, false, &Case::ok);
   if (failed != 0 && (write == export_github_benchmark || write == export_gbench || write == export_bencher)) {
-    console::show(warning("left_out",
-                          fmt::format("{} of the cases did not finish, and this format cannot say so", failed),
-                          "they are left out; gate on the run's exit code"));
+    console::show(warning(
+        "left_out", fmt::format("{} of the cases did not finish, and this format cannot show a failed case", failed),
+        "they are left out, so check the run's exit code too"));
   }
   return Exit::ok;
 }
@@ -129,15 +129,16 @@ Runner declare_export(CLI::App& command) {
       throw usage_error(fmt::format("'{}' is not a format", text), "choose from " + join(names));
     }
   })->required();
-  command.add_flag("--comparison", flags->only_comparison, "Of a result that holds a comparison, only that");
-  return [flags](const std::vector<std::string>& /*words*/) { return export_file(*flags); };
+  command.add_flag("--comparison", flags->only_comparison, "Export only the comparison that a result holds");
+  return [flags](const std::vector<std::string>& /*args*/) { return export_file(*flags); };
 }
 
 Runner declare_report(CLI::App& command) {
   const auto flags = std::make_shared<ReportFlags>();
-  flags->declare(command, "Results, folders of them, or a comparison. Of two, the first is the old", "report.html");
+  flags->declare(command, "Results, folders of them, or a comparison. With two results, the first is the old one",
+                 "report.html");
   add_gate_rules(command, flags->rules);
-  return [flags](const std::vector<std::string>& /*words*/) { return report_files(*flags); };
+  return [flags](const std::vector<std::string>& /*args*/) { return report_files(*flags); };
 }
 
 }  // namespace fabperf

@@ -31,7 +31,7 @@ constexpr std::array commands{
     Command{"bw", "Measure bandwidth and message rate", declare_bandwidth},
     Command{"lat", "Measure latency", declare_latency},
     Command{"setup", "Time opening, registering, connecting and tearing down", declare_setup},
-    Command{"serve", "Wait for clients, which bring their own settings", declare_serve},
+    Command{"serve", "Wait for clients; each client sends its own settings", declare_serve},
     Command{"devices", "List RDMA ports, their GIDs, and libfabric's providers", declare_devices},
     Command{"doctor", "Check this machine, or two and the path between them", declare_doctor},
     Command{"run", "Run a plan of many cases into one result", declare_run},
@@ -57,7 +57,7 @@ std::string help_hint(const CLI::App& app) {
 }
 
 /// Names the first word that was not understood, and the nearest that would be.
-[[noreturn]] void refuse_word(const CLI::App& app, const std::string& typed) {
+[[noreturn]] void refuse_argument(const CLI::App& app, const std::string& typed) {
   const auto chosen = app.get_subcommands();
   const std::string word = typed.substr(0, typed.find('='));
   const bool is_flag = word.starts_with('-');
@@ -87,18 +87,18 @@ bool parse(CLI::App& app, const std::vector<std::string>& command) {
           "give it a value, or leave it out");
     }
   }
-  std::vector<std::string> words(command.rbegin(), command.rend() - 1);
+  std::vector<std::string> args(command.rbegin(), command.rend() - 1);
   // --load has an optional value. If the next word does not look like a list of rates, it is HOST.
-  for (std::size_t index = 1; index < words.size(); ++index) {
-    const std::string next = lower(words[index - 1]);
+  for (std::size_t index = 1; index < args.size(); ++index) {
+    const std::string next = lower(args[index - 1]);
     const bool is_rates =
         next.starts_with("max,") || next == "max" ||
         (std::isdigit(static_cast<unsigned char>(next.front())) != 0 &&
          std::ranges::count(next, '.') <= std::ranges::count(next, ',') + 1 && next.find(':') == std::string::npos);
-    words[index] += words[index] == "--load" && !is_rates ? "=max" : "";
+    args[index] += args[index] == "--load" && !is_rates ? "=max" : "";
   }
   try {
-    app.parse(words);
+    app.parse(args);
   } catch (const CLI::Success& request) {
     app.exit(request);
     return false;
@@ -108,7 +108,7 @@ bool parse(CLI::App& app, const std::vector<std::string>& command) {
     }
   }
   if (const auto unknown = app.remaining(true); !unknown.empty()) {
-    refuse_word(app, unknown.front());
+    refuse_argument(app, unknown.front());
   }
   if (app.get_subcommands().empty()) {
     throw usage_error("no command was given", "try `fabperf bw` or `fabperf lat`, or " + help_hint(app));

@@ -74,11 +74,11 @@ Runner declare_test(CLI::App& command, Test test) {
                   "Append a line of JSON for each interval here; - for standard output")
       ->type_name("FILE")
       ->group("Output");
-  return [flags, test](const std::vector<std::string>& words) {
+  return [flags, test](const std::vector<std::string>& args) {
     Plan plan(test);
     flags->plan.apply_to(plan);
     complete_plan(plan);
-    return measure(plan, flags->host.destination(), flags->output, flags->lines_path, words);
+    return measure(plan, flags->host.destination(), flags->output, flags->lines_path, args);
   };
 }
 

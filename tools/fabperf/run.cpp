@@ -20,11 +20,11 @@ void require_enough_repetitions(const Suite& suite, const std::vector<Result>& b
   }
   const std::size_t cases = suite.cases.size();
   for (const SuiteCase& entry : suite.cases) {
-    // A case that the baseline lacks will be called not comparable.
+    // A case that is not in the baseline gets the verdict "not comparable".
     if (const std::size_t old_count = old_counts[entry.name]; old_count != 0) {
       const std::uint64_t fewest = fewest_repetitions(cases, false, old_count);
       if (fewest == 0 || fewest > std::max<std::size_t>(20, plan_from(entry.options).repeat)) {
-        throw usage_error(fmt::format("the baseline has {} of {}, which is too few for the rank test among {}",
+        throw usage_error(fmt::format("the baseline has {} of {}, which cannot show a change in a plan of {}",
                                       counted(old_count, "repetition"), entry.name, counted(cases, "case")),
                           fmt::format("record it again with --repeat {} or more",
                                       std::max<std::uint64_t>(fewest_repetitions(cases, false), 10)));
@@ -40,13 +40,13 @@ Runner declare_run(CLI::App& command) {
   const auto flags = std::make_shared<SuiteFlags>();
   const auto baseline_files = std::make_shared<std::vector<std::string>>();
   flags->declare(command);
-  CLI::Option* baseline_flag =
-      add_each(command, "--baseline", "FILE", "Compare with this result, or this folder of results, on their settings",
-               [baseline_files](const std::string& word) { baseline_files->push_back(word); });
+  CLI::Option* baseline_flag = add_each(command, "--baseline", "FILE",
+                                        "Compare with this result, or this folder of results, and reuse their settings",
+                                        [baseline_files](const std::string& word) { baseline_files->push_back(word); });
   for (CLI::Option* rule : add_gate_rules(command, flags->rules)) {
     rule->needs(baseline_flag);
   }
-  return [flags, baseline_files](const std::vector<std::string>& words) {
+  return [flags, baseline_files](const std::vector<std::string>& args) {
     SuiteRun run{flags->read(), {{"", flags->host.destination(), {}}}};
     const std::vector<Result> baseline = read_results(*baseline_files);
     if (!baseline.empty()) {
@@ -59,7 +59,7 @@ Runner declare_run(CLI::App& command) {
         return compare(baseline, {&result, 1}, rules);
       };
     }
-    return run_suite(run, *flags, words);
+    return run_suite(run, *flags, args);
   };
 }
 

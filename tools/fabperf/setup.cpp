@@ -63,14 +63,14 @@ Exit time_steps(const SetupFlags& flags, const std::vector<std::string>& command
 
 Runner declare_setup(CLI::App& command) {
   const auto flags = std::make_shared<SetupFlags>();
-  add_count(command, "--connections", "How often to connect and part", flags->connections, 1, 1'000'000);
+  add_count(command, "--connections", "How many times to connect and disconnect", flags->connections, 1, 1'000'000);
   flags->plan.declare(
       command, {"transport", "provider", "endpoint", "device", "gid-index", "mtu", "sl", "tclass", "qp-type", "size",
                 "memory", "repeat", "timeout", "qps", "remote-device", "remote-gid-index", "concurrent"});
   command.get_option("--size")->description("The sizes to register. Default: 4K,1M,64M");
   flags->host.declare(command);
   flags->output.declare(command);
-  return [flags](const std::vector<std::string>& words) { return time_steps(*flags, words); };
+  return [flags](const std::vector<std::string>& args) { return time_steps(*flags, args); };
 }
 
 }  // namespace fabperf

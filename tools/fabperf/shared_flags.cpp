@@ -50,7 +50,7 @@ std::vector<CLI::Option*> add_gate_rules(CLI::App& command, GateRules& rules, bo
                               [&rules](const std::string& text) { rules.margin_percent = parse_percent(text, 99); })};
   if (!for_variants) {
     added.push_back(add_each(command, "--expect-change", "LIST",
-                             "Differences that are the point, such as firmware,driver",
+                             "Differences that you made on purpose, such as firmware,driver",
                              [&rules](const std::string& names) { rules.expected.add(names, rules.settings); }));
   }
   return added;

@@ -78,7 +78,7 @@ void SuiteFlags::declare(CLI::App& command) {
   output.declare(command);
   add_filter(command, rules.filter);
   command.add_flag("--dry-run", dry_run, "List the cases and the time they will take");
-  add_value(command, "--seed", "N", "Gives the order of the repetitions. Default: a random one, which is recorded",
+  add_value(command, "--seed", "N", "Seed for the order of the repetitions. Default: a random one, which is recorded",
             [this](const std::string& text) { seed = parse_count(text, 0, std::uint64_t{1} << 53U); });
 }
 
@@ -86,8 +86,8 @@ Suite SuiteFlags::read() const { return read_plan(plan_name, plan.given(), rules
 
 void require_repetitions(const SuiteCase& entry, std::uint64_t fewest, std::size_t cases) {
   if (const unsigned repeat = plan_from(entry.options).repeat; repeat < fewest) {
-    throw usage_error(fmt::format("{} has {}, and among {} the rank test cannot find a regression with fewer than {}",
-                                  entry.name, counted(repeat, "repetition"), counted(cases, "case"), fewest),
+    throw usage_error(fmt::format("{} has {}, but a plan of {} cannot show a regression with fewer than {}", entry.name,
+                                  counted(repeat, "repetition"), counted(cases, "case"), fewest),
                       fmt::format("give --repeat {}; 20 is better", std::max<std::uint64_t>(fewest, 10)));
   }
 }
