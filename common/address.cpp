@@ -82,17 +82,12 @@ std::string Address::v6_text() const { return numeric_text(AF_INET6, bytes.data(
 
 SocketAddress::SocketAddress(const Address& address, std::uint16_t port) {
   if (address.is_v4()) {
-    sockaddr_in v4{};
-    v4.sin_family = AF_INET;
-    v4.sin_port = htons(port);
+    sockaddr_in v4{.sin_family = AF_INET, .sin_port = htons(port)};
     std::memcpy(&v4.sin_addr, &address.bytes[v4_prefix.size()], sizeof v4.sin_addr);
     length = sizeof v4;
     std::memcpy(&storage, &v4, length);
   } else {
-    sockaddr_in6 v6{};
-    v6.sin6_family = AF_INET6;
-    v6.sin6_port = htons(port);
-    v6.sin6_scope_id = address.scope;
+    sockaddr_in6 v6{.sin6_family = AF_INET6, .sin6_port = htons(port), .sin6_scope_id = address.scope};
     std::memcpy(&v6.sin6_addr, address.bytes.data(), sizeof v6.sin6_addr);
     length = sizeof v6;
     std::memcpy(&storage, &v6, length);

@@ -37,8 +37,8 @@ Buffer::Buffer(std::size_t bytes, Huge /*pages*/)
     : Buffer(round_up(bytes, huge_page_bytes()), MAP_PRIVATE | MAP_ANONYMOUS | MAP_HUGETLB, -1) {}
 
 // In whole 2 MiB pages of the GPU: a smaller allocation may share one, and a dma-buf has to start on a page.
-Buffer::Buffer(std::shared_ptr<const Gpu> gpu, std::size_t bytes, std::byte filling)
-    : gpu_(std::move(gpu)), size_(round_up(bytes, 2U << 20U)), data_(gpu_->allocate(size_, filling)) {}
+Buffer::Buffer(std::shared_ptr<const Gpu> gpu, std::size_t bytes, std::byte fill_byte)
+    : gpu_(std::move(gpu)), size_(round_up(bytes, 2U << 20U)), data_(gpu_->allocate(size_, fill_byte)) {}
 
 Buffer::~Buffer() {
   if (!gpu_) {

@@ -25,7 +25,7 @@ class Buffer {
   /// A view of a file from shared_memory_file, which other processes may map too.
   Buffer(const Fd& file, std::size_t bytes);
   /// On a GPU, and filled. The CPU must not use `data()`.
-  Buffer(std::shared_ptr<const Gpu> gpu, std::size_t bytes, std::byte filling);
+  Buffer(std::shared_ptr<const Gpu> gpu, std::size_t bytes, std::byte fill_byte);
   struct Huge {};
   Buffer(std::size_t bytes, Huge /*pages*/);
   Buffer(const Buffer&) = delete;

@@ -8,7 +8,7 @@
 #include <cerrno>
 #include <cstring>
 
-#include "common/json.h"
+#include "common/json_file.h"
 
 namespace fabperf {
 namespace {

@@ -2,6 +2,7 @@
 
 #include <cmath>
 #include <ctime>
+#include <fstream>
 #include <limits>
 #include <thread>
 
@@ -9,21 +10,18 @@
 #include <cpuid.h>
 #endif
 
-#include "common/files.h"
-
 namespace fabperf {
 namespace {
 
 bool counter_is_invariant() {
 #if defined(__x86_64__)
-  unsigned eax = 0;
-  unsigned ebx = 0;
-  unsigned ecx = 0;
+  unsigned unused = 0;
   unsigned edx = 0;
   constexpr unsigned invariant_tsc = 1U << 8U;
-  // The kernel withdraws the TSC from this list when it catches it drifting.
-  const std::string sources = read_line("/sys/devices/system/clocksource/clocksource0/available_clocksource");
-  return __get_cpuid(0x80000007, &eax, &ebx, &ecx, &edx) != 0 && (edx & invariant_tsc) != 0 &&
+  // The kernel removes the TSC from this list if it drifts.
+  std::string sources;
+  std::getline(std::ifstream("/sys/devices/system/clocksource/clocksource0/available_clocksource"), sources);
+  return __get_cpuid(0x80000007, &unused, &unused, &unused, &edx) != 0 && (edx & invariant_tsc) != 0 &&
          sources.find("tsc") != std::string::npos;
 #elif defined(__aarch64__)
   return true;
@@ -57,17 +55,17 @@ double Clock::counter_tick_ns() {
   struct Reading {
     std::uint64_t ticks = 0;
     std::uint64_t ns = 0;
-    std::uint64_t doubt = std::numeric_limits<std::uint64_t>::max();
+    std::uint64_t spread = std::numeric_limits<std::uint64_t>::max();
   };
-  // The tightest of several tries, so that an interrupt between the two clocks cannot skew the rate.
+  // The fastest of several tries, so that an interrupt between the two clocks cannot skew the rate.
   const auto read_both = [] {
     Reading best;
     for (int attempt = 0; attempt < 32; ++attempt) {
       const std::uint64_t before = read_counter();
       const std::uint64_t ns = raw_ns();
-      const std::uint64_t doubt = read_counter() - before;
-      if (doubt < best.doubt) {
-        best = {before + doubt / 2, ns, doubt};
+      const std::uint64_t spread = read_counter() - before;
+      if (spread < best.spread) {
+        best = {before + spread / 2, ns, spread};
       }
     }
     return best;

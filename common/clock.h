@@ -5,7 +5,6 @@
 #include <string_view>
 
 #include "common/units.h"
-#include "common/wide.h"
 
 namespace fabperf {
 

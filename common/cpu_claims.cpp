@@ -17,12 +17,7 @@ off_t core_byte(unsigned cpu) { return first_row + off_t{cpu} * (slots_per_cpu +
 off_t slot_byte(unsigned cpu, unsigned slot) { return core_byte(cpu) + 1 + slot; }
 
 struct flock write_lock(off_t first, off_t length) {
-  struct flock lock {};
-  lock.l_type = F_WRLCK;
-  lock.l_whence = SEEK_SET;
-  lock.l_start = first;
-  lock.l_len = length;
-  return lock;
+  return {.l_type = F_WRLCK, .l_whence = SEEK_SET, .l_start = first, .l_len = length};
 }
 
 }  // namespace

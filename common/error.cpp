@@ -5,10 +5,10 @@
 
 #include <cerrno>
 #include <new>
+#include <nlohmann/json.hpp>
 #include <system_error>
 
-#include "common/json.h"
-#include "common/units.h"
+#include "common/text.h"
 
 namespace fabperf {
 namespace {
@@ -72,7 +72,7 @@ Problem current_problem() {
     throw;
   } catch (const Error& error) {
     return error.problem();
-  } catch (const Json::exception& error) {
+  } catch (const nlohmann::json::exception& error) {
     return protocol_error(error.what()).problem();
   } catch (const std::bad_alloc&) {
     return machine_error("out_of_memory", "out of memory", "lower --size, --depth or --qps").problem();

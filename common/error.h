@@ -26,7 +26,7 @@ struct Problem {
   std::string code;      ///< A stable word for scripts.
   std::string message;   ///< The cause.
   std::string hint;      ///< The fix.
-  std::string side;      ///< "client" or "server", filled in by whoever knows.
+  std::string side;      ///< "client" or "server", or empty until a caller that knows the side sets it.
   int error_number = 0;  ///< The errno of the call that failed, if one did. It stays inside the process.
 };
 

@@ -34,8 +34,8 @@ EventFd::EventFd() : fd_(eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK)) {
 void EventFd::notify() const { eventfd_write(fd_.get(), 1); }
 
 void EventFd::clear() const {
-  eventfd_t rings = 0;
-  eventfd_read(fd_.get(), &rings);
+  eventfd_t count = 0;
+  eventfd_read(fd_.get(), &count);
 }
 
 }  // namespace fabperf

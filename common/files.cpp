@@ -27,7 +27,7 @@ Error write_error(const std::string& what, int error_number) {
 }
 
 /// Follows links, dangling ones too, so that replacing a file does not replace a link to it.
-Path behind_links(Path path) {
+Path resolve_links(Path path) {
   std::error_code error;
   for (int hops = 0; hops < 40 && std::filesystem::is_symlink(path, error); ++hops) {
     path = path.parent_path() / std::filesystem::read_symlink(path, error);
@@ -37,24 +37,20 @@ Path behind_links(Path path) {
 
 }  // namespace
 
-std::optional<std::string> read_file(const Path& path, std::size_t most) {
+std::optional<std::string> read_file(const Path& path, std::size_t max_bytes) {
   const Fd fd(open(path.c_str(), O_RDONLY | O_CLOEXEC));
   if (!fd) {
     return std::nullopt;
   }
-  std::string text;
-  std::array<char, 4096> block{};
-  while (text.size() < most) {
-    const ssize_t got = read(fd.get(), block.data(), std::min(block.size(), most - text.size()));
+  std::string text(max_bytes, '\0');
+  std::size_t size = 0;
+  for (ssize_t got = 1; got != 0 && size < max_bytes; size += static_cast<std::size_t>(got)) {
+    got = read(fd.get(), &text[size], max_bytes - size);
     if (got < 0) {
       return std::nullopt;
     }
-    if (got == 0) {
-      break;
-    }
-    text.append(block.data(), static_cast<std::size_t>(got));
   }
-  return text;
+  return text.substr(0, size);
 }
 
 std::string read_line(const Path& path) {
@@ -106,8 +102,8 @@ void write_all(int fd, std::string_view bytes, const std::string& what) {
   }
 }
 
-Replacement::Replacement(const Path& path, std::optional<mode_t> mode)
-    : path_(behind_links(path)), temporary_(path_.parent_path() / (".fabperf-" + random_hex(8))) {
+AtomicFile::AtomicFile(const Path& path, std::optional<mode_t> mode)
+    : path_(resolve_links(path)), temporary_(path_.parent_path() / (".fabperf-" + random_hex(8))) {
   if (struct stat old{}; !mode && stat(path_.c_str(), &old) == 0) {
     if (access(path_.c_str(), W_OK) != 0) {
       throw write_error(path, errno);
@@ -123,16 +119,16 @@ Replacement::Replacement(const Path& path, std::optional<mode_t> mode)
   }
 }
 
-Replacement::~Replacement() { unlink(temporary_.c_str()); }
+AtomicFile::~AtomicFile() { unlink(temporary_.c_str()); }
 
-void Replacement::commit() {
+void AtomicFile::commit() {
   // A full disk may only show when the data is flushed.
   if (fdatasync(fd_.get()) != 0 || rename(temporary_.c_str(), path_.c_str()) != 0) {
     throw write_error(path_, errno);
   }
 }
 
-void Replacement::commit_if_absent() {
+void AtomicFile::commit_if_absent() {
   if (fdatasync(fd_.get()) != 0 || (link(temporary_.c_str(), path_.c_str()) != 0 && errno != EEXIST)) {
     throw write_error(path_, errno);
   }

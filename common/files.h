@@ -13,8 +13,8 @@ namespace fabperf {
 
 using Path = std::filesystem::path;
 
-/// Up to `most` bytes of a file. Empty, with errno set, when it cannot be read.
-[[nodiscard]] std::optional<std::string> read_file(const Path& path, std::size_t most = 65536);
+/// Up to `max_bytes` bytes of a file. Empty, with errno set, when it cannot be read.
+[[nodiscard]] std::optional<std::string> read_file(const Path& path, std::size_t max_bytes = 65536);
 
 /// The first line of a file such as sysfs has, trimmed; "" when it cannot be read.
 [[nodiscard]] std::string read_line(const Path& path);
@@ -34,14 +34,14 @@ using Path = std::filesystem::path;
 /// Writes everything, or throws an error that names `what`.
 void write_all(int fd, std::string_view bytes, const std::string& what);
 
-/// A file that takes the place of `path` only once it is whole, so that a failure leaves the old one intact.
-class Replacement {
+/// Replaces `path` atomically: writes go to a temporary file, which `commit` renames.
+class AtomicFile {
  public:
   /// With `mode`, the file has exactly those permissions. Otherwise it keeps the old file's, or follows the umask.
-  explicit Replacement(const Path& path, std::optional<mode_t> mode = std::nullopt);
-  Replacement(const Replacement&) = delete;
-  Replacement& operator=(const Replacement&) = delete;
-  ~Replacement();
+  explicit AtomicFile(const Path& path, std::optional<mode_t> mode = std::nullopt);
+  AtomicFile(const AtomicFile&) = delete;
+  AtomicFile& operator=(const AtomicFile&) = delete;
+  ~AtomicFile();
 
   [[nodiscard]] int fd() const { return fd_.get(); }
   void commit();

@@ -15,7 +15,9 @@ namespace {
 /// The few functions that we need are declared where they are called, so that no vendor's headers are needed to build.
 class Runtime {
  public:
-  Runtime(std::initializer_list<const char*> files, const char* hint) {
+  using ErrorName = std::string (*)(const Runtime& runtime, int status);
+
+  Runtime(std::initializer_list<const char*> files, const char* hint, ErrorName error_name) : error_name_(error_name) {
     for (const char* file : files) {
       // Never unloaded: these libraries leave threads and exit handlers behind.
       handle_ = handle_ == nullptr ? dlopen(file, RTLD_NOW | RTLD_LOCAL) : handle_;
@@ -36,66 +38,84 @@ class Runtime {
     return reinterpret_cast<Result (*)(Arguments...)>(function)(arguments...);
   }
 
+  /// Throws unless the function returns 0.
+  template <class... Arguments>
+  void check(const char* name, Arguments... arguments) const {
+    if (const int status = call(name, arguments...); status != 0) {
+      throw machine_error(
+          "no_gpu", fmt::format("the GPU runtime's {} failed: {}", name, error_name_(*this, status)),
+          "check with nvidia-smi or rocm-smi that the GPU is there and has memory free, and that this job may see it");
+    }
+  }
+
+  /// For teardown. Returns 0 or an errno.
+  template <class... Arguments>
+  int try_call(const char* name, Arguments... arguments) const noexcept {
+    const auto function = reinterpret_cast<int (*)(Arguments...)>(dlsym(handle_, name));
+    return function != nullptr && function(arguments...) == 0 ? 0 : EIO;
+  }
+
+  /// `device_of` gives the runtime's handle for the GPU with an index.
+  std::vector<std::string> pci_addresses(const char* get_count, const char* get_bus_id, auto device_of) const {
+    int count = 0;
+    check(get_count, &count);
+    std::vector<std::string> addresses;
+    for (int index = 0; index < count; ++index) {
+      std::array<char, 32> text{};
+      check(get_bus_id, text.data(), static_cast<int>(text.size()), device_of(index));
+      addresses.push_back(lower(text.data()));
+    }
+    return addresses;
+  }
+
  private:
+  ErrorName error_name_;
   void* handle_ = nullptr;
 };
-
-using BusId = std::array<char, 32>;
-
-Error gpu_error(const char* function, const std::string& name) {
-  return machine_error(
-      "no_gpu", fmt::format("the GPU runtime's {} failed: {}", function, name),
-      "check with nvidia-smi or rocm-smi that the GPU is there and has memory free, and that this job may see it");
-}
 
 class Cuda final : public Gpu {
  public:
   Cuda(MemoryKind wanted, const Path& near) {
-    must("cuInit", 0U);
-    int count = 0;
-    must("cuDeviceGetCount", &count);
-    std::vector<std::string> addresses;
-    for (int index = 0; index < count; ++index) {
-      BusId text{};
-      must("cuDeviceGet", &device_, index);
-      must("cuDeviceGetPCIBusId", text.data(), static_cast<int>(text.size()), device_);
-      addresses.push_back(lower(text.data()));
-    }
-    choose(wanted, addresses, near);
-    must("cuDeviceGet", &device_, static_cast<int>(kind().gpu.value_or(0)));
-    must("cuDevicePrimaryCtxRetain", &context_, device_);
+    runtime_.check("cuInit", 0U);
+    const auto select = [this](int index) {
+      runtime_.check("cuDeviceGet", &device_, index);
+      return device_;
+    };
+    choose(wanted, runtime_.pci_addresses("cuDeviceGetCount", "cuDeviceGetPCIBusId", select), near);
+    select(static_cast<int>(kind().gpu.value_or(0)));
+    runtime_.check("cuDevicePrimaryCtxRetain", &context_, device_);
   }
 
   Cuda(const Cuda&) = delete;
   Cuda& operator=(const Cuda&) = delete;
-  ~Cuda() override { quietly("cuDevicePrimaryCtxRelease_v2", device_); }
+  ~Cuda() override { runtime_.try_call("cuDevicePrimaryCtxRelease_v2", device_); }
 
-  [[nodiscard]] std::byte* allocate(std::size_t bytes, std::byte filling) const override {
+  [[nodiscard]] std::byte* allocate(std::size_t bytes, std::byte fill_byte) const override {
     constexpr int synchronous_operations = 6;  // CU_POINTER_ATTRIBUTE_SYNC_MEMOPS, which GPUDirect asks for.
     const unsigned on = 1;
     std::byte* memory = nullptr;
-    must("cuCtxSetCurrent", context_);
-    must("cuMemAlloc_v2", &memory, bytes);
-    must("cuPointerSetAttribute", &on, synchronous_operations, memory);
-    must("cuMemsetD8_v2", memory, std::to_integer<unsigned char>(filling), bytes);
-    must("cuCtxSynchronize");
+    runtime_.check("cuCtxSetCurrent", context_);
+    runtime_.check("cuMemAlloc_v2", &memory, bytes);
+    runtime_.check("cuPointerSetAttribute", &on, synchronous_operations, memory);
+    runtime_.check("cuMemsetD8_v2", memory, std::to_integer<unsigned char>(fill_byte), bytes);
+    runtime_.check("cuCtxSynchronize");
     return memory;
   }
 
   [[nodiscard]] int release(std::byte* memory) const noexcept override {
-    quietly("cuCtxSetCurrent", context_);
-    return quietly("cuMemFree_v2", memory);
+    runtime_.try_call("cuCtxSetCurrent", context_);
+    return runtime_.try_call("cuMemFree_v2", memory);
   }
 
   void upload(std::byte* memory, std::span<const std::byte> data) const override {
-    must("cuCtxSetCurrent", context_);
-    must("cuMemcpyHtoD_v2", memory, data.data(), data.size());
-    must("cuCtxSynchronize");
+    runtime_.check("cuCtxSetCurrent", context_);
+    runtime_.check("cuMemcpyHtoD_v2", memory, data.data(), data.size());
+    runtime_.check("cuCtxSynchronize");
   }
 
   void download(std::span<std::byte> data, const std::byte* memory) const override {
-    must("cuCtxSetCurrent", context_);
-    must("cuMemcpyDtoH_v2", data.data(), memory, data.size());
+    runtime_.check("cuCtxSetCurrent", context_);
+    runtime_.check("cuMemcpyDtoH_v2", data.data(), memory, data.size());
   }
 
   [[nodiscard]] Export export_range(std::byte* memory, std::size_t bytes, bool through_pcie) const override {
@@ -105,35 +125,20 @@ class Cuda final : public Gpu {
       return {{}, 0, "CUDA is older than 11.7"};
     }
     int file = -1;
-    must("cuCtxSetCurrent", context_);
+    runtime_.check("cuCtxSetCurrent", context_);
     const int status = runtime_.call(function, &file, memory, bytes, as_dma_buf, std::uint64_t{through_pcie ? 1U : 0U});
     return status == 0 ? Export{Fd(file), 0, ""}
-                       : Export{{}, 0, name_of(status) + ": it needs NVIDIA's open kernel module"};
+                       : Export{{}, 0, name_of(runtime_, status) + ": it needs NVIDIA's open kernel module"};
   }
 
  private:
-  [[nodiscard]] std::string name_of(int status) const {
+  static std::string name_of(const Runtime& runtime, int status) {
     const char* name = nullptr;
-    return runtime_.call("cuGetErrorName", status, &name) == 0 ? name : std::to_string(status);
+    return runtime.call("cuGetErrorName", status, &name) == 0 ? name : std::to_string(status);
   }
 
-  template <class... Arguments>
-  void must(const char* function, Arguments... arguments) const {
-    if (const int status = runtime_.call(function, arguments...); status != 0) {
-      throw gpu_error(function, name_of(status));
-    }
-  }
-
-  template <class... Arguments>
-  int quietly(const char* function, Arguments... arguments) const noexcept {
-    try {
-      return runtime_.call(function, arguments...) == 0 ? 0 : EIO;
-    } catch (const Error&) {
-      return ENOSYS;
-    }
-  }
-
-  Runtime runtime_{{"libcuda.so.1"}, "install NVIDIA's driver, or in a container, start it with access to the GPUs"};
+  Runtime runtime_{
+      {"libcuda.so.1"}, "install NVIDIA's driver, or in a container, start it with access to the GPUs", name_of};
   int device_ = 0;
   void* context_ = nullptr;
 };
@@ -141,44 +146,29 @@ class Cuda final : public Gpu {
 class Rocm final : public Gpu {
  public:
   Rocm(MemoryKind wanted, const Path& near) {
-    int count = 0;
-    must("hipGetDeviceCount", &count);
-    std::vector<std::string> addresses;
-    for (int index = 0; index < count; ++index) {
-      BusId text{};
-      must("hipDeviceGetPCIBusId", text.data(), static_cast<int>(text.size()), index);
-      addresses.push_back(lower(text.data()));
-    }
-    choose(wanted, addresses, near);
+    choose(wanted, runtime_.pci_addresses("hipGetDeviceCount", "hipDeviceGetPCIBusId", std::identity()), near);
   }
 
-  [[nodiscard]] std::byte* allocate(std::size_t bytes, std::byte filling) const override {
+  [[nodiscard]] std::byte* allocate(std::size_t bytes, std::byte fill_byte) const override {
     std::byte* memory = nullptr;
-    enter();
-    must("hipMalloc", &memory, bytes);
-    must("hipMemset", memory, std::to_integer<int>(filling), bytes);
-    must("hipDeviceSynchronize");
+    set_device();
+    runtime_.check("hipMalloc", &memory, bytes);
+    runtime_.check("hipMemset", memory, std::to_integer<int>(fill_byte), bytes);
+    runtime_.check("hipDeviceSynchronize");
     return memory;
   }
 
-  [[nodiscard]] int release(std::byte* memory) const noexcept override {
-    try {
-      must("hipFree", memory);
-      return 0;
-    } catch (const Error&) {
-      return EIO;
-    }
-  }
+  [[nodiscard]] int release(std::byte* memory) const noexcept override { return runtime_.try_call("hipFree", memory); }
 
   void upload(std::byte* memory, std::span<const std::byte> data) const override {
-    enter();
-    must("hipMemcpyHtoD", memory, data.data(), data.size());
-    must("hipDeviceSynchronize");
+    set_device();
+    runtime_.check("hipMemcpyHtoD", memory, data.data(), data.size());
+    runtime_.check("hipDeviceSynchronize");
   }
 
   void download(std::span<std::byte> data, const std::byte* memory) const override {
-    enter();
-    must("hipMemcpyDtoH", data.data(), memory, data.size());
+    set_device();
+    runtime_.check("hipMemcpyDtoH", data.data(), memory, data.size());
   }
 
   [[nodiscard]] Export export_range(std::byte* memory, std::size_t bytes, bool through_pcie) const override {
@@ -195,18 +185,14 @@ class Rocm final : public Gpu {
   }
 
  private:
-  void enter() const { must("hipSetDevice", static_cast<int>(kind().gpu.value_or(0))); }
-
-  template <class... Arguments>
-  void must(const char* function, Arguments... arguments) const {
-    if (const int status = runtime_.call(function, arguments...); status != 0) {
-      throw gpu_error(function, runtime_.call<const char*>("hipGetErrorName", status));
-    }
-  }
+  void set_device() const { runtime_.check("hipSetDevice", static_cast<int>(kind().gpu.value_or(0))); }
 
   Runtime runtime_{
       {"libamdhip64.so.7", "libamdhip64.so.6", "libamdhip64.so.5", "/opt/rocm/lib/libamdhip64.so", "libamdhip64.so"},
-      "install ROCm, or add its lib folder to LD_LIBRARY_PATH"};
+      "install ROCm, or add its lib folder to LD_LIBRARY_PATH",
+      [](const Runtime& runtime, int status) {
+        return std::string(runtime.call<const char*>("hipGetErrorName", status));
+      }};
 };
 
 }  // namespace
@@ -232,10 +218,10 @@ void Gpu::choose(MemoryKind kind, const std::vector<std::string>& addresses, con
 }
 
 std::size_t nearest_device(const std::vector<Path>& folders, const Path& near) {
-  std::error_code far_from_all;
-  const Path nic = std::filesystem::canonical(near, far_from_all);
+  std::error_code ignored;
+  const Path nic = std::filesystem::canonical(near, ignored);
   const auto distance = [&](const Path& folder) {
-    const Path device = std::filesystem::canonical(folder, far_from_all);
+    const Path device = std::filesystem::canonical(folder, ignored);
     const auto apart = std::mismatch(nic.begin(), nic.end(), device.begin(), device.end());
     return std::pair(read_number(folder / "numa_node") != read_number(nic / "numa_node"),
                      std::distance(apart.first, nic.end()));

@@ -29,7 +29,7 @@ class Gpu {
   [[nodiscard]] const std::string& pci_address() const { return pci_address_; }
 
   /// The address is not one that the CPU may use.
-  [[nodiscard]] virtual std::byte* allocate(std::size_t bytes, std::byte filling) const = 0;
+  [[nodiscard]] virtual std::byte* allocate(std::size_t bytes, std::byte fill_byte) const = 0;
   /// Returns 0 for success.
   [[nodiscard]] virtual int release(std::byte* memory) const noexcept = 0;
   // Each returns once the data is there.

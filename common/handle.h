@@ -7,7 +7,7 @@
 
 namespace fabperf {
 
-/// A library object. Each child holds on to its parents, so no order of destruction can release a parent first.
+/// A library object. Each child keeps its parents alive, so no order of destruction can release a parent first.
 template <class T>
 using Handle = std::shared_ptr<T>;
 

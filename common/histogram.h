@@ -10,7 +10,7 @@
 #include <vector>
 
 #include "common/json_fwd.h"
-#include "common/wide.h"
+#include "common/units.h"
 
 namespace fabperf {
 

@@ -1,27 +1,11 @@
 #include "common/json.h"
 
 #include <fmt/format.h>
-#include <rapidjson/memorystream.h>
-
-#include "common/json_builder.h"
 
 namespace fabperf {
 
 std::string to_text(const Json& value, int indent) {
   return value.dump(indent, ' ', false, Json::error_handler_t::replace);
-}
-
-Json parse_message(std::string_view text, unsigned max_depth) {
-  rapidjson::MemoryStream bytes(text.data(), text.size());
-  JsonBuilder builder(max_depth);
-  const bool is_valid = !rapidjson::Reader().Parse<JsonBuilder::parse_flags>(bytes, builder).IsError();
-  if (builder.too_deep()) {
-    throw protocol_error(fmt::format("a message is nested too deeply: the limit is {}", max_depth));
-  }
-  if (!is_valid || !builder.root().is_object()) {
-    throw protocol_error("a message is not a JSON object");
-  }
-  return std::move(builder.root());
 }
 
 Json or_null(const std::string& text) { return text.empty() ? Json(nullptr) : Json(text); }

@@ -3,7 +3,6 @@
 #include <nlohmann/json.hpp>
 #include <optional>
 #include <string>
-#include <string_view>
 
 #include "common/error.h"
 #include "common/json_fwd.h"
@@ -12,9 +11,6 @@ namespace fabperf {
 
 /// Serialises without ever throwing: bytes that are not UTF-8 become U+FFFD.
 [[nodiscard]] std::string to_text(const Json& value, int indent = -1);
-
-/// Parses a peer's message, refusing nesting deep enough to overflow the stack when it is copied.
-[[nodiscard]] Json parse_message(std::string_view text, unsigned max_depth = 32);
 
 template <class T>
 [[nodiscard]] Json or_null(const std::optional<T>& value) {

@@ -2,11 +2,14 @@
 
 #include <fmt/format.h>
 #include <rapidjson/error/en.h>
+#include <rapidjson/memorystream.h>
+#include <rapidjson/reader.h>
 
 #include <algorithm>
+#include <charconv>
+#include <cmath>
 #include <utility>
 
-#include "common/json_builder.h"
 #include "common/text.h"
 
 namespace fabperf {
@@ -15,6 +18,101 @@ namespace {
 constexpr int end_of_file = std::char_traits<char>::eof();
 
 // NOLINTBEGIN(readability-identifier-naming): RapidJSON's stream and handler concepts fix these names.
+/// Builds a Json value from the events of RapidJSON's parser.
+class JsonBuilder : public rapidjson::BaseReaderHandler<> {
+ public:
+  /// Numbers come as text, because RapidJSON 1.1 does not round all of them correctly.
+  static constexpr unsigned parse_flags = rapidjson::kParseValidateEncodingFlag | rapidjson::kParseNumbersAsStringsFlag;
+
+  explicit JsonBuilder(std::size_t max_depth) : max_depth_(max_depth) {}
+
+  std::string streamed;
+  std::function<void(Json&)> take;  ///< If set, it gets the items of the top-level list `streamed`.
+
+  [[nodiscard]] bool too_deep() const { return open_.size() > max_depth_; }
+  [[nodiscard]] bool is_complete() const { return open_.empty() && !values_.empty(); }
+  [[nodiscard]] Json& root() { return values_.front(); }
+
+  bool Null() { return add(nullptr); }
+  bool Bool(bool value) { return add(value); }
+  bool String(const char* text, std::size_t length, bool /*copy*/) { return add(std::string(text, length)); }
+  bool StartObject() { return start(); }
+  bool StartArray() { return start(); }
+
+  bool RawNumber(const char* text, std::size_t length, bool /*copy*/) {
+    const auto add_as = [&](auto number) {
+      const auto [end, error] = std::from_chars(text, text + length, number);
+      return error == std::errc() && end == text + length && add(number);
+    };
+    if (text[0] == '-' ? add_as(std::int64_t{}) : add_as(std::uint64_t{})) {
+      return true;
+    }
+    const double number = std::strtod(text, nullptr);
+    return std::isfinite(number) && add(number);
+  }
+
+  bool Key(const char* text, std::size_t length, bool /*copy*/) {
+    keys_.emplace_back(text, length);
+    return true;
+  }
+
+  bool EndObject(std::size_t count) {
+    Json::object_t object;
+    // Growing would copy every member, because its keys are const.
+    object.reserve(count);
+    for (std::size_t index = 0; index < count; ++index) {
+      std::string& key = keys_[open_.back().first_key + index];
+      Json& value = values_[open_.back().first_value + index];
+      if (const auto repeated = object.find(key); repeated != object.end()) {
+        repeated->second = std::move(value);
+      } else {
+        object.emplace_back(std::move(key), std::move(value));
+      }
+    }
+    return finish(std::move(object));
+  }
+
+  bool EndArray(std::size_t /*count*/) {
+    const auto first = values_.begin() + static_cast<std::ptrdiff_t>(open_.back().first_value);
+    return finish(Json::array_t(std::make_move_iterator(first), std::make_move_iterator(values_.end())));
+  }
+
+ protected:
+  /// An object or array that has not been closed yet. Its contents are at the end of `keys_` and `values_`.
+  struct Container {
+    std::size_t first_key;
+    std::size_t first_value;
+  };
+
+  std::vector<Container> open_;
+  std::vector<std::string> keys_;
+  std::vector<Json> values_;
+
+ private:
+  bool add(Json value) {
+    if (take && open_.size() == 2 && keys_.size() == open_.back().first_key && keys_.back() == streamed) {
+      take(value);
+    } else {
+      values_.push_back(std::move(value));
+    }
+    return true;
+  }
+
+  bool start() {
+    open_.push_back({keys_.size(), values_.size()});
+    return !too_deep();
+  }
+
+  bool finish(Json container) {
+    keys_.resize(open_.back().first_key);
+    values_.resize(open_.back().first_value);
+    open_.pop_back();
+    return add(std::move(container));
+  }
+
+  std::size_t max_depth_;
+};
+
 /// Both the input stream and the handler of RapidJSON's parser, so that each event has a line and a column.
 class JsonFileReader final : public JsonBuilder {
  public:
@@ -22,8 +120,6 @@ class JsonFileReader final : public JsonBuilder {
 
   explicit JsonFileReader(TextSource& source) : JsonBuilder(max_file_depth), source_(source) {}
 
-  std::string streamed;
-  std::function<void(Json&)> take;
   std::unordered_map<std::string, std::string>* places = nullptr;  ///< Set only for a file that a person wrote.
 
   template <unsigned extra_flags>
@@ -98,32 +194,12 @@ class JsonFileReader final : public JsonBuilder {
     return true;
   }
 
-  bool EndObject(std::size_t count) { return check_lone_comma(count) && JsonBuilder::EndObject(count) && stream(); }
-  bool EndArray(std::size_t count) { return check_lone_comma(count) && JsonBuilder::EndArray(count) && stream(); }
-  bool Null() { return JsonBuilder::Null() && stream(); }
-  bool Bool(bool value) { return JsonBuilder::Bool(value) && stream(); }
-  bool String(const char* text, std::size_t size, bool copy) {
-    return JsonBuilder::String(text, size, copy) && stream();
-  }
-  bool RawNumber(const char* text, std::size_t size, bool copy) {
-    if (!JsonBuilder::RawNumber(text, size, copy)) {
-      explain(rapidjson::kParseErrorNumberTooBig);
-    }
-    return stream();
-  }
+  bool EndObject(std::size_t count) { return check_lone_comma(count) && JsonBuilder::EndObject(count); }
+  bool EndArray(std::size_t count) { return check_lone_comma(count) && JsonBuilder::EndArray(count); }
   // NOLINTEND(readability-identifier-naming)
 
  private:
   static constexpr const char* not_an_object = "it does not hold a JSON object, which starts with {";
-
-  /// Hands the value that was just completed to `take`, if it is an item of the streamed list.
-  bool stream() {
-    if (take && open_.size() == 2 && keys_.size() == open_.back().first_key && keys_.back() == streamed) {
-      take(values_.back());
-      values_.pop_back();
-    }
-    return true;
-  }
 
   [[nodiscard]] std::string path_of_last_key() const {
     std::string path;
@@ -190,6 +266,8 @@ class JsonFileReader final : public JsonBuilder {
     if (Peek() != '\n') {
       Take();
     }
+    // The only other reason why the builder stops the parser is a number that is too big.
+    code = code == rapidjson::kParseErrorTermination ? rapidjson::kParseErrorNumberTooBig : code;
     throw invalid(code == rapidjson::kParseErrorStringEscapeInvalid
                       ? "A string is not closed, or has a control character or an invalid escape."
                       : rapidjson::GetParseError_En(code));
@@ -201,6 +279,19 @@ class JsonFileReader final : public JsonBuilder {
 
 }  // namespace
 
+Json parse_message(std::string_view text, unsigned max_depth) {
+  rapidjson::MemoryStream bytes(text.data(), text.size());
+  JsonBuilder builder(max_depth);
+  const bool is_valid = !rapidjson::Reader().Parse<JsonBuilder::parse_flags>(bytes, builder).IsError();
+  if (builder.too_deep()) {
+    throw protocol_error(fmt::format("a message is nested too deeply: the limit is {}", max_depth));
+  }
+  if (!is_valid || !builder.root().is_object()) {
+    throw protocol_error("a message is not a JSON object");
+  }
+  return std::move(builder.root());
+}
+
 Json read_json(TextSource& source, const std::string& streamed, const std::function<void(Json&)>& take) {
   JsonFileReader reader(source);
   reader.streamed = streamed;
@@ -208,12 +299,12 @@ Json read_json(TextSource& source, const std::string& streamed, const std::funct
   return reader.parse<rapidjson::kParseNoFlags>();
 }
 
-TypedJson read_typed_json(TextSource& source) {
-  TypedJson typed;
+LenientJson read_lenient_json(TextSource& source) {
+  LenientJson lenient;
   JsonFileReader reader(source);
-  reader.places = &typed.places;
-  typed.root = reader.parse<rapidjson::kParseCommentsFlag | rapidjson::kParseTrailingCommasFlag>();
-  return typed;
+  reader.places = &lenient.places;
+  lenient.root = reader.parse<rapidjson::kParseCommentsFlag | rapidjson::kParseTrailingCommasFlag>();
+  return lenient;
 }
 
 }  // namespace fabperf

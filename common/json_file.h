@@ -9,7 +9,10 @@
 
 namespace fabperf {
 
-// Both readers take time and memory in proportion to the text, and throw usage errors that give line and column.
+/// Parses a peer's message. Deep nesting is refused, because copying such a value would overflow the stack.
+[[nodiscard]] Json parse_message(std::string_view text, unsigned max_depth = 32);
+
+// The file readers take linear time and memory, and throw usage errors that give the line and column.
 
 inline constexpr std::size_t max_file_depth = 32;
 inline constexpr std::size_t max_keys_in_object = 1024;
@@ -18,12 +21,12 @@ inline constexpr std::size_t max_keys_in_object = 1024;
 [[nodiscard]] Json read_json(TextSource& source, const std::string& streamed, const std::function<void(Json&)>& take);
 
 /// A JSON file that a person wrote, such as a plan.
-struct TypedJson {
+struct LenientJson {
   Json root = Json::object();                           ///< Its keys are in lower case, with `-` for `_`.
   std::unordered_map<std::string, std::string> places;  ///< "file:line:column" of each key, by its path: "/cases/0/op".
 };
 
 /// Also takes comments (//, /* */ and #), trailing commas and no-break spaces.
-[[nodiscard]] TypedJson read_typed_json(TextSource& source);
+[[nodiscard]] LenientJson read_lenient_json(TextSource& source);
 
 }  // namespace fabperf

@@ -9,14 +9,14 @@ namespace fabperf {
 void NameFilter::add(const std::string& pattern) {
   patterns_.push_back(pattern);
   auto expression = std::make_unique<regex_t>();
-  // One that is no regular expression may still be a shell pattern.
+  // A pattern that is not a regular expression may still be a shell pattern.
   if (regcomp(expression.get(), pattern.c_str(), REG_EXTENDED | REG_NOSUB) == 0) {
     expressions_.emplace_back(expression.release(),
                               [](regex_t* compiled) { regfree(std::unique_ptr<regex_t>(compiled).get()); });
   }
 }
 
-bool NameFilter::picks(const std::string& name) const {
+bool NameFilter::matches(const std::string& name) const {
   return empty() ||
          std::ranges::any_of(
              patterns_, [&](const std::string& pattern) { return fnmatch(pattern.c_str(), name.c_str(), 0) == 0; }) ||

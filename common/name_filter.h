@@ -8,13 +8,13 @@
 
 namespace fabperf {
 
-/// Picks names by patterns. A pattern is a regular expression found anywhere in the name, or a shell pattern for the
-/// whole of it. With no pattern, every name is picked.
+/// Selects names by patterns. A pattern is a regular expression found anywhere in the name, or a shell pattern for the
+/// whole of it. With no pattern, every name matches.
 class NameFilter {
  public:
   void add(const std::string& pattern);
   [[nodiscard]] bool empty() const { return patterns_.empty(); }
-  [[nodiscard]] bool picks(const std::string& name) const;
+  [[nodiscard]] bool matches(const std::string& name) const;
 
  private:
   std::vector<std::string> patterns_;

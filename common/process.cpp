@@ -7,6 +7,7 @@
 #include <sys/resource.h>
 #include <sys/wait.h>
 
+#include <algorithm>
 #include <cerrno>
 #include <csignal>
 #include <cstring>
@@ -55,9 +56,7 @@ Child::Child(const std::vector<std::string>& arguments, const std::vector<int>& 
   program = program.empty() ? own_program() : program;
   words.insert(words.end(), arguments.begin(), arguments.end());
   std::vector<char*> argv(words.size() + 1, nullptr);
-  for (std::size_t index = 0; index < words.size(); ++index) {
-    argv[index] = words[index].data();
-  }
+  std::ranges::transform(words, argv.begin(), [](std::string& word) { return word.data(); });
 
   posix_spawn_file_actions_t actions;
   posix_spawn_file_actions_init(&actions);

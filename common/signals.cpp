@@ -16,16 +16,16 @@ namespace {
 
 std::atomic<int> first_signal{0};
 std::atomic<Steady::rep> first_signal_time{0};
-std::atomic<const EventFd*> stop_bell{nullptr};
+std::atomic<const EventFd*> stop_event{nullptr};
 
-std::atomic<void (*)(const char*)> crash_teller{nullptr};
+std::atomic<void (*)(const char*)> crash_reporter{nullptr};
 std::array<struct sigaction, NSIG> earlier_actions{};
 
 void on_fault(int number, siginfo_t* cause, void* /*context*/) {
   sigaction(number, &earlier_actions.at(static_cast<std::size_t>(number)), nullptr);
   std::array<void*, 24> frames{};
   const int depth = backtrace(frames.data(), frames.size());
-  // This handler comes first, then the C library's return path. A fault inside the C library is its caller's.
+  // This handler comes first, then the C library's return path. A fault in the C library is reported for its caller.
   bool has_left_handler = false;
   for (void* frame : std::span(frames.data(), static_cast<std::size_t>(depth))) {
     Dl_info place{};
@@ -34,7 +34,7 @@ void on_fault(int number, siginfo_t* cause, void* /*context*/) {
     if (file.empty() || file.starts_with("libc.so") || file.starts_with("linux-vdso")) {
       has_left_handler = true;
     } else if (has_left_handler) {
-      crash_teller.load()(file.data());
+      crash_reporter.load()(file.data());
       break;
     }
   }
@@ -50,7 +50,7 @@ void on_signal(int number) {
   if (first_signal == 0) {
     first_signal_time = now.count();
     first_signal = number;
-    stop_bell.load()->notify();
+    stop_event.load()->notify();
   } else if (now - Steady::duration(first_signal_time) > std::chrono::milliseconds(500)) {
     static_cast<void>(std::signal(number, SIG_DFL));
     static_cast<void>(std::raise(number));
@@ -61,8 +61,8 @@ void on_signal(int number) {
 }  // namespace
 
 void catch_stop_requests() {
-  static const EventFd bell;
-  stop_bell = &bell;
+  static const EventFd event;
+  stop_event = &event;
   struct sigaction action {};
   action.sa_handler = on_signal;
   sigemptyset(&action.sa_mask);
@@ -82,7 +82,7 @@ void on_crash(void (*report)(const char* library)) {
   // The first backtrace may load the unwinder, which a handler must not do.
   void* frame = nullptr;
   backtrace(&frame, 1);
-  crash_teller = report;
+  crash_reporter = report;
   struct sigaction action {};
   action.sa_sigaction = on_fault;
   action.sa_flags = SA_SIGINFO;
@@ -91,7 +91,7 @@ void on_crash(void (*report)(const char* library)) {
   }
 }
 
-int stop_fd() { return stop_bell == nullptr ? -1 : stop_bell.load()->fd(); }
+int stop_fd() { return stop_event == nullptr ? -1 : stop_event.load()->fd(); }
 
 bool stop_requested() { return first_signal != 0; }
 

@@ -19,9 +19,8 @@ namespace {
 
 using namespace std::chrono_literals;
 
-void enable(const Fd& socket, int level, int option) {
-  const int on = 1;
-  setsockopt(socket.get(), level, option, &on, sizeof on);
+void set_option(const Fd& socket, int level, int option, int value = 1) {
+  setsockopt(socket.get(), level, option, &value, sizeof value);
 }
 
 Fd tcp_socket(const Address& address) {
@@ -29,8 +28,7 @@ Fd tcp_socket(const Address& address) {
 }
 
 std::vector<Address> look_up(const std::string& host) {
-  addrinfo hints{};
-  hints.ai_socktype = SOCK_STREAM;
+  const addrinfo hints{.ai_socktype = SOCK_STREAM};
   addrinfo* first = nullptr;
   if (const int status = getaddrinfo(host.c_str(), nullptr, &hints, &first); status != 0) {
     throw peer_error("unknown_host", fmt::format("cannot find the host '{}': {}", host, gai_strerror(status)),
@@ -47,7 +45,7 @@ std::vector<Address> look_up(const std::string& host) {
   return addresses;
 }
 
-/// getaddrinfo has no deadline and cannot be interrupted, so it runs on a thread that can be left behind.
+/// getaddrinfo has no deadline and cannot be interrupted, so it runs on a thread that is detached.
 std::vector<Address> resolve(const std::string& host, Deadline deadline) {
   if (const auto numeric = Address::parse(host)) {
     return {*numeric};
@@ -92,7 +90,7 @@ Fd try_connect(const Address& address, std::uint16_t port, const std::optional<A
   if (error == 0 && local_name(socket.get()).text() == peer_name(socket.get()).text()) {
     error = ECONNREFUSED;
   }
-  enable(socket, IPPROTO_TCP, TCP_NODELAY);
+  set_option(socket, IPPROTO_TCP, TCP_NODELAY);
   return error == 0 ? std::move(socket) : Fd();
 }
 
@@ -121,9 +119,9 @@ std::vector<Fd> listen_on(const std::string& host, std::uint16_t port) {
     Fd socket = tcp_socket(address);
     SocketAddress local(address, port);
     if (socket) {
-      enable(socket, SOL_SOCKET, SO_REUSEADDR);
+      set_option(socket, SOL_SOCKET, SO_REUSEADDR);
       if (!address.is_v4()) {
-        enable(socket, IPPROTO_IPV6, IPV6_V6ONLY);
+        set_option(socket, IPPROTO_IPV6, IPV6_V6ONLY);
       }
     }
     if (socket && bind(socket.get(), local.get(), local.length) == 0 && listen(socket.get(), SOMAXCONN) == 0) {
@@ -146,7 +144,7 @@ std::vector<Fd> listen_on(const std::string& host, std::uint16_t port) {
 Fd accept_from(const Fd& listener) {
   Fd socket(accept4(listener.get(), nullptr, nullptr, SOCK_NONBLOCK | SOCK_CLOEXEC));
   if (socket) {
-    enable(socket, IPPROTO_TCP, TCP_NODELAY);
+    set_option(socket, IPPROTO_TCP, TCP_NODELAY);
   }
   return socket;
 }
@@ -161,18 +159,18 @@ Fd connect_to(const HostPort& server, Duration timeout, const std::function<void
     throw peer_error("unknown_host", fmt::format("'{}' has no address of the source address's family", server.host),
                      "give both as IPv4, or both as IPv6");
   }
-  bool told = false;
+  bool has_called_on_wait = false;
   int error = ETIMEDOUT;
   for (Duration pause = 5ms; Steady::now() < deadline; pause = std::min<Duration>(pause * 2, 100ms)) {
     for (const Address& address : addresses) {
-      // An address that swallows packets must leave time for the others.
+      // Each attempt is short, so that an address that drops packets leaves time for the others.
       if (Fd socket = try_connect(address, server.port, source, std::min(deadline, Steady::now() + 2s), error)) {
         return socket;
       }
     }
-    if (!told && Steady::now() - start > 1s) {
+    if (!has_called_on_wait && Steady::now() - start > 1s) {
       on_wait();
-      told = true;
+      has_called_on_wait = true;
     }
     std::array stop{readable(signals::stop_fd())};
     wait_for(stop, std::min(deadline, Steady::now() + pause));
@@ -187,12 +185,11 @@ Fd connect_to(const HostPort& server, Duration timeout, const std::function<void
 }
 
 void keep_alive(const Fd& socket, Duration timeout) {
-  const auto set = [&](int option, int value) { setsockopt(socket.get(), IPPROTO_TCP, option, &value, sizeof value); };
   const int seconds = static_cast<int>(std::clamp(to_seconds(timeout), 2.0, 3600.0));
-  enable(socket, SOL_SOCKET, SO_KEEPALIVE);
-  set(TCP_KEEPIDLE, seconds / 2);
-  set(TCP_KEEPINTVL, 1);
-  set(TCP_USER_TIMEOUT, seconds * 1000);
+  set_option(socket, SOL_SOCKET, SO_KEEPALIVE);
+  set_option(socket, IPPROTO_TCP, TCP_KEEPIDLE, seconds / 2);
+  set_option(socket, IPPROTO_TCP, TCP_KEEPINTVL, 1);
+  set_option(socket, IPPROTO_TCP, TCP_USER_TIMEOUT, seconds * 1000);
 }
 
 std::pair<Fd, Fd> socket_pair() {

@@ -1,11 +1,13 @@
 #include "common/text.h"
 
-#include <fmt/format.h>
+#include <fmt/ranges.h>
 #include <rapidjson/encodings.h>
 #include <rapidjson/memorystream.h>
 
 #include <algorithm>
+#include <bit>
 #include <cctype>
+#include <cmath>
 #include <cstdlib>
 #include <numeric>
 
@@ -62,22 +64,14 @@ std::vector<std::string_view> split(std::string_view text, char separator) {
 }
 
 std::string join(const std::vector<std::string>& parts, std::string_view separator) {
-  std::string result;
-  for (const std::string& part : parts) {
-    result.append(&part == parts.data() ? "" : separator).append(part);
-  }
-  return result;
+  return fmt::to_string(fmt::join(parts, separator));
 }
 
 std::string printable(std::string_view text) {
   std::string result;
   while (!text.empty()) {
     const std::size_t length = printable_length(text);
-    if (length == 0) {
-      result += fmt::format("\\x{:02x}", static_cast<unsigned char>(text[0]));
-    } else {
-      result += text.substr(0, length);
-    }
+    result += length == 0 ? fmt::format("\\x{:02x}", static_cast<unsigned char>(text[0])) : text.substr(0, length);
     text.remove_prefix(std::max<std::size_t>(length, 1));
   }
   return result;
@@ -108,6 +102,12 @@ std::string plain_word(std::string_view text) {
 
 std::string counted(std::uint64_t count, std::string_view noun) {
   return fmt::format("{} {}{}", count, noun, count == 1 ? "" : "s");
+}
+
+std::string format_bytes(std::uint64_t bytes) {
+  const int power = std::min((static_cast<int>(std::bit_width(bytes)) - 1) / 10, 4);
+  return power == 0 ? fmt::format("{} bytes", bytes)
+                    : fmt::format("{:.4g} {}iB", std::ldexp(static_cast<double>(bytes), -10 * power), " KMGT"[power]);
 }
 
 }  // namespace fabperf

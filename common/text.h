@@ -24,6 +24,9 @@ namespace fabperf {
 /// "1 case", "2 cases".
 [[nodiscard]] std::string counted(std::uint64_t count, std::string_view noun);
 
+/// Rounded, for sentences: "23.5 GiB".
+[[nodiscard]] std::string format_bytes(std::uint64_t bytes);
+
 /// The value of an environment variable, or "" when it is unset.
 [[nodiscard]] std::string environment(const char* name);
 

@@ -15,9 +15,8 @@ namespace {
 
 constexpr std::size_t text_block_bytes = 65536;
 
-Error unreadable(const std::string& name, int error_number) {
-  return usage_error(fmt::format("cannot read {}: {}", name, errno_text(error_number)),
-                     "check its path and permissions");
+Error unreadable(const std::string& name, int error) {
+  return usage_error(fmt::format("cannot read {}: {}", name, errno_text(error)), "check its path and permissions");
 }
 
 Error oversized(const std::string& name, std::uint64_t max_bytes) {
@@ -37,13 +36,12 @@ struct ByteStream {
   std::uint64_t bytes_read = 0;
   std::size_t position = 0;
   bool past_end = false;
-  std::string first_four;
+  std::string first_four;  ///< Padded with spaces, for a very short file.
 
   const char* Peek4() {
     while (buffer.size() < 4 && read_more()) {
     }
-    first_four = buffer.substr(0, 4) + "    ";
-    return first_four.data();
+    return (first_four = buffer.substr(0, 4) + "    ").data();
   }
 
   char Take() {
@@ -79,29 +77,12 @@ struct ByteStream {
 
 }  // namespace
 
-class TextSource::Decoder {
- public:
-  /// RapidJSON uses the second argument only if zero bytes at the start match none of its patterns.
-  explicit Decoder(ByteStream bytes) : bytes_(std::move(bytes)), input_(bytes_, rapidjson::kUTF16LE) {}
+struct TextSource::Decoder {
+  explicit Decoder(ByteStream stream) : bytes(std::move(stream)) {}
 
-  /// "" at the end of the file.
-  std::string next_block() {
-    rapidjson::StringBuffer text;
-    while (!bytes_.past_end && text.GetSize() < text_block_bytes) {
-      if (input_.GetType() == rapidjson::kUTF8) {
-        // Not validated here, because a comment may hold any bytes.
-        text.Put(static_cast<char>(input_.Take()));
-      } else if (!rapidjson::Transcoder<rapidjson::AutoUTF<unsigned>, rapidjson::UTF8<>>::Transcode(input_, text)) {
-        rapidjson::UTF8<>::Encode(text, 0xfffd);
-      }
-    }
-    const std::size_t size = text.GetSize();
-    return {text.GetString(), size};
-  }
-
- private:
-  ByteStream bytes_;
-  rapidjson::AutoUTFInputStream<unsigned, ByteStream> input_;
+  ByteStream bytes;
+  /// RapidJSON uses the second argument only if the file starts with zero bytes that match none of its patterns.
+  rapidjson::AutoUTFInputStream<unsigned, ByteStream> input{bytes, rapidjson::kUTF16LE};
 };
 
 TextSource::TextSource(const Path& path, std::uint64_t max_bytes)
@@ -124,7 +105,17 @@ TextSource::~TextSource() = default;
 
 TextSource::int_type TextSource::underflow() {
   count_lines();
-  block_ = decoder_->next_block();
+  rapidjson::StringBuffer text;
+  for (auto& input = decoder_->input; !decoder_->bytes.past_end && text.GetSize() < text_block_bytes;) {
+    if (input.GetType() == rapidjson::kUTF8) {
+      // Not validated here, because a comment may hold any bytes.
+      text.Put(static_cast<char>(input.Take()));
+    } else if (!rapidjson::Transcoder<rapidjson::AutoUTF<unsigned>, rapidjson::UTF8<>>::Transcode(input, text)) {
+      rapidjson::UTF8<>::Encode(text, 0xfffd);
+    }
+  }
+  const char* start = text.GetString();
+  block_.assign(start, text.GetSize());
   counted_ = 0;
   setg(block_.data(), block_.data(), block_.data() + block_.size());
   return block_.empty() ? traits_type::eof() : traits_type::to_int_type(block_.front());
@@ -146,13 +137,6 @@ std::string TextSource::place(std::size_t back) {
   return fmt::format("{}:{}:{}", name_, line_, column_ > back ? column_ - back : 1);
 }
 
-std::string TextSource::rest() {
-  std::string all;
-  while (sgetc() != traits_type::eof()) {
-    all.append(gptr(), egptr());
-    setg(eback(), egptr(), egptr());
-  }
-  return all;
-}
+std::string TextSource::rest() { return {std::istreambuf_iterator<char>(this), {}}; }
 
 }  // namespace fabperf

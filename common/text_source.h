@@ -29,7 +29,7 @@ class TextSource final : public std::streambuf {
   int_type underflow() override;
 
  private:
-  class Decoder;
+  struct Decoder;
 
   void count_lines();
 

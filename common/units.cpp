@@ -10,8 +10,6 @@
 #include <span>
 
 #include "common/error.h"
-#include "common/text.h"
-#include "common/wide.h"
 
 namespace fabperf {
 namespace {
@@ -48,7 +46,7 @@ Quantity split_quantity(std::string_view text) {
 }
 
 /// The quantity in its smallest unit, in integer arithmetic so that "0.1s" is exact. Empty unless that is whole.
-std::optional<std::uint64_t> scale(Quantity quantity, std::span<const Unit> units, std::uint64_t most) {
+std::optional<std::uint64_t> scale(Quantity quantity, std::span<const Unit> units, std::uint64_t max) {
   const auto unit = std::ranges::find_if(units, [&](const Unit& u) { return lower(u.name) == quantity.unit; });
   if (unit == units.end() || quantity.number.size() > 24) {
     return std::nullopt;
@@ -62,7 +60,7 @@ std::optional<std::uint64_t> scale(Quantity quantity, std::span<const Unit> unit
   }
   const auto digits = whole_number(quantity.number);
   const Wide scaled = Wide{digits.value_or(0)} * unit->factor;
-  if (!digits || scaled % divisor != 0 || scaled / divisor > most) {
+  if (!digits || scaled % divisor != 0 || scaled / divisor > max) {
     return std::nullopt;
   }
   return static_cast<std::uint64_t>(scaled / divisor);
@@ -110,14 +108,14 @@ std::uint64_t parse_bytes(std::string_view text) {
 }
 
 std::vector<std::uint64_t> parse_sizes(std::string_view text) {
-  constexpr std::size_t most_sizes = 1024;
+  constexpr std::size_t max_sizes = 1024;
   std::vector<std::uint64_t> sizes;
   const auto add = [&](std::uint64_t size) {
     if (std::ranges::find(sizes, size) == sizes.end()) {
       sizes.push_back(size);
     }
-    if (sizes.size() > most_sizes) {
-      throw usage_error(fmt::format("more than {} sizes", most_sizes), "split the list over several runs");
+    if (sizes.size() > max_sizes) {
+      throw usage_error(fmt::format("more than {} sizes", max_sizes), "split the list over several runs");
     }
   };
   for (std::string_view item : split(text, ',')) {
@@ -151,11 +149,11 @@ Duration parse_duration(std::string_view text) {
                     "give a number with us, ms, s, m or h, up to a year: 500ms, 2s");
 }
 
-std::uint64_t parse_count(std::string_view text, std::uint64_t least, std::uint64_t most) {
+std::uint64_t parse_count(std::string_view text, std::uint64_t min, std::uint64_t max) {
   const auto count = whole_number(trim(text));
-  if (!count || *count < least || *count > most) {
+  if (!count || *count < min || *count > max) {
     throw usage_error(fmt::format("'{}' is {}", text, count ? "out of range" : "not a whole number"),
-                      fmt::format("give a whole number from {} to {}", least, most));
+                      fmt::format("give a whole number from {} to {}", min, max));
   }
   return *count;
 }
@@ -179,23 +177,14 @@ std::vector<unsigned> parse_cpu_list(std::string_view text) {
 
 std::string format_size(std::uint64_t bytes) { return in_largest_unit(bytes, size_units); }
 
-std::string format_bytes(std::uint64_t bytes) {
-  for (const Unit& unit : size_units) {
-    if (unit.factor > 1 && bytes >= unit.factor) {
-      return fmt::format("{:.4g} {}iB", static_cast<double>(bytes) / static_cast<double>(unit.factor), unit.name);
-    }
-  }
-  return fmt::format("{} bytes", bytes);
-}
-
 std::string format_duration(Duration duration) {
   return in_largest_unit(static_cast<std::uint64_t>(duration.count()), time_units);
 }
 
 std::uint64_t parse_bit_rate(std::string_view text) {
-  // "GB/s" would be bytes, and a bare "380" is far more likely Gb/s than bits: neither is guessed at.
-  const bool misleads = text.find('B') != std::string::npos || split_quantity(text).unit.empty();
-  if (const std::uint64_t rate = rate_per(text, {"bit/s", "b/s", "bps", "bit", "b"}); rate != 0 && !misleads) {
+  // "GB/s" would be bytes, and a bare "380" is far more likely Gb/s than bits: both are refused.
+  const bool is_ambiguous = text.find('B') != std::string::npos || split_quantity(text).unit.empty();
+  if (const std::uint64_t rate = rate_per(text, {"bit/s", "b/s", "bps", "bit", "b"}); rate != 0 && !is_ambiguous) {
     return rate;
   }
   throw usage_error(fmt::format("'{}' is not a rate in bits a second", text),
@@ -209,13 +198,13 @@ std::uint64_t parse_message_rate(std::string_view text) {
   throw usage_error(fmt::format("'{}' is not a rate in messages a second", text), "give a whole rate: 100k/s, 2.5M/s");
 }
 
-double parse_percent(std::string_view text, unsigned most) {
+double parse_percent(std::string_view text, unsigned max) {
   constexpr std::uint64_t parts = 10'000;
   constexpr std::array units{Unit{"%", parts}, Unit{"", parts}};
-  if (const std::uint64_t share = scale(split_quantity(text), units, most * parts).value_or(0); share != 0) {
+  if (const std::uint64_t share = scale(split_quantity(text), units, max * parts).value_or(0); share != 0) {
     return static_cast<double>(share) / parts;
   }
-  throw usage_error(fmt::format("'{}' is not a percentage", text), fmt::format("give one above 0 and up to {}%", most));
+  throw usage_error(fmt::format("'{}' is not a percentage", text), fmt::format("give one above 0 and up to {}%", max));
 }
 
 std::string format_rate(std::uint64_t rate) { return in_largest_unit(rate, rate_units); }

@@ -2,13 +2,14 @@
 
 #include <chrono>
 #include <cstdint>
-#include <string>
-#include <string_view>
-#include <vector>
+
+#include "common/text.h"
 
 namespace fabperf {
 
 using Duration = std::chrono::nanoseconds;
+/// For products and sums of squares that must stay exact.
+using Wide = __uint128_t;
 
 // The parsers throw a usage error that quotes the text and shows a valid form.
 
@@ -27,19 +28,16 @@ using Duration = std::chrono::nanoseconds;
 /// Messages a second: "100k/s", "2.5M", "1000".
 [[nodiscard]] std::uint64_t parse_message_rate(std::string_view text);
 
-/// "5%" or "5", above 0 and up to `most`.
-[[nodiscard]] double parse_percent(std::string_view text, unsigned most);
+/// "5%" or "5", above 0 and up to `max`.
+[[nodiscard]] double parse_percent(std::string_view text, unsigned max);
 
-[[nodiscard]] std::uint64_t parse_count(std::string_view text, std::uint64_t least, std::uint64_t most);
+[[nodiscard]] std::uint64_t parse_count(std::string_view text, std::uint64_t min, std::uint64_t max);
 
 /// "0,2,4-7", in the order given.
 [[nodiscard]] std::vector<unsigned> parse_cpu_list(std::string_view text);
 
 /// Exact, and accepted by parse_bytes: "64K", "1000".
 [[nodiscard]] std::string format_size(std::uint64_t bytes);
-
-/// Rounded, for sentences: "23.5 GiB".
-[[nodiscard]] std::string format_bytes(std::uint64_t bytes);
 
 /// Exact, with a decimal suffix: "380G".
 [[nodiscard]] std::string format_rate(std::uint64_t rate);

@@ -66,7 +66,7 @@ Token find_or_create_token(const std::string& token_file) {
   try {
     std::error_code reported_by_the_write;
     std::filesystem::create_directories(file.parent_path(), reported_by_the_write);
-    Replacement created(file, 0600);
+    AtomicFile created(file, 0600);
     write_all(created.fd(), random_hex(32) + "\n", file);
     // Servers that start together in a shared home folder must all end up with the first one's token.
     created.commit_if_absent();

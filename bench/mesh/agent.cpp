@@ -1,7 +1,5 @@
 #include "bench/mesh/agent.h"
 
-#include <fmt/format.h>
-
 #include <atomic>
 #include <csignal>
 #include <list>
@@ -11,24 +9,26 @@
 #include "bench/control/client.h"
 #include "bench/control/server.h"
 #include "bench/mesh/rank_channel.h"
-#include "bench/mesh/roster.h"
 #include "bench/plan/options.h"
 #include "common/signals.h"
 #include "common/socket.h"
-#include "results/mesh/record.h"
 
 namespace fabperf::mesh {
 namespace {
 
-/// One pair, on a thread of its own. It is an ordinary client, except that it waits for the word to start measuring.
-class Flight final : public Observer {
+/// Runs one pair on its own thread. It is an ordinary client, except that it measures only after `start`.
+class PairClient final : public Observer {
  public:
   enum class State : std::uint8_t { running, waiting, done };
 
-  Flight(const Plan& plan, const Destination& destination, Json order, const EventFd& news)
-      : order_(std::move(order)), news_(news), document_(start_result(plan, {})), thread_([this, plan, destination] {
+  PairClient(const Plan& plan, const Destination& destination, PairRequest request, const EventFd& state_changed)
+      : request_(std::move(request)),
+        state_changed_(state_changed),
+        result_(start_result(plan, {})),
+        thread_([this, plan, destination] {
           Store nowhere("", false);
-          problem_ = run_plan(plan, destination, document_, nowhere, *this);
+          result_.keep_repetitions();
+          problem_ = run_plan(plan, destination, result_, nowhere, *this);
           enter(State::done);
         }) {}
 
@@ -40,25 +40,22 @@ class Flight final : public Observer {
     }
   }
 
-  [[nodiscard]] Json report(RecordCodec& codec) const {
-    Json report = {{"id", order_.at("id")}, {"records", Json::array()}};
-    for (std::size_t index = 0; index < document_.case_count(); ++index) {
-      const Json entry = document_.whole_case(index);
-      report["records"].push_back(codec.encode(record_of(entry)));
-      for (const Json& repetition : entry.at("repetitions")) {
-        if (const Json risen = risen_errors_of(repetition); !risen.is_null()) {
-          report["counters"].push_back(risen);
-        }
+  /// Adds to `known` the settings that it does not hold yet.
+  [[nodiscard]] PairReport report(std::vector<Settings>& known) const {
+    PairReport report{request_.id, {}, problem_, {}, {}, warnings_};
+    for (std::size_t index = 0; index < result_.case_count(); ++index) {
+      const Case entry = result_.case_at(index);
+      const auto same = std::ranges::find(known, entry.settings->json, &Settings::json);
+      report.cases.emplace_back(report_of(entry)).settings = static_cast<std::size_t>(same - known.begin());
+      if (same == known.end()) {
+        known.push_back(*entry.settings);
+      }
+      for (const Repetition& repetition : entry.repetitions) {
+        std::ranges::copy(repetition.counters, std::back_inserter(report.error_counters));
       }
     }
-    if (problem_) {
-      report["problem"] = *problem_;
-    }
-    if (order_.contains("describe")) {
-      report["machines"] = {document_.machine(0), document_.machine(1)};
-    }
-    if (!warnings_.empty()) {
-      report["warnings"] = warnings_;
+    if (request_.wants_machines) {
+      report.machines = {result_.machine(0), result_.machine(1)};
     }
     return report;
   }
@@ -73,20 +70,20 @@ class Flight final : public Observer {
 
   void enter(State state) {
     state_ = state;
-    news_.notify();
+    state_changed_.notify();
   }
 
-  Json order_;
-  const EventFd& news_;
+  PairRequest request_;
+  const EventFd& state_changed_;
   EventFd start_;
-  Document document_;
+  ResultBuilder result_;
   std::optional<Problem> problem_;
   std::vector<Problem> warnings_;
   std::atomic<State> state_{State::running};
   std::jthread thread_;
 };
 
-/// `fabperf serve`, for this job's ranks alone.
+/// `fabperf serve`, which admits only the ranks of this job.
 class RankServer {
  public:
   RankServer(const std::string& address, const std::string& secret) : listeners_(listen_on(address, 0)) {
@@ -99,7 +96,7 @@ class RankServer {
       try {
         static_cast<void>(serve(listeners_, settings_, [](const std::string& /*refusal*/) {}));
       } catch (const Error&) {
-        // Its clients fail by their deadline, and name this host.
+        // Its clients will time out, and their errors name this host.
       }
     });
   }
@@ -118,127 +115,124 @@ class RankServer {
 
 class Agent {
  public:
-  Agent(Channel& conductor, Duration timeout) : conductor_(conductor), timeout_(timeout) {}
+  Agent(Channel& rank_zero, Duration timeout) : rank_zero_(rank_zero), timeout_(timeout) {}
   Agent(const Agent&) = delete;
   Agent& operator=(const Agent&) = delete;
   ~Agent() {
-    // Flows that the job has left behind end as on any other stop request.
-    if (!flights_.empty() && !signals::stop_requested()) {
+    // If the job ends while pairs are running, they stop as they do on any stop request.
+    if (!clients_.empty() && !signals::stop_requested()) {
       static_cast<void>(std::raise(SIGTERM));
     }
   }
 
   void run() {
-    conductor_.send({{"type", "hello"}, {"introduction", introduce_rank()}});
-    for (Deadline heard_at = Steady::now(), beat_at = heard_at;;) {
-      std::array fds{conductor_.interest(), readable(news_.fd()), readable(signals::stop_fd())};
-      wait_for(fds, beat_at);
-      while (const auto message = conductor_.receive()) {
-        heard_at = Steady::now();
-        if (message->at("type") == "end") {
+    send(Hello{describe_this_rank()});
+    for (Deadline last_message_at = Steady::now(), next_heartbeat = last_message_at;;) {
+      std::array fds{rank_zero_.interest(), readable(state_changed_.fd()), readable(signals::stop_fd())};
+      wait_for(fds, next_heartbeat);
+      while (auto json = rank_zero_.receive()) {
+        last_message_at = Steady::now();
+        const Message message = decode(std::move(*json));
+        if (std::holds_alternative<EndJob>(message)) {
           return;
         }
-        follow(*message);
+        handle(message);
       }
       if (signals::stop_requested()) {
         throw signals::interruption();
       }
-      if (conductor_.closed() || Steady::now() - heard_at > long_patience(timeout_)) {
-        throw peer_error("rank_lost",
-                         conductor_.closed() ? "this rank's connection to MPI has closed" : "rank 0 has gone silent",
-                         "the launcher's output may say why");
+      if (rank_zero_.closed() || Steady::now() - last_message_at > long_timeout(timeout_)) {
+        throw peer_error(
+            "rank_lost",
+            rank_zero_.closed() ? "this rank's connection to MPI has closed" : "rank 0 has stopped answering",
+            "the launcher's output may say why");
       }
-      if (Steady::now() >= beat_at) {
-        conductor_.send({{"type", "heartbeat"}});
-        beat_at = Steady::now() + heartbeat_period(timeout_);
+      if (Steady::now() >= next_heartbeat) {
+        send(Heartbeat{});
+        next_heartbeat = Steady::now() + heartbeat_period(timeout_);
       }
-      tell_progress();
+      report_progress();
     }
   }
 
  private:
-  void follow(const Json& message) {
-    const auto type = message.at("type").get<std::string>();
-    if (type == "welcome") {
-      welcome(message);
-    } else if (type == "round") {
-      std::ranges::for_each(message.at("flows"), [&](const Json& order) { launch(order); });
-    } else if (type == "go") {
-      std::ranges::for_each(flights_, &Flight::start);
-      said_ready_ = false;
+  void send(Message message) { rank_zero_.send(encode(std::move(message))); }
+
+  void handle(const Message& message) {
+    if (const auto* welcome = std::get_if<Welcome>(&message)) {
+      welcome_ = *welcome;
+      start_server();
+    } else if (const auto* round = std::get_if<StartRound>(&message)) {
+      std::ranges::for_each(round->pairs, [&](const PairRequest& request) { start_client(request); });
+    } else if (std::holds_alternative<Go>(message)) {
+      std::ranges::for_each(clients_, &PairClient::start);
+      sent_ready_ = false;
     }
   }
 
-  void welcome(const Json& message) {
-    Json answer = {{"type", "listening"}};
+  void start_server() {
+    Listening reply;
     try {
-      plan_ = plan_from_json(message.at("plan"));
-      secret_ = message.at("secret").get<std::string>();
-      if (message.contains("address")) {
-        answer["server"] = server_.emplace(message.at("address").get<std::string>(), secret_).name();
-      }
+      reply.server = welcome_.address.empty() ? "" : server_.emplace(welcome_.address, welcome_.secret).name();
     } catch (const Error& error) {
-      answer["problem"] = error.problem();
+      reply.problem = error.problem();
     }
-    conductor_.send(answer);
+    send(reply);
   }
 
-  void launch(const Json& order) {
-    Plan plan = plan_.value();
-    for (const char* name : {"device", "remote-device"}) {
-      if (order.contains(name)) {
-        apply(*find_option(name), plan, text_at(order, name));
-      }
+  void start_client(const PairRequest& request) {
+    Plan plan = welcome_.plan;
+    if (!request.device.empty()) {
+      apply(*find_option("device"), plan, request.device);
+      apply(*find_option("remote-device"), plan, request.remote_device);
     }
     Destination destination;
-    destination.secret = secret_;
-    if (order.contains("server")) {
-      destination.server = HostPort::parse(text_at(order, "server"), 0);
+    destination.secret = welcome_.secret;
+    if (!request.server.empty()) {
+      destination.server = HostPort::parse(request.server, 0);
     }
-    flights_.emplace_back(plan, destination, order, news_);
+    clients_.emplace_back(plan, destination, request, state_changed_);
   }
 
-  void tell_progress() {
-    news_.clear();
-    const auto any_is = [&](Flight::State state) { return std::ranges::count(flights_, state, &Flight::state) != 0; };
-    if (flights_.empty() || any_is(Flight::State::running)) {
+  void report_progress() {
+    using State = PairClient::State;
+    state_changed_.clear();
+    const auto any_is = [&](State state) { return std::ranges::count(clients_, state, &PairClient::state) != 0; };
+    if (clients_.empty() || any_is(State::running)) {
       return;
     }
-    if (any_is(Flight::State::waiting)) {
-      if (!std::exchange(said_ready_, true)) {
-        conductor_.send({{"type", "ready"}});
+    if (any_is(State::waiting)) {
+      if (!std::exchange(sent_ready_, true)) {
+        send(Ready{});
       }
       return;
     }
-    Json done = {{"type", "done"}, {"flows", Json::array()}};
-    for (const Flight& flight : flights_) {
-      Json report = flight.report(codec_);
-      // Rank 0 keeps one of each kind.
-      if (std::ranges::count_if(member(report, "warnings"),
-                                [&](const Json& one) { return warned_of_.insert(text_at(one, "code")).second; }) == 0) {
-        report.erase("warnings");
-      }
-      done["flows"].push_back(std::move(report));
+    RoundDone done;
+    const auto already_sent = std::ssize(settings_);
+    for (const PairClient& client : clients_) {
+      // Rank 0 keeps only the first warning of each code.
+      std::erase_if(done.pairs.emplace_back(client.report(settings_)).warnings,
+                    [&](const Problem& warning) { return !sent_warnings_.insert(warning.code).second; });
     }
-    conductor_.send(done);
-    flights_.clear();
-    said_ready_ = false;
+    done.new_settings.assign(settings_.begin() + already_sent, settings_.end());
+    send(std::move(done));
+    clients_.clear();
+    sent_ready_ = false;
   }
 
-  Channel& conductor_;
+  Channel& rank_zero_;
   Duration timeout_;
-  EventFd news_;
-  std::optional<Plan> plan_;
-  std::string secret_;
+  EventFd state_changed_;
+  Welcome welcome_;
   std::optional<RankServer> server_;
-  std::list<Flight> flights_;
-  RecordCodec codec_;
-  std::set<std::string> warned_of_;
-  bool said_ready_ = false;
+  std::list<PairClient> clients_;
+  std::vector<Settings> settings_;
+  std::set<std::string> sent_warnings_;
+  bool sent_ready_ = false;
 };
 
 }  // namespace
 
-void run_agent(Channel& conductor, Duration timeout) { Agent(conductor, timeout).run(); }
+void run_agent(Channel& rank_zero, Duration timeout) { Agent(rank_zero, timeout).run(); }
 
 }  // namespace fabperf::mesh

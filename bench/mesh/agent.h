@@ -4,8 +4,8 @@
 
 namespace fabperf::mesh {
 
-/// One rank's part: it serves the other ranks' flows, and runs its own as `conductor` says, until it is told to end.
-/// `timeout` is the plan's.
-void run_agent(Channel& conductor, Duration timeout);
+/// Each rank's part of a job. It serves the pairs that other ranks initiate, and runs those that rank 0 gives it, until
+/// rank 0 ends the job. `timeout` is the plan's.
+void run_agent(Channel& rank_zero, Duration timeout);
 
 }  // namespace fabperf::mesh

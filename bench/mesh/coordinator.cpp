@@ -2,16 +2,16 @@
 
 #include <fmt/format.h>
 
+#include "bench/mesh/schedule.h"
 #include "bench/plan/options.h"
 #include "common/text.h"
-#include "results/gate/statistics.h"
 #include "results/mesh/findings.h"
 
 namespace fabperf::mesh {
 namespace {
 
-// Up to here every round is saved at once. Beyond, saving them all would take longer than running them.
-constexpr std::uint64_t small_document_bytes = std::uint64_t{16} << 20U;
+// Up to this size the result is saved after every round. Above it, that would take longer than the rounds do.
+constexpr std::uint64_t small_result_bytes = std::uint64_t{16} << 20U;
 
 RoleWords role_words(const Plan& plan) {
   if (!plan.streams() || plan.bidirectional || plan.mix || is_atomic(plan.op)) {
@@ -29,176 +29,191 @@ Json described_plan(const Job& job) {
   return plan;
 }
 
+/// A pair's error belongs only to the sizes that it stopped.
+const Problem* error_of(const CaseReport& report, const PairResult& result) {
+  return report.status == Status::ok ? nullptr : result.problem.get();
+}
+
 }  // namespace
 
-Coordinator::Coordinator(const Job& job, RankChannel& post, const std::vector<std::string>& command,
-                         Spectator& spectator)
+Coordinator::Coordinator(const Job& job, RankChannel& channel, const std::vector<std::string>& command,
+                         MeshObserver& observer)
     : job_(job),
-      spectator_(spectator),
-      document_(command, described_plan(job)),
-      crowd_(job, post, [this](const Problem& warning) { warn(warning); }),
-      rounds_(schedule(job, crowd_.roster())),
-      book_(crowd_.roster().ends, identify_cases(job.plan)),
-      totals_(job.plan.sizes.size()) {}
+      observer_(observer),
+      head_(start_head(command, described_plan(job))),
+      tracker_(job, channel, [this](const Problem& warning) { warn(warning); }),
+      rounds_(schedule(job, tracker_.table())),
+      identities_(identify_cases(job.plan)),
+      totals_(identities_.size()),
+      overview_{job.pattern_name(), !job.plan.streams(), channel.ranks(), rounds_.size()} {}
 
 void Coordinator::warn(Problem warning) {
-  // Either end may be any host, so the message says which it was.
+  // "client" and "server" identify no host in a mesh, so the message names the host.
   warning.side = "client";
-  if (document_.add_warning(warning)) {
-    spectator_.on_warning(warning);
+  if (head_.add_warning(warning)) {
+    observer_.on_warning(warning);
   }
 }
 
 std::optional<Problem> Coordinator::run(Store& store) {
   std::optional<Problem> problem;
   try {
-    spectator_.on_start(crowd_.roster(), rounds_);
-    std::ranges::for_each(crowd_.roster().warnings, [&](const Problem& warning) { warn(warning); });
+    observer_.on_start(tracker_.table(), rounds_);
+    std::ranges::for_each(tracker_.table().warnings, [&](const Problem& warning) { warn(warning); });
     store.checkpoint_eagerly();
-    store.checkpoint(author(), true);
-    crowd_.welcome();
+    store.checkpoint(writer(), true);
+    tracker_.start_servers();
     run_rounds(store);
   } catch (...) {
     problem = current_problem();
   }
-  diagnose(problem);
-  problem = problem ? problem : gravest_failure();
+  run_diagnosis(problem);
+  problem = problem ? problem : worst_failure();
   if (problem && problem->side.empty()) {
     problem->side = "client";
   }
-  document_.finish(problem);
+  head_.finish(problem);
   return problem;
 }
 
 void Coordinator::run_rounds(Store& store) {
   for (const Round& round : rounds_) {
-    for (Outcome& outcome : crowd_.run(round)) {
-      book_.add(outcome.trial.pair, rounds_done_, outcome.records, outcome.trial.problem.get());
-      for (std::size_t size = 0; size < totals_.size() && !outcome.trial.problem; ++size) {
-        totals_[size][0] += outcome.records[size].value;
-        totals_[size][1] += outcome.records[size].messages_per_s;
-      }
-      trials_.push_back(std::move(outcome.trial));
+    for (PairOutcome& outcome : tracker_.run(round)) {
+      add_cases(outcome);
+      ++overview_.pairs_done;
+      overview_.pairs_failed += outcome.result.problem ? 1U : 0U;
+      results_.push_back(std::move(outcome.result));
     }
-    ++rounds_done_;
-    store.checkpoint(author(), book_.bytes() < small_document_bytes || rounds_done_ == rounds_.size());
-    spectator_.on_round(rounds_done_, rounds_.size());
+    ++overview_.rounds_done;
+    store.checkpoint(writer(), cases_.bytes() < small_result_bytes || overview_.rounds_done == rounds_.size());
+    observer_.on_round(overview_.rounds_done, rounds_.size());
   }
 }
 
-void Coordinator::diagnose(std::optional<Problem>& problem) {
-  const std::vector<End>& ends = crowd_.roster().ends;
-  const bool is_latency = !job_.plan.streams();
-  const Norm norm = norm_of(ends, trials_, is_latency, job_.margin_percent.value_or(is_latency ? 50 : 10));
-  std::vector<std::vector<Record>> records;
+void Coordinator::add_cases(const PairOutcome& outcome) {
+  const Pair pair = outcome.result.pair;
+  for (std::size_t size = 0; size < identities_.size(); ++size) {
+    const CaseReport& report = outcome.cases.at(size);
+    Case entry = case_named(identities_[size]);
+    entry.name += "/from=" + nics()[pair.from].name + "/to=" + nics()[pair.to].name;
+    entry.ends = {pair.from, pair.to};
+    entry.round = static_cast<std::uint32_t>(overview_.rounds_done);
+    if (report.settings) {
+      entry.settings = tracker_.settings(nics()[pair.from].rank, *report.settings);
+    }
+    cases_.add(entry, report.run, error_of(report, outcome.result));
+    if (!outcome.result.problem) {
+      totals_[size].gbps += report.metric;
+      totals_[size].messages_per_s += report.messages_per_s;
+    }
+    if (overview_.ranks <= max_ranks_with_cases) {
+      entry.status = report.status;
+      entry.summary = Summary();
+      if (entry.is_latency()) {
+        entry.summary->latency.set(Statistic::p50, report.metric);
+      } else {
+        entry.summary->gbps = report.metric;
+      }
+      if (report.missed_mark) {
+        entry.marks = {*report.missed_mark};
+      }
+      brief_cases_.push_back(std::move(entry));
+    }
+  }
+}
+
+void Coordinator::run_diagnosis(std::optional<Problem>& problem) {
+  const bool is_latency = overview_.is_latency;
+  const Thresholds thresholds =
+      fleet_thresholds(nics(), results_, is_latency, job_.margin_percent.value_or(is_latency ? 50 : 10));
+  std::vector<std::vector<CaseReport>> reports;
   const auto run_alone = [&](Retest& retest) {
     try {
       if (!problem) {
-        spectator_.on_retest(ends[retest.trial.pair.from], ends[retest.trial.pair.to]);
-        Outcome outcome = std::move(crowd_.run({retest.trial.pair}).front());
-        retest.trial = std::move(outcome.trial);
-        records.push_back(std::move(outcome.records));
+        observer_.on_retest(nics()[retest.result.pair.from], nics()[retest.result.pair.to]);
+        PairOutcome outcome = std::move(tracker_.run({retest.result.pair}).front());
+        retest.result = std::move(outcome.result);
+        reports.push_back(std::move(outcome.cases));
       }
     } catch (...) {
       problem = current_problem();
     }
     return !problem;
   };
-  const Inquiry inquiry =
-      inquire(ends, trials_, norm, job_.most_retests.value_or(std::max<std::size_t>(ends.size(), 64)), run_alone);
-  for (std::size_t index = 0; index < inquiry.retests.size(); ++index) {
-    const Retest& retest = inquiry.retests[index];
-    book_.add_retest(retest.origin,
-                     std::array{"suspect", "control", "probe"}.at(static_cast<std::size_t>(retest.purpose)),
-                     retest.poor, retest.trial.pair, records[index], retest.trial.problem.get());
+  const Diagnosis diagnosis = diagnose(nics(), results_, thresholds,
+                                       job_.max_retests.value_or(std::max<std::size_t>(nics().size(), 64)), run_alone);
+  for (std::size_t index = 0; index < diagnosis.retests.size(); ++index) {
+    const Retest& retest = diagnosis.retests[index];
+    const CaseRetest entry{{}, retest.purpose, retest.poor, {retest.result.pair.from, retest.result.pair.to}};
+    for (std::size_t size = 0; size < identities_.size(); ++size) {
+      const CaseReport& report = reports[index].at(size);
+      cases_.add_retest(retest.origin * identities_.size() + size, entry, report.run, error_of(report, retest.result));
+    }
   }
-  diagnosis_ = {{"retests", inquiry.retests.size()}, {"fleet", fleet_figures(norm)}};
-  diagnosis_.update(findings_of(ends, trials_, inquiry, role_words(job_.plan), !problem));
+  overview_.diagnosed = true;
+  overview_.retests = diagnosis.retests.size();
+  add_fleet_figures(thresholds);
+  add_findings(overview_, nics(), results_, diagnosis, role_words(job_.plan), !problem);
 }
 
-Json Coordinator::fleet_figures(const Norm& norm) const {
-  Json sizes = Json::array();
-  const std::vector<CaseIdentity> identities = identify_cases(job_.plan);
-  for (std::size_t size = 0; size < norm.medians.size(); ++size) {
-    Sample values;
-    for (const Trial& trial : trials_) {
-      if (!trial.problem) {
-        values.push_back(trial.values[size]);
+void Coordinator::add_fleet_figures(const Thresholds& thresholds) {
+  for (std::size_t size = 0; size < thresholds.medians.size(); ++size) {
+    std::vector<double> values;
+    for (const PairResult& result : results_) {
+      if (!result.problem) {
+        values.push_back(result.values[size]);
       }
     }
-    Json figures = {{"size_bytes", identities[size].size_bytes},
-                    {"median", norm.medians[size]},
-                    {"bound", norm.bounds[size]},
-                    {"fairness", fairness_figures(values)}};
-    if (job_.loads_fabric() && !norm.is_latency) {
-      // Across rails there is a round for each shift, and this is their mean.
-      const auto rounds = static_cast<double>(rounds_done_);
-      figures.update({{"total_gbps", totals_[size][0] / rounds}, {"total_messages_per_s", totals_[size][1] / rounds}});
+    overview_.fleet.push_back(
+        {identities_[size].size_bytes, thresholds.medians[size], thresholds.bounds[size], fairness_of(values)});
+    if (job_.loads_fabric() && !overview_.is_latency) {
+      // With --cross-rail there are several rounds, and this is their mean.
+      const auto rounds = static_cast<double>(overview_.rounds_done);
+      overview_.fleet.back().total = Rates{totals_[size].gbps / rounds, totals_[size].messages_per_s / rounds};
     }
-    sizes.push_back(std::move(figures));
   }
-  return sizes;
 }
 
-std::optional<Problem> Coordinator::gravest_failure() const {
-  const auto gravity = [](const Trial& trial) { return trial.problem ? trial.problem->exit : Exit::ok; };
-  const auto gravest = std::ranges::max_element(trials_, {}, gravity);
-  if (gravest == trials_.end() || !gravest->problem) {
+std::optional<Problem> Coordinator::worst_failure() const {
+  const auto exit_code = [](const PairResult& result) { return result.problem ? result.problem->exit : Exit::ok; };
+  const auto worst = std::ranges::max_element(results_, {}, exit_code);
+  if (worst == results_.end() || !worst->problem) {
     return std::nullopt;
   }
-  const std::vector<End>& ends = crowd_.roster().ends;
-  Problem problem = *gravest->problem;
-  problem.message = fmt::format("{} of {} failed; from {} to {}: {}", text_at(overview(), "pairs_failed"),
-                                counted(trials_.size(), "pair"), ends[gravest->pair.from].name,
-                                ends[gravest->pair.to].name, problem.message);
-  // Another rank's signal is not ours to exit with.
+  Problem problem = *worst->problem;
+  problem.message =
+      fmt::format("{} of {} failed; from {} to {}: {}", overview_.pairs_failed, counted(results_.size(), "pair"),
+                  nics()[worst->pair.from].name, nics()[worst->pair.to].name, problem.message);
+  // A signal to another rank must not become this process's exit code.
   problem.exit = problem.exit > Exit::corrupt ? Exit::peer : problem.exit;
   return problem;
 }
 
 std::optional<Problem> Coordinator::missed_marks() const {
-  const auto missed = [](const Trial& trial) { return trial.miss != nullptr; };
-  const auto first = std::ranges::find_if(trials_, missed);
-  if (first == trials_.end()) {
+  const auto missed = [](const PairResult& result) { return result.missed_mark != nullptr; };
+  const auto first = std::ranges::find_if(results_, missed);
+  if (first == results_.end()) {
     return std::nullopt;
   }
-  const std::vector<End>& ends = crowd_.roster().ends;
   return Problem{Exit::missed, "missed_mark",
-                 fmt::format("{} of {} missed a mark; from {} to {}, {}", std::ranges::count_if(trials_, missed),
-                             counted(trials_.size(), "pair"), ends[first->pair.from].name, ends[first->pair.to].name,
-                             *first->miss),
+                 fmt::format("{} of {} missed a mark; from {} to {}, {}", std::ranges::count_if(results_, missed),
+                             counted(results_.size(), "pair"), nics()[first->pair.from].name,
+                             nics()[first->pair.to].name, first->missed_mark_text()),
                  "", ""};
 }
 
-Json Coordinator::overview() const {
-  Json mesh = {
-      {"pattern", job_.pattern_name()},
-      {"metric", job_.plan.streams() ? "bandwidth_gbps" : "latency_p50_ns"},
-      {"ranks", crowd_.roster().ends_of.size()},
-      {"rounds", rounds_.size()},
-      {"rounds_done", rounds_done_},
-      {"pairs_done", trials_.size()},
-      {"pairs_failed", std::ranges::count_if(trials_, [](const Trial& trial) { return trial.problem != nullptr; })}};
-  mesh.update(diagnosis_);
-  return mesh;
+ResultHead Coordinator::head() const {
+  ResultHead head = head_;
+  head.mesh = overview_;
+  head.machines.reserve(nics().size());
+  std::ranges::transform(nics(), std::back_inserter(head.machines), &Nic::machine);
+  const Pair first = rounds_.front().front();
+  head.ends = {head.machines[first.from], head.machines[first.to]};
+  return head;
 }
 
-Author Coordinator::author() const {
-  return [this](const Emit& emit) {
-    Json head = document_.head();
-    Json machines = Json::array();
-    for (const End& end : crowd_.roster().ends) {
-      machines.push_back({{"name", end.name}, {"peer", end.peer}, {"rank", end.rank}, {"rail", end.device}});
-      machines.back().update(end.machine);
-    }
-    for (std::size_t role = 0; role < end_names.size(); ++role) {
-      head[end_names.at(role)] = machines.at(rounds_.front().front().end(role));
-    }
-    head["mesh"] = overview();
-    head["shared_settings"] = book_.shared_settings();
-    head["machines"] = std::move(machines);
-    book_.write(head, emit);
-  };
+Author Coordinator::writer() const {
+  return [this](const Emit& emit) { cases_.write(head(), emit); };
 }
 
 }  // namespace fabperf::mesh

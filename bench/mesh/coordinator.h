@@ -1,53 +1,60 @@
 #pragma once
 
 #include "bench/mesh/rank_tracker.h"
-#include "results/mesh/case_book.h"
-#include "results/mesh/inquiry.h"
+#include "results/mesh/diagnosis.h"
 
 namespace fabperf::mesh {
 
-/// Shows a mesh as it goes.
-class Spectator {
+/// A larger mesh keeps its cases only in the result file.
+inline constexpr std::size_t max_ranks_with_cases = 64;
+
+/// Shows the progress of a mesh.
+class MeshObserver {
  public:
-  virtual ~Spectator() = default;
-  virtual void on_start(const Roster& /*roster*/, const std::vector<Round>& /*rounds*/) {}
+  virtual ~MeshObserver() = default;
+  virtual void on_start(const RankTable& /*ranks*/, const std::vector<Round>& /*rounds*/) {}
   virtual void on_round(std::size_t /*done*/, std::size_t /*rounds*/) {}
-  virtual void on_retest(const End& /*from*/, const End& /*to*/) {}
+  virtual void on_retest(const Nic& /*from*/, const Nic& /*to*/) {}
   virtual void on_warning(const Problem& /*warning*/) {}
 };
 
-/// Rank 0's part: it runs the rounds and the retests, and keeps the result.
+/// Rank 0's part of a job: it runs the rounds and the retests, and keeps the result.
 class Coordinator {
  public:
-  /// Gathers the ranks and makes the schedule. Throws if there can be no run.
-  Coordinator(const Job& job, RankChannel& post, const std::vector<std::string>& command, Spectator& spectator);
+  /// Waits for the ranks and makes the schedule. Throws if the job cannot run.
+  Coordinator(const Job& job, RankChannel& channel, const std::vector<std::string>& command, MeshObserver& observer);
 
-  /// Returns what ended it early, or else the gravest failure of a pair.
+  /// Returns the error that ended the job early, or else the most serious failure of a pair.
   [[nodiscard]] std::optional<Problem> run(Store& store);
 
-  [[nodiscard]] Author author() const;
-  /// The document's `mesh`.
-  [[nodiscard]] Json overview() const;
+  [[nodiscard]] Author writer() const;
+  /// For a heat map. Each case has only its ends, status, metric and first missed mark.
+  [[nodiscard]] Result result() const { return {head(), "this run", false, brief_cases_}; }
+  [[nodiscard]] const MeshOverview& overview() const { return overview_; }
   [[nodiscard]] std::optional<Problem> missed_marks() const;
-  [[nodiscard]] bool has_every_rank() const { return crowd_.is_whole(); }
+  [[nodiscard]] bool all_ranks_alive() const { return tracker_.all_ranks_alive(); }
 
  private:
   void run_rounds(Store& store);
-  void diagnose(std::optional<Problem>& problem);
+  void add_cases(const PairOutcome& outcome);
+  void run_diagnosis(std::optional<Problem>& problem);
+  void add_fleet_figures(const Thresholds& thresholds);
   void warn(Problem warning);
-  [[nodiscard]] Json fleet_figures(const Norm& norm) const;
-  [[nodiscard]] std::optional<Problem> gravest_failure() const;
+  [[nodiscard]] std::optional<Problem> worst_failure() const;
+  [[nodiscard]] ResultHead head() const;
+  [[nodiscard]] const std::vector<Nic>& nics() const { return tracker_.table().nics; }
 
   const Job& job_;
-  Spectator& spectator_;
-  Document document_;
-  RankTracker crowd_;
+  MeshObserver& observer_;
+  ResultHead head_;  ///< Without the machines and the overview.
+  RankTracker tracker_;
   std::vector<Round> rounds_;
-  CaseBook book_;
-  std::vector<Trial> trials_;
-  std::vector<std::array<double, 2>> totals_;  ///< For each size, over all pairs: Gb/s, and messages a second.
-  std::size_t rounds_done_ = 0;
-  Json diagnosis_ = Json::object();
+  std::vector<CaseIdentity> identities_;  ///< One for each size.
+  std::vector<Rates> totals_;             ///< For each size, the sum over all pairs.
+  MeshOverview overview_;
+  CaseLines cases_;
+  std::vector<Case> brief_cases_;
+  std::vector<PairResult> results_;
 };
 
 }  // namespace fabperf::mesh

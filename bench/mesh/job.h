@@ -12,23 +12,23 @@ inline constexpr std::array pattern_names{"pairs", "ring", "bisection", "incast"
 
 /// What a mesh is asked to do.
 struct Job {
-  explicit Job(Plan work) : plan(std::move(work)) {}
+  explicit Job(Plan pair_plan) : plan(std::move(pair_plan)) {}
 
-  Plan plan;  ///< Of each pair, settled, and without devices.
+  Plan plan;  ///< The completed plan of each pair, without devices.
   Pattern pattern = Pattern::pairs;
   std::string pairs_file;
   std::size_t sample = 0;  ///< Partners for each rank; 0 for all.
   std::uint64_t seed = 1;
-  std::string target;                ///< Of an incast.
+  std::string target;                ///< The receiver of an incast.
   std::vector<std::string> devices;  ///< NAME or NAME:PORT.
   bool all_devices = false;
   bool crosses_rails = false;
   std::string interface;
   std::optional<double> margin_percent;
-  std::optional<std::size_t> most_retests;
+  std::optional<std::size_t> max_retests;
 
   [[nodiscard]] const char* pattern_name() const { return pattern_names.at(static_cast<std::size_t>(pattern)); }
-  /// Whether the point is the load that the flows make together.
+  /// True for the patterns that measure the total load of simultaneous flows.
   [[nodiscard]] bool loads_fabric() const { return pattern != Pattern::pairs; }
 };
 

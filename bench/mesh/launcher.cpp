@@ -46,13 +46,13 @@ constexpr const char* wrong_mpi_hint =
 
 std::optional<Launch> Launch::find() {
   const auto ranks = first_number({"OMPI_COMM_WORLD_SIZE", "PMI_SIZE", "SLURM_STEP_NUM_TASKS"});
-  // A batch script has SLURM_PROCID too, but is no job step.
+  // A batch script has SLURM_PROCID too, but it is not a job step.
   const auto rank = first_number(
       {"OMPI_COMM_WORLD_RANK", "PMI_RANK", "PMIX_RANK", "PMI_ID", "PALS_RANKID", ranks ? "SLURM_PROCID" : ""});
   return rank ? std::optional(Launch{*rank, ranks}) : std::nullopt;
 }
 
-void lift_cpu_binding() {
+void remove_cpu_binding() {
   const std::vector<std::uint64_t> every_cpu(8192 / 64, ~std::uint64_t{0});
   sched_setaffinity(0, every_cpu.size() * sizeof(std::uint64_t), reinterpret_cast<const cpu_set_t*>(every_cpu.data()));
 }
@@ -63,7 +63,7 @@ Relay::Relay(const Launch& launch, Duration timeout) : timeout_(timeout) {
     auto [ours, theirs] = socket_pair();
     std::vector descriptors{theirs.get()};
     std::vector<std::string> variables;
-    // The launcher's own descriptor may have the number that ours takes.
+    // PMI's descriptor may have the same number as our socket has in the child, so it is renumbered.
     if (const auto manager = first_number({"PMI_FD"})) {
       descriptors.push_back(static_cast<int>(*manager));
       variables.push_back(fmt::format("PMI_FD={}", first_inherited_fd + 1));
@@ -72,7 +72,7 @@ Relay::Relay(const Launch& launch, Duration timeout) : timeout_(timeout) {
     channel_.emplace(std::move(ours));
   }
   try {
-    const Json joined = await_message(*channel_, long_patience(timeout), program);
+    const Json joined = await_message(*channel_, long_timeout(timeout), program);
     joined.at("rank").get_to(rank_);
     joined.at("ranks").get_to(ranks_);
   } catch (const Error& error) {

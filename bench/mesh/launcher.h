@@ -8,19 +8,19 @@
 
 namespace fabperf::mesh {
 
-/// What the environment says of the launcher that started this process.
+/// The rank and the job size, from the environment variables of mpirun or srun.
 struct Launch {
   unsigned rank = 0;
   std::optional<unsigned> ranks;
 
-  /// Nothing if there was none.
+  /// Empty if no launcher started this process.
   [[nodiscard]] static std::optional<Launch> find();
 };
 
 /// Lets this process use every CPU that its cgroup allows, whatever the launcher bound it to.
-void lift_cpu_binding();
+void remove_cpu_binding();
 
-/// This rank's way into MPI: the program fabperf-mpi, as a child. It passes each message to the rank under "to", or
+/// This rank's connection to MPI: the child process fabperf-mpi. It passes each message to the rank under "to", or
 /// else to rank 0, and adds "from". MPI's threads, signal handlers and memory hooks all stay in that process.
 class Relay {
  public:
@@ -31,7 +31,7 @@ class Relay {
   [[nodiscard]] std::uint32_t rank() const { return rank_; }
   [[nodiscard]] std::uint32_t ranks() const { return ranks_; }
 
-  /// Leaves MPI together with the others, or has it end them all with `abort_code`.
+  /// Calls MPI_Finalize, or MPI_Abort if there is an `abort_code`.
   void leave(std::optional<Exit> abort_code = std::nullopt);
 
  private:

@@ -1,10 +1,10 @@
 #pragma once
 
-#include "bench/mesh/schedule.h"
+#include "bench/mesh/rank_table.h"
 
 namespace fabperf::mesh {
 
-/// A line names the end that initiates, then its target. Each pair goes in the first round where both ends are free.
-[[nodiscard]] std::vector<Round> read_pairs(const std::string& path, const Roster& roster, bool crosses_rails);
+/// Each line names an initiator and a target. A pair goes in the first round in which both NICs are free.
+[[nodiscard]] std::vector<Round> read_pairs(const std::string& path, const RankTable& ranks, bool crosses_rails);
 
 }  // namespace fabperf::mesh

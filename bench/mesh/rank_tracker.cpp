@@ -2,235 +2,214 @@
 
 #include <fmt/format.h>
 
-#include "bench/plan/options.h"
 #include "common/secrets.h"
 #include "common/signals.h"
 
 namespace fabperf::mesh {
 namespace {
 
-constexpr unsigned deadlines_before_giving_up = 8;
+constexpr unsigned max_timeouts_per_nic = 8;
 
-bool cost_a_deadline(const Problem& problem) {
+bool is_timeout(const Problem& problem) {
   return problem.code == "timeout" || problem.code == "peer_silent" || problem.code == "connect_failed" ||
          problem.code == "unreachable";
 }
 
 }  // namespace
 
-RankTracker::RankTracker(const Job& job, RankChannel& post, std::function<void(const Problem&)> warn)
+RankTracker::RankTracker(const Job& job, RankChannel& channel, std::function<void(const Problem&)> warn)
     : job_(job),
-      post_(post),
+      channel_(channel),
       warn_(std::move(warn)),
-      states_(post.ranks(), State::idle),
-      counts_{post.ranks()},
-      heard_at_(post.ranks()),
-      roster_(job, gather_introductions()),
-      servers_(post.ranks()),
-      codecs_(post.ranks()),
-      forms_(roster_.ends.size()) {}
+      states_(channel.ranks(), State::idle),
+      counts_{channel.ranks()},
+      last_message_at_(channel.ranks()),
+      table_(job, gather_rank_infos()),
+      servers_(channel.ranks()),
+      settings_(channel.ranks()),
+      health_(table_.nics.size()) {}
 
 void RankTracker::set_state(std::uint32_t rank, State state) {
   --counts_.at(static_cast<std::size_t>(std::exchange(states_[rank], state)));
   ++counts_.at(static_cast<std::size_t>(state));
 }
 
-std::vector<Json> RankTracker::gather_introductions() {
-  std::vector<Json> introductions(post_.ranks());
-  for (std::uint32_t rank = 0; rank < post_.ranks(); ++rank) {
+std::vector<RankInfo> RankTracker::gather_rank_infos() {
+  std::vector<RankInfo> infos(channel_.ranks());
+  for (std::uint32_t rank = 0; rank < channel_.ranks(); ++rank) {
     set_state(rank, State::busy);
   }
-  await_ranks(long_patience(job_.plan.timeout),
-              [&](std::uint32_t rank, Json& message) { introductions[rank] = std::move(message.at("introduction")); });
+  await_ranks(long_timeout(job_.plan.timeout),
+              [&](std::uint32_t rank, Message& reply) { infos[rank] = std::move(std::get<Hello>(reply).info); });
   if (const auto lost = std::ranges::find(states_, State::lost); lost != states_.end()) {
-    throw peer_error("rank_lost", fmt::format("rank {} joined MPI, and then said nothing", lost - states_.begin()),
+    throw peer_error("rank_lost", fmt::format("rank {} joined MPI, but sent no message", lost - states_.begin()),
                      "its host may be frozen; leave it out");
   }
-  return introductions;
+  return infos;
 }
 
-void RankTracker::welcome() {
+void RankTracker::start_servers() {
   const std::string secret = random_hex(32);
-  for (std::uint32_t rank = 0; rank < post_.ranks(); ++rank) {
-    Json message = {{"type", "welcome"}, {"plan", plan_to_json(job_.plan)}, {"secret", secret}};
-    if (!roster_.addresses.empty()) {
-      message["address"] = roster_.addresses[rank];
-    }
-    post_.send(rank, std::move(message));
+  for (std::uint32_t rank = 0; rank < channel_.ranks(); ++rank) {
+    channel_.send(rank, Welcome{job_.plan, secret, table_.addresses.empty() ? "" : table_.addresses[rank]});
     set_state(rank, State::busy);
   }
-  await_ranks(job_.plan.timeout, [&](std::uint32_t rank, const Json& message) {
-    servers_[rank] = text_at(message, "server");
-    for (const std::uint32_t end : roster_.ends_of[rank]) {
-      roster_.faults[end] = message.contains("problem") ? message.at("problem").get<Problem>() : roster_.faults[end];
+  await_ranks(job_.plan.timeout, [&](std::uint32_t rank, const Message& reply) {
+    const auto& listening = std::get<Listening>(reply);
+    servers_[rank] = listening.server;
+    for (const std::uint32_t nic : table_.nics_of[rank]) {
+      table_.faults[nic] = listening.problem ? listening.problem : table_.faults[nic];
     }
   });
 }
 
-void RankTracker::await_ranks(Duration patience, const std::function<void(std::uint32_t, Json&)>& take) {
-  const auto count = [&](State state) { return counts_.at(static_cast<std::size_t>(state)); };
-  std::ranges::fill(heard_at_, Steady::now());
+void RankTracker::await_ranks(Duration timeout, const std::function<void(std::uint32_t, Message&)>& on_reply) {
+  std::ranges::fill(last_message_at_, Steady::now());
   while (count(State::busy) + count(State::ready) != 0) {
-    const bool may_start = count(State::busy) == 0;
-    const bool beats = Steady::now() >= beat_at_;
-    for (std::uint32_t rank = 0; (may_start || beats) && rank < post_.ranks(); ++rank) {
-      if (may_start && states_[rank] == State::ready) {
-        post_.send(rank, {{"type", "go"}});
+    const bool all_ready = count(State::busy) == 0;
+    const bool heartbeat_due = Steady::now() >= next_heartbeat_;
+    for (std::uint32_t rank = 0; (all_ready || heartbeat_due) && rank < channel_.ranks(); ++rank) {
+      if (all_ready && states_[rank] == State::ready) {
+        channel_.send(rank, Go{});
         set_state(rank, State::busy);
-      } else if (beats && states_[rank] != State::lost) {
-        post_.send(rank, {{"type", "heartbeat"}});
+      } else if (heartbeat_due && states_[rank] != State::lost) {
+        channel_.send(rank, Heartbeat{});
       }
     }
-    beat_at_ = beats ? Steady::now() + heartbeat_period(job_.plan.timeout) : beat_at_;
-    std::optional<Json> message = post_.receive(beat_at_);
+    next_heartbeat_ = heartbeat_due ? Steady::now() + heartbeat_period(job_.plan.timeout) : next_heartbeat_;
+    std::optional<RankChannel::Received> received = channel_.receive(next_heartbeat_);
     if (signals::stop_requested()) {
       throw signals::interruption();
     }
-    if (!message) {
-      // Only with nothing left to read does silence mean anything.
-      lose_silent_ranks(std::max<Duration>(patience, std::chrono::seconds(1)));
+    if (!received) {
+      // Checked only when nothing is left to read, because a rank's message may be waiting behind others.
+      drop_silent_ranks(std::max<Duration>(timeout, std::chrono::seconds(1)));
       continue;
     }
-    const auto rank = message->at("from").get<std::uint32_t>();
-    heard_at_.at(rank) = Steady::now();
-    if (const Json& type = message->at("type"); type != "heartbeat" && states_[rank] != State::lost) {
-      set_state(rank, type == "ready" ? State::ready : State::idle);
+    auto& [rank, message] = *received;
+    last_message_at_.at(rank) = Steady::now();
+    if (!std::holds_alternative<Heartbeat>(message) && states_[rank] != State::lost) {
+      set_state(rank, std::holds_alternative<Ready>(message) ? State::ready : State::idle);
       if (states_[rank] == State::idle) {
-        take(rank, *message);
+        on_reply(rank, message);
       }
     }
   }
 }
 
-void RankTracker::lose_silent_ranks(Duration patience) {
-  for (std::uint32_t rank = 0; rank < post_.ranks(); ++rank) {
-    if (states_[rank] != State::lost && Steady::now() - heard_at_[rank] > patience) {
+void RankTracker::drop_silent_ranks(Duration timeout) {
+  for (std::uint32_t rank = 0; rank < channel_.ranks(); ++rank) {
+    if (states_[rank] != State::lost && Steady::now() - last_message_at_[rank] > timeout) {
       set_state(rank, State::lost);
     }
   }
 }
 
-Json RankTracker::order_for(std::size_t id, Pair pair) const {
-  const End& from = roster_.ends[pair.from];
-  const End& to = roster_.ends[pair.to];
-  Json order = {{"id", id}};
-  if (job_.pattern != Pattern::loopback) {
-    order["server"] = servers_[to.rank];
-  }
-  if (!from.device.empty()) {
-    order["device"] = from.device;
-    order["remote-device"] = to.device;
-  }
-  if (!forms_[pair.from].is_described || !forms_[pair.to].is_described) {
-    order["describe"] = true;
-  }
-  return order;
+PairRequest RankTracker::request_for(std::size_t id, Pair pair) const {
+  const Nic& to = table_.nics[pair.to];
+  return {id, servers_[to.rank], table_.nics[pair.from].device, to.device,
+          !health_[pair.from].is_described || !health_[pair.to].is_described};
 }
 
-Outcome RankTracker::unmeasured(Pair pair) const {
-  std::optional<Problem> problem;
-  for (std::size_t role = 0; role < 2 && !problem; ++role) {
-    const End& end = roster_.ends[pair.end(role)];
-    problem = roster_.faults[pair.end(role)];
-    if (states_[end.rank] == State::lost) {
-      problem = peer_error("rank_lost", fmt::format("rank {}, on {}, has gone silent", end.rank, end.host),
+/// Has a problem and failed cases if either NIC cannot run, and neither otherwise.
+PairOutcome RankTracker::outcome_without_run(Pair pair) const {
+  for (std::size_t role = 0; role < 2; ++role) {
+    const Nic& nic = table_.nics[pair.nic(role)];
+    std::optional<Problem> problem = table_.faults[pair.nic(role)];
+    if (states_[nic.rank] == State::lost) {
+      problem = peer_error("rank_lost", fmt::format("rank {}, on {}, has stopped answering", nic.rank, nic.host),
                            "it is frozen or dead, or MPI's network does not reach it")
                     .problem();
     }
     if (problem) {
       problem->side = end_names.at(role);
+      return {{pair, {}, std::make_shared<Problem>(*problem)}, {job_.plan.sizes.size(), report_of(Case())}};
     }
   }
-  if (!problem) {
-    return {{pair}, {}};
-  }
-  return {{pair, {}, std::make_shared<Problem>(*problem)}, {job_.plan.sizes.size(), unmeasured_record()}};
+  return {{pair}, {}};
 }
 
-std::vector<Outcome> RankTracker::run(const Round& round) {
-  std::vector<Outcome> outcomes;
-  std::map<std::uint32_t, Json> orders;
+std::vector<PairOutcome> RankTracker::run(const Round& round) {
+  std::vector<PairOutcome> outcomes;
+  std::map<std::uint32_t, StartRound> requests;
   for (const Pair pair : round) {
-    if (!outcomes.emplace_back(unmeasured(pair)).trial.problem) {
-      orders[roster_.ends[pair.from].rank].push_back(order_for(outcomes.size() - 1, pair));
+    if (!outcomes.emplace_back(outcome_without_run(pair)).result.problem) {
+      requests[table_.nics[pair.from].rank].pairs.push_back(request_for(outcomes.size() - 1, pair));
     }
   }
-  for (auto& [rank, flows] : orders) {
-    post_.send(rank, {{"type", "round"}, {"flows", std::move(flows)}});
+  for (auto& [rank, request] : requests) {
+    channel_.send(rank, std::move(request));
     set_state(rank, State::busy);
   }
-  await_ranks(job_.plan.timeout, [&](std::uint32_t /*rank*/, const Json& message) {
-    for (const Json& report : message.at("flows")) {
-      const auto id = report.at("id").get<std::size_t>();
-      outcomes.at(id) = take_report(round.at(id), report);
+  await_ranks(job_.plan.timeout, [&](std::uint32_t rank, Message& reply) {
+    auto& done = std::get<RoundDone>(reply);
+    for (const Settings& settings : done.new_settings) {
+      settings_[rank].push_back(settings_pool_.share(settings.json));
+    }
+    for (PairReport& report : done.pairs) {
+      const std::size_t id = report.id;
+      outcomes.at(id) = take_report(round.at(id), std::move(report));
     }
   });
-  for (Outcome& outcome : outcomes) {
-    if (outcome.records.empty()) {
-      outcome = unmeasured(outcome.trial.pair);
+  for (PairOutcome& outcome : outcomes) {
+    if (outcome.cases.empty()) {
+      outcome = outcome_without_run(outcome.result.pair);
     }
   }
   return outcomes;
 }
 
-Outcome RankTracker::take_report(Pair pair, const Json& report) {
-  Outcome outcome{{pair}, {}};
-  for (const Json& record : report.at("records")) {
-    outcome.records.push_back(codecs_[roster_.ends[pair.from].rank].decode(record));
-  }
-  Trial& trial = outcome.trial;
-  if (report.contains("problem")) {
-    trial.problem = std::make_shared<Problem>(report.at("problem").get<Problem>());
-  }
-  for (const Record& record : outcome.records) {
-    // Never zero, because speeds are divided by.
-    trial.values.push_back(static_cast<float>(std::max(record.value, 1e-12)));
-    if (!record.missed_mark.empty() && !trial.problem && !trial.miss) {
-      trial.miss = std::make_shared<std::string>(record.missed_mark);
+PairOutcome RankTracker::take_report(Pair pair, PairReport report) {
+  PairResult result{pair, {}, report.problem ? std::make_shared<Problem>(*report.problem) : nullptr};
+  for (const CaseReport& entry : report.cases) {
+    // Never zero, because the diagnosis divides by it.
+    result.values.push_back(static_cast<float>(std::max(entry.metric, 1e-12)));
+    if (entry.missed_mark && !result.problem && !result.missed_mark) {
+      result.missed_mark = std::make_shared<MarkResult>(*entry.missed_mark);
     }
   }
-  learn_of_ends(pair, report);
-  note_form(trial);
-  return outcome;
-}
-
-void RankTracker::learn_of_ends(Pair pair, const Json& report) {
-  for (std::size_t role = 0; role < 2; ++role) {
-    End& end = roster_.ends[pair.end(role)];
-    if (EndpointHealth& form = forms_[pair.end(role)]; !form.is_described && report.contains("machines")) {
-      end.machine.update(report.at("machines").at(role));
-      form.is_described = !report.contains("problem");
+  update_nics(pair, report);
+  update_health(result);
+  for (Problem& warning : report.warnings) {
+    warning.message += " (first seen on " + table_.nics[warning.side == "server" ? pair.to : pair.from].name + ")";
+    if (warning.code == "loopback") {
+      warning.hint = "to test the fabric, give the mesh several hosts and another --pattern";
     }
-    // In a loopback both ends read the same counters.
-    for (const Json& repetition : role == 1 && pair.from == pair.to ? Json() : member(report, "counters")) {
-      for (const auto& counter : member(repetition, end_names.at(role)).items()) {
-        end.counters[counter.key()] =
-            end.counters.value(counter.key(), std::int64_t{0}) + counter.value().get<std::int64_t>();
-      }
-    }
-  }
-  for (const Json& one : member(report, "warnings")) {
-    auto warning = one.get<Problem>();
-    warning.message = fmt::format("{} (first seen on {})", warning.message,
-                                  roster_.ends[warning.side == "server" ? pair.to : pair.from].name);
-    warning.hint = warning.code == "loopback" ? "to test the fabric, give the mesh several hosts and another --pattern"
-                                              : warning.hint;
     warn_(warning);
   }
+  return {std::move(result), std::move(report.cases)};
 }
 
-void RankTracker::note_form(const Trial& trial) {
+void RankTracker::update_nics(Pair pair, const PairReport& report) {
+  for (std::size_t role = 0; role < report.machines.size(); ++role) {
+    if (NicHealth& health = health_[pair.nic(role)]; !health.is_described) {
+      table_.nics[pair.nic(role)].machine.update(report.machines[role].json);
+      health.is_described = !report.problem;
+    }
+  }
+  for (const Counter& counter : report.error_counters) {
+    // In a loopback both ends read the same counters.
+    if (counter.end == 0 || pair.from != pair.to) {
+      std::vector<Counter>& totals = table_.nics[pair.nic(counter.end)].error_counters;
+      const auto known = std::ranges::find(totals, counter.name, &Counter::name);
+      (known != totals.end() ? *known : totals.emplace_back(Counter{0, counter.name})).change += counter.change;
+    }
+  }
+}
+
+void RankTracker::update_health(const PairResult& result) {
   for (std::size_t role = 0; role < 2; ++role) {
-    const std::uint32_t end = trial.pair.end(role);
-    EndpointHealth& form = forms_[end];
-    form.has_worked = form.has_worked || !trial.problem;
-    if (!form.has_worked && cost_a_deadline(*trial.problem) && forms_[trial.pair.end(1 - role)].has_worked &&
-        ++form.deadlines == deadlines_before_giving_up) {
-      roster_.faults[end] = peer_error("not_tried",
-                                       fmt::format("{} has worked with nobody, and was given up after {} deadlines",
-                                                   roster_.ends[end].name, form.deadlines),
-                                       "see the errors of its earlier pairs")
-                                .problem();
+    const std::uint32_t nic = result.pair.nic(role);
+    NicHealth& health = health_[nic];
+    health.has_worked = health.has_worked || !result.problem;
+    if (!health.has_worked && is_timeout(*result.problem) && health_[result.pair.nic(1 - role)].has_worked &&
+        ++health.timeouts == max_timeouts_per_nic) {
+      table_.faults[nic] =
+          peer_error("not_tried",
+                     fmt::format("{} is no longer tested, because no pair with it worked and {} timed out",
+                                 table_.nics[nic].name, health.timeouts),
+                     "see the errors of its earlier pairs")
+              .problem();
     }
   }
 }

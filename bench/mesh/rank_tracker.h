@@ -1,62 +1,66 @@
 #pragma once
 
 #include "bench/mesh/rank_channel.h"
-#include "bench/mesh/schedule.h"
-#include "results/mesh/record.h"
+#include "bench/mesh/rank_table.h"
 
 namespace fabperf::mesh {
 
-/// What came of one pair.
-struct Outcome {
-  Trial trial;
-  std::vector<Record> records;
+/// One run of one pair.
+struct PairOutcome {
+  PairResult result;
+  std::vector<CaseReport> cases;  ///< One for each size.
 };
 
-/// Rank 0's hold on the ranks: it starts their flows together, gathers what they measured, and gives up on a rank that
-/// goes silent, or an end that only ever costs a deadline.
+/// Runs on rank 0. It starts the flows of a round together and collects their reports. It stops using a rank that does
+/// not answer, and a NIC whose tests all time out.
 class RankTracker {
  public:
-  /// Waits until every rank has introduced itself.
-  RankTracker(const Job& job, RankChannel& post, std::function<void(const Problem&)> warn);
+  /// Waits for every rank's Hello.
+  RankTracker(const Job& job, RankChannel& channel, std::function<void(const Problem&)> warn);
 
-  /// Has every rank start its server.
-  void welcome();
+  void start_servers();
   /// The outcomes are in the round's order. Throws on a stop request.
-  [[nodiscard]] std::vector<Outcome> run(const Round& round);
+  [[nodiscard]] std::vector<PairOutcome> run(const Round& round);
 
-  [[nodiscard]] const Roster& roster() const { return roster_; }
-  [[nodiscard]] bool is_whole() const { return std::ranges::count(states_, State::lost) == 0; }
+  [[nodiscard]] const RankTable& table() const { return table_; }
+  /// What a CaseReport from this rank refers to.
+  [[nodiscard]] const std::shared_ptr<const Settings>& settings(std::uint32_t rank, std::size_t index) const {
+    return settings_[rank].at(index);
+  }
+  [[nodiscard]] bool all_ranks_alive() const { return count(State::lost) == 0; }
 
  private:
   enum class State : std::uint8_t { idle, busy, ready, lost };
 
-  struct EndpointHealth {
+  struct NicHealth {
     bool is_described = false;
     bool has_worked = false;
-    unsigned deadlines = 0;  ///< Missed with partners that work.
+    unsigned timeouts = 0;  ///< With partners that are known to work.
   };
 
-  [[nodiscard]] std::vector<Json> gather_introductions();
-  void await_ranks(Duration patience, const std::function<void(std::uint32_t, Json&)>& take);
-  void lose_silent_ranks(Duration patience);
+  [[nodiscard]] std::vector<RankInfo> gather_rank_infos();
+  void await_ranks(Duration timeout, const std::function<void(std::uint32_t, Message&)>& on_reply);
+  void drop_silent_ranks(Duration timeout);
   void set_state(std::uint32_t rank, State state);
-  [[nodiscard]] Json order_for(std::size_t id, Pair pair) const;
-  [[nodiscard]] Outcome unmeasured(Pair pair) const;
-  [[nodiscard]] Outcome take_report(Pair pair, const Json& report);
-  void learn_of_ends(Pair pair, const Json& report);
-  void note_form(const Trial& trial);
+  [[nodiscard]] std::size_t count(State state) const { return counts_.at(static_cast<std::size_t>(state)); }
+  [[nodiscard]] PairRequest request_for(std::size_t id, Pair pair) const;
+  [[nodiscard]] PairOutcome outcome_without_run(Pair pair) const;
+  [[nodiscard]] PairOutcome take_report(Pair pair, PairReport report);
+  void update_nics(Pair pair, const PairReport& report);
+  void update_health(const PairResult& result);
 
   const Job& job_;
-  RankChannel& post_;
+  RankChannel& channel_;
   std::function<void(const Problem&)> warn_;
   std::vector<State> states_;
   std::array<std::size_t, 4> counts_{};  ///< Of ranks in each state.
-  std::vector<Deadline> heard_at_;
-  Deadline beat_at_ = Steady::now();
-  Roster roster_;
+  std::vector<Deadline> last_message_at_;
+  Deadline next_heartbeat_ = Steady::now();
+  RankTable table_;
   std::vector<std::string> servers_;
-  std::vector<RecordCodec> codecs_;
-  std::vector<EndpointHealth> forms_;
+  SettingsPool settings_pool_;
+  std::vector<std::vector<std::shared_ptr<const Settings>>> settings_;  ///< By rank.
+  std::vector<NicHealth> health_;
 };
 
 }  // namespace fabperf::mesh

@@ -9,31 +9,33 @@ namespace fabperf::mesh {
 RootChannel::RootChannel(Relay* relay, Duration timeout) : relay_(relay) {
   auto [ours, theirs] = socket_pair();
   own_.emplace(std::move(ours));
-  agent_ = std::jthread([conductor = Channel(std::move(theirs)), timeout]() mutable {
+  agent_ = std::jthread([rank_zero = Channel(std::move(theirs)), timeout]() mutable {
     try {
-      run_agent(conductor, timeout);
+      run_agent(rank_zero, timeout);
     } catch (...) {
-      conductor.send({{"failed", current_problem()}});
+      rank_zero.send(encode(AgentFailed{current_problem()}));
     }
   });
 }
 
-void RootChannel::send(std::uint32_t rank, Json message) {
-  message["to"] = rank;
-  (rank == 0 ? *own_ : relay_->channel()).send(message);
+void RootChannel::send(std::uint32_t rank, Message message) {
+  Json json = encode(std::move(message));
+  json["to"] = rank;
+  (rank == 0 ? *own_ : relay_->channel()).send(json);
 }
 
-std::optional<Json> RootChannel::receive(Deadline deadline) {
+std::optional<RankChannel::Received> RootChannel::receive(Deadline deadline) {
   while (!signals::stop_requested()) {
-    if (auto message = own_->receive()) {
-      if (message->contains("failed")) {
-        throw Error(message->at("failed").get<Problem>());
-      }
-      (*message)["from"] = 0;
-      return message;
+    std::optional<Json> json = own_->receive();
+    if (!json && relay_ != nullptr) {
+      json = relay_->channel().receive();
     }
-    if (auto message = relay_ == nullptr ? std::nullopt : relay_->channel().receive()) {
-      return message;
+    if (json) {
+      Received received{json->value("from", 0U), decode(std::move(*json))};
+      if (const auto* failed = std::get_if<AgentFailed>(&received.message)) {
+        throw Error(failed->problem);
+      }
+      return received;
     }
     if (relay_ != nullptr && relay_->channel().closed()) {
       throw peer_error("rank_lost", "MPI has ended, most likely because a rank died",
@@ -49,13 +51,13 @@ std::optional<Json> RootChannel::receive(Deadline deadline) {
   return std::nullopt;
 }
 
-void RootChannel::dismiss(bool whole, Exit exit) {
+void RootChannel::end_job(bool orderly, Exit exit) {
   for (std::uint32_t rank = 0; rank < ranks(); ++rank) {
-    send(rank, {{"type", "end"}});
+    send(rank, EndJob{});
   }
   agent_.join();
   if (relay_ != nullptr) {
-    relay_->leave(whole ? std::nullopt : std::optional(exit == Exit::ok ? Exit::peer : exit));
+    relay_->leave(orderly ? std::nullopt : std::optional(exit == Exit::ok ? Exit::peer : exit));
   }
 }
 

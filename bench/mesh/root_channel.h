@@ -7,7 +7,7 @@
 
 namespace fabperf::mesh {
 
-/// Rank 0's post: to its own agent, which runs on a thread, and through MPI to the others, if there are any.
+/// Connects rank 0 to its own agent, which runs on a thread, and through MPI to any other ranks.
 class RootChannel final : public RankChannel {
  public:
   RootChannel(Relay* relay, Duration timeout);
@@ -16,11 +16,11 @@ class RootChannel final : public RankChannel {
   ~RootChannel() override { own_.reset(); }
 
   [[nodiscard]] std::uint32_t ranks() const override { return relay_ == nullptr ? 1 : relay_->ranks(); }
-  void send(std::uint32_t rank, Json message) override;
-  [[nodiscard]] std::optional<Json> receive(Deadline deadline) override;
+  void send(std::uint32_t rank, Message message) override;
+  [[nodiscard]] std::optional<Received> receive(Deadline deadline) override;
 
-  /// Ends the job. Unless it is `whole`, with no rank lost or stopping, MPI is told to end the others.
-  void dismiss(bool whole, Exit exit);
+  /// Unless the end is `orderly`, with no rank lost and no stop request, this calls MPI_Abort.
+  void end_job(bool orderly, Exit exit);
 
  private:
   Relay* relay_;

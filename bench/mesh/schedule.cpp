@@ -13,11 +13,11 @@ namespace fabperf::mesh {
 namespace {
 
 // Each flow is a process with a polling thread at both of its ends.
-constexpr std::size_t most_flows_on_a_rank = 1024;
+constexpr std::size_t max_flows_per_rank = 1024;
 
-/// Rounds in which every two ranks meet once: one stays put, and the others turn in a circle. Among an odd number, the
-/// one that stays put is nobody.
-std::vector<Round> meetings(std::uint32_t ranks, const Job& job) {
+/// A round-robin tournament by the circle method: the last rank is fixed, and the others rotate. With an odd number of
+/// ranks, the fixed position is empty.
+std::vector<Round> round_robin(std::uint32_t ranks, const Job& job) {
   const std::uint32_t circle = ranks - 1 + ranks % 2;
   std::vector<std::uint32_t> turns(circle);
   std::iota(turns.begin(), turns.end(), 0);
@@ -36,61 +36,61 @@ std::vector<Round> meetings(std::uint32_t ranks, const Job& job) {
   return rounds;
 }
 
-/// These pairs are of ranks, not yet of ends.
-std::vector<Round> rounds_of_ranks(const Job& job, const Roster& roster) {
-  const auto ranks = static_cast<std::uint32_t>(roster.ends_of.size());
+/// These pairs hold ranks, not NICs.
+std::vector<Round> rounds_of_ranks(const Job& job, const RankTable& ranks) {
+  const auto count = static_cast<std::uint32_t>(ranks.nics_of.size());
   std::vector<Round> rounds(job.pattern == Pattern::pairs ? 0 : 1);
   if (job.pattern == Pattern::pairs || job.pattern == Pattern::all_to_all) {
-    for (const Round& round : meetings(ranks, job)) {
-      for (const bool back : {false, true}) {
+    for (const Round& round : round_robin(count, job)) {
+      for (const bool reversed : {false, true}) {
         Round& into = job.pattern == Pattern::pairs ? rounds.emplace_back() : rounds.front();
         std::ranges::transform(round, std::back_inserter(into), [&](Pair pair) {
-          return back ? Pair{pair.to, pair.from} : pair;
+          return reversed ? Pair{pair.to, pair.from} : pair;
         });
       }
     }
   }
-  const std::uint32_t target = job.target.empty() ? 0 : roster.ends[roster.find(job.target).front()].rank;
-  for (std::uint32_t rank = 0; rank < ranks; ++rank) {
+  const std::uint32_t target = job.target.empty() ? 0 : ranks.nics[ranks.find(job.target).front()].rank;
+  for (std::uint32_t rank = 0; rank < count; ++rank) {
     if (job.pattern == Pattern::ring) {
-      rounds.front().push_back({rank, (rank + 1) % ranks});
-    } else if (job.pattern == Pattern::bisection && rank < (ranks + 1) / 2) {
-      // Of an odd number, the first half has one more, whose partner takes two flows.
-      rounds.front().push_back({rank, (ranks + 1) / 2 + rank % (ranks / 2)});
+      rounds.front().push_back({rank, (rank + 1) % count});
+    } else if (job.pattern == Pattern::bisection && rank < (count + 1) / 2) {
+      // With an odd number of ranks, the first half is larger, so one target receives two flows.
+      rounds.front().push_back({rank, (count + 1) / 2 + rank % (count / 2)});
     } else if (job.pattern == Pattern::incast && rank != target) {
       rounds.front().push_back({rank, target});
-    } else if (job.pattern == Pattern::loopback && !roster.ends_of[rank].empty()) {
+    } else if (job.pattern == Pattern::loopback && !ranks.nics_of[rank].empty()) {
       rounds.front().push_back({rank, rank});
     }
   }
   return rounds;
 }
 
-void check_flows(const Round& round, const Roster& roster) {
-  std::vector<std::size_t> flows(roster.ends_of.size());
+void check_flows(const Round& round, const RankTable& ranks) {
+  std::vector<std::size_t> flows(ranks.nics_of.size());
   for (const Pair pair : round) {
-    ++flows[roster.ends[pair.from].rank];
-    ++flows[roster.ends[pair.to].rank];
+    ++flows[ranks.nics[pair.from].rank];
+    ++flows[ranks.nics[pair.to].rank];
   }
-  if (const std::size_t most = std::ranges::max(flows); most > most_flows_on_a_rank) {
+  if (const std::size_t busiest = std::ranges::max(flows); busiest > max_flows_per_rank) {
     throw usage_error(
-        fmt::format("one rank would carry {} flows at once, and the limit is {}", most, most_flows_on_a_rank),
+        fmt::format("one rank would carry {} flows at once, and the limit is {}", busiest, max_flows_per_rank),
         "use fewer ranks or --devices, or for all-to-all, --sample");
   }
 }
 
 }  // namespace
 
-std::vector<Round> schedule(const Job& job, const Roster& roster) {
-  if (roster.ends_of.size() < 2 && job.pattern != Pattern::loopback) {
+std::vector<Round> schedule(const Job& job, const RankTable& ranks) {
+  if (ranks.nics_of.size() < 2 && job.pattern != Pattern::loopback) {
     throw usage_error(fmt::format("--pattern {} needs at least 2 ranks, and there is 1", job.pattern_name()),
                       "start it on more hosts, or check this one with --pattern loopback");
   }
   if (!job.pairs_file.empty()) {
-    return read_pairs(job.pairs_file, roster, job.crosses_rails);
+    return read_pairs(job.pairs_file, ranks, job.crosses_rails);
   }
-  const std::vector<Round> by_rank = rounds_of_ranks(job, roster);
-  const std::size_t rails = roster.ends_of.front().size();
+  const std::vector<Round> by_rank = rounds_of_ranks(job, ranks);
+  const std::size_t rails = ranks.nics_of.front().size();
   const std::size_t shifts = job.crosses_rails ? rails : 1;
   if (const std::size_t cases = by_rank.size() * by_rank.front().size() * rails * shifts * job.plan.sizes.size();
       cases > most_result_cases) {
@@ -99,16 +99,16 @@ std::vector<Round> schedule(const Job& job, const Roster& roster) {
   }
   std::vector<Round> rounds;
   for (std::size_t shift = 0; shift < shifts; ++shift) {
-    for (const Round& ranks : by_rank) {
+    for (const Round& rank_pairs : by_rank) {
       Round& round = rounds.emplace_back();
-      for (const Pair pair : ranks) {
+      for (const Pair pair : rank_pairs) {
         for (std::size_t rail = 0; rail < rails; ++rail) {
-          round.push_back({roster.ends_of[pair.from][rail], roster.ends_of[pair.to][(rail + shift) % rails]});
+          round.push_back({ranks.nics_of[pair.from][rail], ranks.nics_of[pair.to][(rail + shift) % rails]});
         }
       }
     }
   }
-  check_flows(rounds.front(), roster);
+  check_flows(rounds.front(), ranks);
   return rounds;
 }
 

@@ -1,13 +1,10 @@
 #pragma once
 
-#include "bench/mesh/roster.h"
+#include "bench/mesh/rank_table.h"
 
 namespace fabperf::mesh {
 
-/// Pairs that run together.
-using Round = std::vector<Pair>;
-
 /// Throws a usage error for a job that is too small or too large for its pattern.
-[[nodiscard]] std::vector<Round> schedule(const Job& job, const Roster& roster);
+[[nodiscard]] std::vector<Round> schedule(const Job& job, const RankTable& ranks);
 
 }  // namespace fabperf::mesh

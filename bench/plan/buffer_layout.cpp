@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "common/wide.h"
+#include "common/units.h"
 
 namespace fabperf {
 namespace {

@@ -67,7 +67,7 @@ using Choices = std::map<std::string, Choice>;
 class PlanReader {
  public:
   PlanReader(TextSource& source, const OptionValues& flags)
-      : name_(source.name()), text_(read_typed_json(source)), given_flags_(flags) {
+      : name_(source.name()), text_(read_lenient_json(source)), given_flags_(flags) {
     for (const auto& [name, text] : flags) {
       flags_[name] = {checked_values(name, text), true};
     }
@@ -273,7 +273,7 @@ class PlanReader {
   }
 
   std::string name_;
-  TypedJson text_;
+  LenientJson text_;
   const OptionValues& given_flags_;
   Choices flags_;
 
@@ -309,7 +309,7 @@ Suite read_plan(TextSource& source, const OptionValues& flags) { return PlanRead
 
 Suite read_plan(const std::string& word, const OptionValues& flags, const NameFilter& filter) {
   Suite suite = read_named_plan(word, flags);
-  std::erase_if(suite.cases, [&](const SuiteCase& entry) { return !filter.picks(entry.name); });
+  std::erase_if(suite.cases, [&](const SuiteCase& entry) { return !filter.matches(entry.name); });
   if (suite.cases.empty()) {
     throw usage_error("--filter matches no case of " + word, "--dry-run without it lists their names");
   }

@@ -122,7 +122,7 @@ class Gate {
       comparison_.sources.at(side).push_back(file.source + suffix);
       for (const Case& entry : file.cases) {
         const std::string_view name = std::string_view(entry.name).substr(0, entry.name.size() - suffix.size());
-        if (!entry.name.ends_with(suffix) || !rules_.filter.picks(std::string(name))) {
+        if (!entry.name.ends_with(suffix) || !rules_.filter.matches(std::string(name))) {
           continue;
         }
         const auto [index_entry, is_new] = indexes_.try_emplace(name, copies_.size());

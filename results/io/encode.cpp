@@ -4,6 +4,13 @@
 namespace fabperf {
 namespace {
 
+/// A JSON object copies all its members when it grows, which is slow for a mesh's million cases.
+Json reserved_object() {
+  Json::object_t object;
+  object.reserve(8);
+  return object;
+}
+
 void put_rates(Json& json, const Rates& rates) {
   json["bandwidth_gbps"] = rates.gbps;
   json["messages_per_s"] = rates.messages_per_s;
@@ -79,7 +86,7 @@ void put_flow_summary(Json& json, const FlowSummary& summary, const std::optiona
 void put_summary_and_marks(Json& json, const CaseRun& run) {
   Json& summary = json["summary"];
   if (run.summary) {
-    put_flow_summary(summary, *run.summary, run.summary->load);
+    put_flow_summary(summary = reserved_object(), *run.summary, run.summary->load);
     for (const FlowSummary& direction : run.summary->directions) {
       Json& object = summary["directions"].emplace_back();
       object["initiator"] = end_names.at(direction.initiator);
@@ -87,13 +94,16 @@ void put_summary_and_marks(Json& json, const CaseRun& run) {
     }
   }
   for (const MarkResult& mark : run.marks) {
-    json["marks"].push_back({{"mark", mark.flag}, {"met", mark.met}, {"message", mark.message}});
+    Json& object = json["marks"].emplace_back(reserved_object());
+    object["mark"] = mark.flag;
+    object["met"] = mark.met;
+    object["message"] = mark.message;
   }
 }
 
 /// A mesh's repetition has no histogram, intervals or CPU times, and only the counters of errors.
 Json brief_repetition_to_json(const Repetition& repetition) {
-  Json json;
+  Json json = reserved_object();
   put_totals(json, repetition);
   put_latency(json, repetition.latency);
   put_loss(json, repetition.loss);
@@ -166,7 +176,7 @@ Json repetition_to_json(const FullRepetition& repetition) {
 }
 
 Json run_to_json(const CaseRun& run) {
-  Json json;
+  Json json = reserved_object();
   json["status"] = word_for(run.status, status_names);
   put_summary_and_marks(json, run);
   Json& repetitions = json["repetitions"] = Json::array();

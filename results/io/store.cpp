@@ -62,7 +62,7 @@ Store::Store(const std::string& json_path, bool use_state_folder, const std::str
   } else {
     file_ = json_path;
     try {
-      const Replacement trial(file_);
+      const AtomicFile trial(file_);
     } catch (const Error& error) {
       throw usage_error(flag + ": " + error.problem().message, error.problem().hint);
     }
@@ -80,7 +80,7 @@ void Store::replace_file(const Author& author) {
     file_ = folder / "runs" / run_file_name();
   }
   if (!file_.empty()) {
-    Replacement replacement(file_);
+    AtomicFile replacement(file_);
     write_to(replacement.fd(), author, file_);
     replacement.commit();
     saved_ = true;

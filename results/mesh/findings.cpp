@@ -13,281 +13,293 @@
 namespace fabperf::mesh {
 namespace {
 
-constexpr std::size_t most_pairs_listed = 100;
-constexpr std::array speed_marks{"--min-bandwidth", "--min-message-rate", "--max-latency"};
+constexpr std::size_t max_pairs_listed = 100;
+constexpr std::array speed_marks{"min-bandwidth", "min-message-rate", "max-latency"};
 
-class Reporter {
+using Kind = MeshFinding::Kind;
+using Scope = MeshFinding::Scope;
+
+class FindingsBuilder {
  public:
-  Reporter(const std::vector<End>& ends, const std::vector<Trial>& trials, const Inquiry& inquiry, RoleWords roles)
-      : ends_(ends), trials_(trials), inquiry_(inquiry), roles_(roles), oddities_(oddities_of(ends)) {
-    for (const Retest& retest : inquiry.retests) {
+  FindingsBuilder(const std::vector<Nic>& nics, const std::vector<PairResult>& results, const Diagnosis& diagnosis,
+                  RoleWords roles, MeshOverview& overview)
+      : nics_(nics),
+        results_(results),
+        diagnosis_(diagnosis),
+        roles_(roles),
+        overview_(overview),
+        outliers_(find_outliers(nics)) {
+    for (const Retest& retest : diagnosis.retests) {
       if (retest.purpose == Retest::Purpose::suspect) {
         retested_[retest.origin] = &retest;
       }
     }
   }
 
-  Json run(bool is_whole) {
+  void run(bool is_complete) {
     add_causes();
     add_congestion();
-    if (const auto open = static_cast<std::size_t>(std::ranges::count(inquiry_.standings, Standing::unconfirmed))) {
-      add("unconfirmed", "fleet", open,
-          fmt::format("{} below the fleet or a mark had no retest{}", counted(open, "pair"),
-                      is_whole ? "; raise --retests" : ""));
+    if (const auto unconfirmed =
+            static_cast<std::size_t>(std::ranges::count(diagnosis_.states, PairState::unconfirmed))) {
+      add(Kind::unconfirmed, Scope::fleet, unconfirmed,
+          fmt::format("{} did not reach the fleet's speed or a mark, and had no retest{}", counted(unconfirmed, "pair"),
+                      is_complete ? "; raise --retests" : ""));
     }
-    for (const Oddity& oddity : oddities_) {
-      const End& end = ends_[oddity.end];
-      name(add("differs", end.device.empty() ? "host" : "nic", 0, fmt::format("{} has {}", end.name, oddity.text)),
-           end);
+    for (const Outlier& outlier : outliers_) {
+      const Nic& nic = nics_[outlier.nic];
+      name(add(Kind::differs, nic.device.empty() ? Scope::host : Scope::nic, 0,
+               fmt::format("{} has {}", nic.name, outlier.text)),
+           nic);
     }
-    Json result = {{"findings", std::move(findings_)}};
-    result.update(host_lists(is_whole));
-    return result;
+    add_host_lists(is_complete);
   }
 
  private:
-  Json& add(const char* kind, const char* scope, std::size_t pairs, const std::string& message,
-            const std::vector<std::string>& evidence = {}) {
-    findings_.push_back(
-        {{"kind", kind}, {"scope", scope}, {"pairs", pairs}, {"message", message}, {"evidence", evidence}});
-    return findings_.back();
+  MeshFinding& add(Kind kind, Scope scope, std::size_t pairs, const std::string& message,
+                   const std::vector<std::string>& evidence = {}) {
+    return overview_.findings.emplace_back(MeshFinding{kind, scope, pairs, message, evidence});
   }
 
-  static void name(Json& finding, const End& end, bool with_device = true) {
-    finding["host"] = end.host;
-    finding["peer"] = end.peer;
-    finding["device"] = or_null(with_device ? end.device : "");
+  static void name(MeshFinding& finding, const Nic& nic, bool with_device = true) {
+    finding.host = nic.host;
+    finding.peer = nic.peer;
+    finding.device = with_device ? nic.device : "";
   }
 
-  [[nodiscard]] const Trial& trial_of(std::uint32_t observation) const {
-    return observation < trials_.size() ? trials_[observation]
-                                        : inquiry_.retests[inquiry_.probes[observation - trials_.size()]].trial;
+  [[nodiscard]] const PairResult& result_of(std::uint32_t observation) const {
+    return observation < results_.size() ? results_[observation]
+                                         : diagnosis_.retests[diagnosis_.probes[observation - results_.size()]].result;
   }
 
-  [[nodiscard]] std::size_t count_trials(const std::vector<std::uint32_t>& members) const {
+  [[nodiscard]] std::size_t count_without_probes(const std::vector<std::uint32_t>& members) const {
     return static_cast<std::size_t>(
-        std::ranges::count_if(members, [&](auto member) { return member < trials_.size(); }));
+        std::ranges::count_if(members, [&](auto member) { return member < results_.size(); }));
   }
 
   [[nodiscard]] const Problem* first_failure(const std::vector<std::uint32_t>& members) const {
-    const auto failed = std::ranges::find_if(members, [&](auto member) { return trial_of(member).problem != nullptr; });
-    return failed == members.end() ? nullptr : trial_of(*failed).problem.get();
+    const auto failed =
+        std::ranges::find_if(members, [&](auto member) { return result_of(member).problem != nullptr; });
+    return failed == members.end() ? nullptr : result_of(*failed).problem.get();
   }
 
   [[nodiscard]] std::string figure_text(const Sample& values) const {
     const double value = median_of(values);
-    return inquiry_.norm.is_latency ? format_figure(value / 1e3) + " us" : format_figure(value) + " Gb/s";
+    return diagnosis_.thresholds.is_latency ? format_figure(value / 1e3) + " us" : format_figure(value) + " Gb/s";
   }
 
-  /// "12 pairs ran at 198 Gb/s, against the fleet's 392 Gb/s; alone, 3 of them ran at 197 Gb/s"
+  /// "12 pairs ran at 198 Gb/s, against the fleet's 392 Gb/s; 3 retested alone ran at 197 Gb/s"
   [[nodiscard]] std::string symptoms(const std::vector<std::uint32_t>& members) const {
     const std::size_t size = worst_size(members);
-    Sample together;
+    Sample in_round;
     Sample alone;
     std::size_t missed = 0;
     for (const std::uint32_t member : members) {
-      if (member < trials_.size() && !trials_[member].problem) {
-        together.push_back(trials_[member].values[size]);
-        missed += trials_[member].miss ? 1U : 0U;
-        if (const auto again = retested_.find(member); again != retested_.end() && !again->second->trial.problem) {
-          alone.push_back(again->second->trial.values[size]);
+      if (member < results_.size() && !results_[member].problem) {
+        in_round.push_back(results_[member].values[size]);
+        missed += results_[member].missed_mark ? 1U : 0U;
+        if (const auto retest = retested_.find(member); retest != retested_.end() && !retest->second->result.problem) {
+          alone.push_back(retest->second->result.values[size]);
         }
       }
     }
     std::vector<std::string> parts;
-    if (const std::size_t failed = count_trials(members) - together.size(); failed != 0) {
+    if (const std::size_t failed = count_without_probes(members) - in_round.size(); failed != 0) {
       parts.push_back(counted(failed, "pair") + " failed");
     }
-    if (!together.empty()) {
-      parts.push_back(fmt::format("{} ran at {}, against the fleet's {}", counted(together.size(), "pair"),
-                                  figure_text(together), figure_text({inquiry_.norm.medians[size]})));
+    if (!in_round.empty()) {
+      parts.push_back(fmt::format("{} ran at {}, against the fleet's {}", counted(in_round.size(), "pair"),
+                                  figure_text(in_round), figure_text({diagnosis_.thresholds.medians[size]})));
     }
     if (missed != 0) {
       parts.push_back(fmt::format("{} missed a mark", missed));
     }
     if (!alone.empty()) {
       parts.push_back(fmt::format("{} retested alone ran at {}", alone.size(), figure_text(alone)));
-      if (inquiry_.alone.medians[size] != inquiry_.norm.medians[size]) {
-        parts.back() += ", against a healthy pair's " + figure_text({inquiry_.alone.medians[size]});
+      if (diagnosis_.alone.medians[size] != diagnosis_.thresholds.medians[size]) {
+        parts.back() += ", against a healthy pair's " + figure_text({diagnosis_.alone.medians[size]});
       }
     }
-    if (const std::size_t probes = members.size() - count_trials(members); probes != 0) {
+    if (const std::size_t probes = members.size() - count_without_probes(members); probes != 0) {
       parts.push_back(fmt::format("it was no better with {}", counted(probes, "other partner")));
     }
     return join(parts, "; ");
   }
 
   [[nodiscard]] std::size_t worst_size(const std::vector<std::uint32_t>& members) const {
-    const auto measured = std::ranges::find_if(members, [&](auto member) { return !trial_of(member).problem; });
-    const Norm& norm = inquiry_.norm;
+    const auto measured = std::ranges::find_if(members, [&](auto member) { return !result_of(member).problem; });
+    const Thresholds& thresholds = diagnosis_.thresholds;
     std::pair<double, std::size_t> worst{HUGE_VAL, 0};
-    for (std::size_t size = 0; measured != members.end() && size < norm.medians.size(); ++size) {
-      const double ratio = trial_of(*measured).values[size] / norm.medians[size];
-      worst = std::min(worst, {norm.is_latency ? 1 / ratio : ratio, size});
+    for (std::size_t size = 0; measured != members.end() && size < thresholds.medians.size(); ++size) {
+      const double ratio = result_of(*measured).values[size] / thresholds.medians[size];
+      worst = std::min(worst, {thresholds.is_latency ? 1 / ratio : ratio, size});
     }
     return worst.second;
   }
 
-  Json& add_fault(const char* scope, const std::string& subject, const std::vector<std::uint32_t>& members,
-                  std::vector<std::string> evidence) {
+  MeshFinding& add_fault(Scope scope, const std::string& subject, const std::vector<std::uint32_t>& members,
+                         std::vector<std::string> evidence) {
     const Problem* failure = first_failure(members);
     if (failure != nullptr) {
       evidence.insert(evidence.begin(), failure->message + (failure->hint.empty() ? "" : " (" + failure->hint + ")"));
     }
-    const auto missed = std::ranges::find_if(members, [&](auto member) { return trial_of(member).miss != nullptr; });
+    const auto missed =
+        std::ranges::find_if(members, [&](auto member) { return result_of(member).missed_mark != nullptr; });
     if (missed != members.end()) {
-      evidence.push_back(*trial_of(*missed).miss);
+      evidence.push_back(result_of(*missed).missed_mark_text());
     }
-    return add(kind_of(members), scope, count_trials(members), subject + ": " + symptoms(members), evidence);
+    return add(kind_of(members), scope, count_without_probes(members), subject + ": " + symptoms(members), evidence);
   }
 
-  [[nodiscard]] const char* kind_of(const std::vector<std::uint32_t>& members) const {
+  [[nodiscard]] Kind kind_of(const std::vector<std::uint32_t>& members) const {
     if (const Problem* failure = first_failure(members)) {
-      return failure->code == "no_device" || failure->code == "port_down" ? "missing" : "failed";
+      return failure->code == "no_device" || failure->code == "port_down" ? Kind::missing : Kind::failed;
     }
     const auto is_slow = [&](std::uint32_t member) {
-      const Trial& trial = trial_of(member);
-      return !trial.miss || inquiry_.norm.is_below(trial) ||
-             std::ranges::any_of(speed_marks, [&](const char* mark) { return trial.miss->starts_with(mark); });
+      const PairResult& result = result_of(member);
+      return !result.missed_mark || diagnosis_.thresholds.is_slow(result) ||
+             std::ranges::count(speed_marks, result.missed_mark->flag) != 0;
     };
-    return std::ranges::any_of(members, is_slow) ? "slow" : "unfit";
+    return std::ranges::any_of(members, is_slow) ? Kind::slow : Kind::unfit;
   }
 
   void add_causes() {
     std::map<std::uint32_t, std::vector<const Cause*>> by_rank;
-    std::vector<std::uint32_t> lone;
-    for (const Cause& cause : inquiry_.causes) {
-      if (cause.scope == Cause::Scope::end) {
-        by_rank[ends_[cause.end].rank].push_back(&cause);
+    std::vector<std::uint32_t> single_paths;
+    for (const Cause& cause : diagnosis_.causes) {
+      if (cause.scope == Cause::Scope::nic) {
+        by_rank[nics_[cause.nic].rank].push_back(&cause);
       } else if (cause.scope == Cause::Scope::pair) {
-        lone.push_back(cause.members.front());
+        single_paths.push_back(cause.members.front());
       } else if (cause.scope == Cause::Scope::rail) {
-        const std::string& rail = ends_[cause.end].device;
-        add_fault("rail", "the rail of " + rail + ", on nearly all hosts", cause.members, {})["device"] = rail;
+        const std::string& rail = nics_[cause.nic].device;
+        add_fault(Scope::rail, "the rail of " + rail + ", on nearly all hosts", cause.members, {}).device = rail;
       } else {
-        add_fault("fleet", "nearly all hosts, so suspect the fabric, the flags or the mark", cause.members, {});
+        add_fault(Scope::fleet, "nearly all hosts, so suspect the fabric, the flags or the mark", cause.members, {});
       }
     }
     for (const auto& rank : by_rank) {
       add_rank(rank.second);
     }
-    // A probe is no case of its own.
-    std::erase_if(lone, [&](std::uint32_t member) { return member >= trials_.size(); });
-    for (std::size_t index = 0; index < std::min(lone.size(), most_pairs_listed); ++index) {
-      const Pair pair = trials_[lone[index]].pair;
+    // A probe is not a case, so it gets no finding.
+    std::erase_if(single_paths, [&](std::uint32_t member) { return member >= results_.size(); });
+    for (std::size_t index = 0; index < std::min(single_paths.size(), max_pairs_listed); ++index) {
+      const Pair pair = results_[single_paths[index]].pair;
       std::vector<std::string> evidence;
-      for (const std::uint32_t end : {pair.from, pair.to}) {
-        if (const auto facts = evidence_on(ends_, end, oddities_); !facts.empty()) {
-          evidence.push_back(ends_[end].name + ": " + join(facts, "; "));
+      for (const std::uint32_t nic : {pair.from, pair.to}) {
+        if (const auto facts = evidence_on(nics_, nic, outliers_); !facts.empty()) {
+          evidence.push_back(nics_[nic].name + ": " + join(facts, "; "));
         }
       }
-      add_fault("pair", fmt::format("the path from {} to {}", ends_[pair.from].name, ends_[pair.to].name),
-                {lone[index]}, evidence)
-          .update({{"from", ends_[pair.from].name}, {"to", ends_[pair.to].name}});
+      MeshFinding& finding =
+          add_fault(Scope::pair, fmt::format("the path from {} to {}", nics_[pair.from].name, nics_[pair.to].name),
+                    {single_paths[index]}, evidence);
+      finding.from = nics_[pair.from].name;
+      finding.to = nics_[pair.to].name;
     }
-    if (lone.size() > most_pairs_listed) {
-      add_fault("fleet", "more paths, with no end in common", {lone.begin() + most_pairs_listed, lone.end()}, {});
+    if (single_paths.size() > max_pairs_listed) {
+      add_fault(Scope::fleet, "more paths, with no end in common",
+                {single_paths.begin() + max_pairs_listed, single_paths.end()}, {});
     }
   }
 
-  /// A fault of every NIC of a rank is the host's.
+  /// If every NIC of a rank is at fault, the finding names the host.
   void add_rank(const std::vector<const Cause*>& causes) {
-    const End& first = ends_[causes.front()->end];
-    bad_.insert(first.host);
-    const bool is_whole = std::ssize(causes) == std::ranges::count(ends_, first.rank, &End::rank);
-    if (is_whole && causes.size() > 1) {
-      Cause all{Cause::Scope::end, causes.front()->end, {false, false}, {}};
+    const Nic& first = nics_[causes.front()->nic];
+    bad_hosts_.insert(first.host);
+    const bool has_all_nics = std::ssize(causes) == std::ranges::count(nics_, first.rank, &Nic::rank);
+    if (has_all_nics && causes.size() > 1) {
+      Cause all{Cause::Scope::nic, causes.front()->nic, {false, false}, {}};
       std::vector<std::string> evidence;
       for (const Cause* cause : causes) {
         std::ranges::copy(cause->members, std::back_inserter(all.members));
         all.roles = {all.roles[0] || cause->roles[0], all.roles[1] || cause->roles[1]};
-        if (const auto facts = evidence_on(ends_, cause->end, oddities_); !facts.empty()) {
-          evidence.push_back(ends_[cause->end].device + ": " + join(facts, "; "));
+        if (const auto facts = evidence_on(nics_, cause->nic, outliers_); !facts.empty()) {
+          evidence.push_back(nics_[cause->nic].device + ": " + join(facts, "; "));
         }
       }
-      return add_end(all, first.peer + ", on all its NICs", false, evidence);
+      return add_nic(all, first.peer + ", on all its NICs", false, evidence);
     }
     for (const Cause* cause : causes) {
-      const End& end = ends_[cause->end];
-      add_end(*cause, end.name, !end.device.empty(), evidence_on(ends_, cause->end, oddities_));
+      const Nic& nic = nics_[cause->nic];
+      add_nic(*cause, nic.name, !nic.device.empty(), evidence_on(nics_, cause->nic, outliers_));
     }
   }
 
-  void add_end(const Cause& cause, const std::string& subject, bool is_nic, const std::vector<std::string>& evidence) {
+  void add_nic(const Cause& cause, const std::string& subject, bool is_nic, const std::vector<std::string>& evidence) {
     const std::string direction = cause.roles[0] == cause.roles[1] ? "both" : roles_.at(cause.roles[0] ? 0 : 1);
-    Json& finding = add_fault(is_nic ? "nic" : "host", direction == "both" ? subject : subject + ", when " + direction,
-                              cause.members, evidence);
-    name(finding, ends_[cause.end], is_nic);
-    finding["direction"] = direction;
+    MeshFinding& finding =
+        add_fault(is_nic ? Scope::nic : Scope::host, direction == "both" ? subject : subject + ", when " + direction,
+                  cause.members, evidence);
+    name(finding, nics_[cause.nic], is_nic);
+    finding.direction = direction;
   }
 
   void add_congestion() {
     std::vector<std::uint32_t> scattered;
-    const auto say = [&](const std::string& where, const std::vector<std::uint32_t>& members) {
-      add("congestion", "fleet", members.size(), fmt::format("{}, but fine alone: {}", where, symptoms(members)));
+    const auto add_one = [&](const std::string& where, const std::vector<std::uint32_t>& members) {
+      add(Kind::congestion, Scope::fleet, members.size(),
+          fmt::format("{}, but fine alone: {}", where, symptoms(members)));
     };
     std::size_t named = 0;
-    for (const Cause& cause : inquiry_.congestions) {
-      if (cause.scope == Cause::Scope::end && cause.members.size() > 2 && named++ < most_pairs_listed) {
-        say("slow at " + ends_[cause.end].name, cause.members);
+    for (const Cause& cause : diagnosis_.congestion_causes) {
+      if (cause.scope == Cause::Scope::nic && cause.members.size() > 2 && named++ < max_pairs_listed) {
+        add_one("slow at " + nics_[cause.nic].name, cause.members);
       } else {
         std::ranges::copy(cause.members, std::back_inserter(scattered));
       }
     }
     if (!scattered.empty()) {
-      say("slow here and there", scattered);
+      add_one("slow on scattered paths", scattered);
     }
   }
 
-  /// An end is cleared by a good pair, and in a role with a poor pair that is nobody's fault, only by one in that role.
-  [[nodiscard]] Json host_lists(bool is_whole) const {
-    std::vector<std::array<bool, 2>> proved(ends_.size());
-    std::vector<std::array<bool, 2>> doubted(ends_.size());
+  /// A NIC is good if it had a good pair. If it also had an unexplained poor pair, it needs a good one in that role.
+  void add_host_lists(bool is_complete) const {
+    std::vector<std::array<bool, 2>> had_good_pair(nics_.size());
+    std::vector<std::array<bool, 2>> had_poor_pair(nics_.size());
     const auto mark = [&](std::vector<std::array<bool, 2>>& marks, std::size_t observation) {
-      const Pair pair = inquiry_.observations[observation].pair;
+      const Pair pair = diagnosis_.observations[observation].pair;
       marks[pair.from][0] = marks[pair.to][1] = true;
     };
-    for (std::size_t index = 0; index < inquiry_.observations.size(); ++index) {
-      if (index < trials_.size() && inquiry_.standings[index] == Standing::unconfirmed) {
-        mark(doubted, index);
-      } else if (!inquiry_.observations[index].poor) {
-        mark(proved, index);
+    for (std::size_t index = 0; index < diagnosis_.observations.size(); ++index) {
+      if (index < results_.size() && diagnosis_.states[index] == PairState::unconfirmed) {
+        mark(had_poor_pair, index);
+      } else if (!diagnosis_.observations[index].poor) {
+        mark(had_good_pair, index);
       }
     }
-    for (const Cause& cause : inquiry_.causes) {
-      for (std::size_t index = 0; cause.scope != Cause::Scope::end && index < cause.members.size(); ++index) {
-        mark(doubted, cause.members[index]);
+    for (const Cause& cause : diagnosis_.causes) {
+      for (std::size_t index = 0; cause.scope != Cause::Scope::nic && index < cause.members.size(); ++index) {
+        mark(had_poor_pair, cause.members[index]);
       }
     }
-    std::map<std::string, bool> cleared;
-    for (std::size_t end = 0; end < ends_.size(); ++end) {
-      bool& all = cleared.try_emplace(ends_[end].host, is_whole).first->second;
-      all = all && (proved[end][0] || proved[end][1]) && (proved[end][0] || !doubted[end][0]) &&
-            (proved[end][1] || !doubted[end][1]);
+    std::map<std::string, bool> is_good;
+    for (std::size_t nic = 0; nic < nics_.size(); ++nic) {
+      bool& all = is_good.try_emplace(nics_[nic].host, is_complete).first->second;
+      all = all && (had_good_pair[nic][0] || had_good_pair[nic][1]) &&
+            (had_good_pair[nic][0] || !had_poor_pair[nic][0]) && (had_good_pair[nic][1] || !had_poor_pair[nic][1]);
     }
-    Json lists = {{"good_hosts", Json::array()}, {"bad_hosts", Json::array()}, {"undecided_hosts", Json::array()}};
-    for (const auto& [host, is_cleared] : cleared) {
-      const char* list = is_cleared ? "good_hosts" : "undecided_hosts";
-      lists[bad_.contains(host) ? "bad_hosts" : list].push_back(host);
+    for (const auto& [host, good] : is_good) {
+      auto& list = good ? overview_.good_hosts : overview_.undecided_hosts;
+      (bad_hosts_.contains(host) ? overview_.bad_hosts : list).push_back(host);
     }
-    return lists;
   }
 
-  const std::vector<End>& ends_;
-  const std::vector<Trial>& trials_;
-  const Inquiry& inquiry_;
+  const std::vector<Nic>& nics_;
+  const std::vector<PairResult>& results_;
+  const Diagnosis& diagnosis_;
   RoleWords roles_;
-  std::vector<Oddity> oddities_;
+  MeshOverview& overview_;
+  std::vector<Outlier> outliers_;
   std::map<std::uint32_t, const Retest*> retested_;
-  std::set<std::string> bad_;
-  Json findings_ = Json::array();
+  std::set<std::string> bad_hosts_;
 };
 
 }  // namespace
 
-Json findings_of(const std::vector<End>& ends, const std::vector<Trial>& trials, const Inquiry& inquiry,
-                 RoleWords roles, bool is_whole) {
-  return Reporter(ends, trials, inquiry, roles).run(is_whole);
+void add_findings(MeshOverview& overview, const std::vector<Nic>& nics, const std::vector<PairResult>& results,
+                  const Diagnosis& diagnosis, RoleWords roles, bool is_complete) {
+  FindingsBuilder(nics, results, diagnosis, roles, overview).run(is_complete);
 }
 
 }  // namespace fabperf::mesh

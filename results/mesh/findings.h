@@ -1,15 +1,14 @@
 #pragma once
 
-#include "results/mesh/inquiry.h"
+#include "results/mesh/diagnosis.h"
 
 namespace fabperf::mesh {
 
-/// What an end does when it initiates, and when it is the target: "sending" and "receiving", say.
+/// What a NIC does as initiator and as target, for example "sending" and "receiving".
 using RoleWords = std::array<const char*, 2>;
 
-/// The `findings`, and the `good_hosts`, `bad_hosts` and `undecided_hosts`, of a document's `mesh`. A run that was cut
-/// short calls no host good.
-[[nodiscard]] Json findings_of(const std::vector<End>& ends, const std::vector<Trial>& trials, const Inquiry& inquiry,
-                               RoleWords roles, bool is_whole);
+/// Fills in the findings and the lists of hosts. A run that is not complete has no good hosts.
+void add_findings(MeshOverview& overview, const std::vector<Nic>& nics, const std::vector<PairResult>& results,
+                  const Diagnosis& diagnosis, RoleWords roles, bool is_complete);
 
 }  // namespace fabperf::mesh

@@ -11,74 +11,75 @@
 namespace fabperf::mesh {
 namespace {
 
-constexpr std::array compared_facts{"link rate", "PCIe", "firmware", "driver", "MTU"};
+struct Property {
+  std::string_view name;
+  bool is_always_evidence;
+  std::string (*value)(const Machine&);  ///< "" if it is not known.
+};
 
-/// "" where it is not known.
-std::string fact_of(const Json& machine, std::string_view fact) {
-  if (fact == "link rate") {
-    const double gbps = number_at(machine, "link_rate_gbps");
-    return gbps == 0 ? "" : fmt::format("{:g} Gb/s", gbps);
-  }
-  if (fact == "PCIe") {
-    const Json& pcie = member(machine, "pcie");
-    return pcie.is_null() ? ""
-                          : fmt::format("x{} at {:g} GT/s", text_at(pcie, "width"), number_at(pcie, "speed_gt_per_s"));
-  }
-  if (fact == "driver") {
-    return std::string(trim(text_at(machine, "driver") + " " + text_at(machine, "driver_version")));
-  }
-  return text_at(machine, lower(fact).c_str());
-}
+constexpr std::array<Property, 5> compared_properties{{
+    {"link rate", true,
+     [](const Machine& one) { return one.link_rate_gbps == 0 ? "" : fmt::format("{:g} Gb/s", one.link_rate_gbps); }},
+    {"PCIe", true,
+     [](const Machine& one) {
+       return one.pcie ? fmt::format("x{:g} at {:g} GT/s", one.pcie->width, one.pcie->speed_gt_per_s) : "";
+     }},
+    {"firmware", false, [](const Machine& one) { return one.firmware; }},
+    {"driver", false,
+     [](const Machine& one) { return std::string(trim(one.driver + " " + one.driver_version.value_or(""))); }},
+    {"MTU", false, [](const Machine& one) { return one.mtu; }},
+}};
 
-void add_oddities(std::vector<Oddity>& found, const std::vector<End>& ends, const std::vector<std::uint32_t>& alike,
-                  const char* fact) {
+void add_outliers(std::vector<Outlier>& found, const std::vector<Nic>& nics, const std::vector<std::uint32_t>& rail,
+                  const Property& property) {
   std::map<std::string, std::vector<std::uint32_t>> by_value;
-  for (const std::uint32_t end : alike) {
-    by_value[fact_of(ends[end].machine, fact)].push_back(end);
+  for (const std::uint32_t nic : rail) {
+    by_value[property.value(nics[nic].machine)].push_back(nic);
   }
   by_value.erase("");
   const auto usual = std::ranges::max_element(by_value, {}, [](const auto& entry) { return entry.second.size(); });
-  for (const auto& [value, holders] : by_value) {
-    for (std::size_t index = 0; value != usual->first && index < holders.size(); ++index) {
-      found.push_back({holders[index], fact,
-                       fmt::format("{} {}, where {} {} {}", fact, value, counted(usual->second.size(), "other"),
-                                   usual->second.size() == 1 ? "has" : "have", usual->first)});
+  for (const auto& [value, members] : by_value) {
+    for (std::size_t index = 0; value != usual->first && index < members.size(); ++index) {
+      found.push_back(
+          {members[index], property.name,
+           fmt::format("{} {}, where {} {} {}", property.name, value, counted(usual->second.size(), "other"),
+                       usual->second.size() == 1 ? "has" : "have", usual->first)});
     }
   }
 }
 
 }  // namespace
 
-std::vector<Oddity> oddities_of(const std::vector<End>& ends) {
-  // A host's rails may rightly differ, so they are held against each other only when there is no other host.
+std::vector<Outlier> find_outliers(const std::vector<Nic>& nics) {
+  // The rails of a host may differ by design, so they are compared with each other only if there is no other host.
   std::map<std::string, std::vector<std::uint32_t>> rails;
-  for (std::uint32_t end = 0; end < ends.size(); ++end) {
-    rails[ends.front().rank == ends.back().rank ? "" : ends[end].device].push_back(end);
+  for (std::uint32_t nic = 0; nic < nics.size(); ++nic) {
+    rails[nics.front().rank == nics.back().rank ? "" : nics[nic].device].push_back(nic);
   }
-  std::vector<Oddity> found;
+  std::vector<Outlier> found;
   for (const auto& rail : rails) {
-    for (const char* fact : compared_facts) {
-      add_oddities(found, ends, rail.second, fact);
+    for (const Property& property : compared_properties) {
+      add_outliers(found, nics, rail.second, property);
     }
   }
-  std::ranges::stable_sort(found, {}, &Oddity::end);
+  std::ranges::stable_sort(found, {}, &Outlier::nic);
   return found;
 }
 
-std::vector<std::string> evidence_on(const std::vector<End>& ends, std::uint32_t end,
-                                     const std::vector<Oddity>& oddities) {
+std::vector<std::string> evidence_on(const std::vector<Nic>& nics, std::uint32_t nic,
+                                     const std::vector<Outlier>& outliers) {
   std::vector<std::string> evidence;
-  for (const std::string_view fact : compared_facts) {
-    const auto odd =
-        std::ranges::find_if(oddities, [&](const Oddity& one) { return one.end == end && one.fact == fact; });
-    const std::string value = fact_of(ends[end].machine, fact);
-    if (odd != oddities.end()) {
-      evidence.push_back(odd->text);
-    } else if (!value.empty() && (fact == "link rate" || fact == "PCIe")) {
-      evidence.push_back(fmt::format("{} {}", fact, value));
+  for (const Property& property : compared_properties) {
+    const auto outlier = std::ranges::find_if(
+        outliers, [&](const Outlier& one) { return one.nic == nic && one.property == property.name; });
+    const std::string value = property.value(nics[nic].machine);
+    if (outlier != outliers.end()) {
+      evidence.push_back(outlier->text);
+    } else if (!value.empty() && property.is_always_evidence) {
+      evidence.push_back(fmt::format("{} {}", property.name, value));
     }
   }
-  if (const auto risen = risen_error_counters(ends[end].counters); !risen.empty()) {
+  if (const auto risen = risen_error_counters(nics[nic].error_counters, 0); !risen.empty()) {
     evidence.push_back("error counters rose: " + join(risen));
   }
   return evidence;

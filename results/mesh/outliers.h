@@ -1,20 +1,20 @@
 #pragma once
 
-#include "results/mesh/survey.h"
+#include "results/mesh/pair_result.h"
 
 namespace fabperf::mesh {
 
-/// A way in which one end is not like most on its rail.
-struct Oddity {
-  std::uint32_t end = 0;
-  std::string fact;  ///< "firmware"
-  std::string text;  ///< "firmware 28.39, where 63 others have 28.40"
+/// A property in which one NIC differs from most NICs on its rail.
+struct Outlier {
+  std::uint32_t nic = 0;
+  std::string_view property;  ///< "firmware"
+  std::string text;           ///< "firmware 28.39, where 63 others have 28.40"
 };
 
-[[nodiscard]] std::vector<Oddity> oddities_of(const std::vector<End>& ends);
+[[nodiscard]] std::vector<Outlier> find_outliers(const std::vector<Nic>& nics);
 
-/// An end's link rate, PCIe link and risen error counters, and each of its oddities.
-[[nodiscard]] std::vector<std::string> evidence_on(const std::vector<End>& ends, std::uint32_t end,
-                                                   const std::vector<Oddity>& oddities);
+/// A NIC's link rate, PCIe link, error counters that rose, and outliers.
+[[nodiscard]] std::vector<std::string> evidence_on(const std::vector<Nic>& nics, std::uint32_t nic,
+                                                   const std::vector<Outlier>& outliers);
 
 }  // namespace fabperf::mesh

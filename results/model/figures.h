@@ -187,7 +187,4 @@ using EndMeasurements = std::array<std::optional<Measurement>, 2>;
                                                           std::size_t directions);
 [[nodiscard]] Fairness fairness_of(const std::vector<double>& rates);
 
-// TRANSITION: use fairness_of.
-[[nodiscard]] Json fairness_figures(const std::vector<double>& rates);
-
 }  // namespace fabperf

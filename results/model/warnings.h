@@ -28,7 +28,4 @@ struct RunContext {
 /// Those of one end, each as "name +N".
 [[nodiscard]] std::vector<std::string> risen_error_counters(const std::vector<Counter>& counters, std::size_t end);
 
-// TRANSITION: use the two above.
-[[nodiscard]] std::vector<std::string> risen_error_counters(const Json& counters);
-
 }  // namespace fabperf

@@ -8,12 +8,12 @@
 
 #include "common/units.h"
 #include "results/export/escape.h"
-#include "results/mesh/heat.h"
+#include "results/mesh/heat_grid.h"
 
 namespace fabperf {
 namespace {
 
-using mesh::Heat;
+using mesh::HeatGrid;
 
 constexpr std::size_t most_heat_cells = 256;
 constexpr std::size_t most_cells_with_tips = 64 * 64;
@@ -22,7 +22,7 @@ constexpr std::array heat_colours{"#ffffff", "#d9ece5", "#fde9a9", "#f9b55a",
                                   "#e8692e", "#b3261e", "#8e2a8e", "#111111"};
 
 /// Adjacent cells of one grade are drawn as one line, which keeps the file small.
-std::string heat_strokes(const Heat& heat, double side) {
+std::string heat_strokes(const HeatGrid& heat, double side) {
   std::array<std::string, heat_colours.size()> paths;
   for (std::size_t row = 0; row < heat.cells.size(); ++row) {
     const auto& cells = heat.cells[row];
@@ -42,14 +42,15 @@ std::string heat_strokes(const Heat& heat, double side) {
   return drawn + "</g>\n";
 }
 
-std::string heat_details(const Heat& heat, double side) {
+std::string heat_details(const HeatGrid& heat, double side) {
   std::string drawn;
   const bool is_small = heat.cells.size() * heat.cells.front().size() <= most_cells_with_tips;
   std::size_t tips_left = most_cells_with_tips;
   for (std::size_t row = 0; row < heat.cells.size(); ++row) {
     for (std::size_t column = 0; column < heat.cells[row].size(); ++column) {
-      const Heat::Cell& cell = heat.cells[row][column];
-      if (cell.grade == Heat::Grade::absent || tips_left == 0 || (!is_small && cell.grade < Heat::Grade::from_75)) {
+      const HeatGrid::Cell& cell = heat.cells[row][column];
+      if (cell.grade == HeatGrid::Grade::absent || tips_left == 0 ||
+          (!is_small && cell.grade < HeatGrid::Grade::from_75)) {
         continue;
       }
       --tips_left;
@@ -59,7 +60,7 @@ std::string heat_details(const Heat& heat, double side) {
       const double y = static_cast<double>(row) * side;
       if (side >= 48) {
         drawn += fmt::format(R"(<text x="{}" y="{}" text-anchor="middle" style="fill:{}">{}</text>)", x + side / 2,
-                             y + side / 2 + 4, cell.grade >= Heat::Grade::from_50 ? "#fff" : "#1c2430", figure);
+                             y + side / 2 + 4, cell.grade >= HeatGrid::Grade::from_50 ? "#fff" : "#1c2430", figure);
       }
       drawn += fmt::format(
           R"(<rect x="{0}" y="{1}" width="{2}" height="{2}" fill-opacity="0"{3}><title>{4}: {5}</title></rect>)", x, y,
@@ -70,7 +71,7 @@ std::string heat_details(const Heat& heat, double side) {
 }
 
 /// A ring round each path that a finding names, because one cell is easily lost among many.
-std::string heat_rings(const Result& result, const Heat& heat, double side) {
+std::string heat_rings(const Result& result, const HeatGrid& heat, double side) {
   std::map<std::string, double> middles;
   for (const Machine& machine : result.machines) {
     const auto row =
@@ -113,7 +114,7 @@ std::string heat_labels(const std::vector<std::string>& names, const std::set<st
 }  // namespace
 
 std::string plot_heat_map(const Result& result) {
-  const Heat heat = mesh::heat_of(result, most_heat_cells);
+  const HeatGrid heat = mesh::heat_grid_of(result, most_heat_cells);
   if (heat.cells.empty() || result.cases.empty()) {
     return "";
   }

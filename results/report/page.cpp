@@ -8,7 +8,7 @@
 #include "common/text.h"
 #include "results/export/escape.h"
 #include "results/export/tables.h"
-#include "results/mesh/heat.h"
+#include "results/mesh/heat_grid.h"
 #include "results/report/heat_map.h"
 #include "results/report/plots.h"
 
@@ -186,7 +186,7 @@ std::string findings_section(const MeshOverview& mesh) {
     rows += table_row({finding.message, word_for(finding.kind, MeshFinding::kind_names)}, "td",
                       is_fault ? "bad" : "open", join(finding.evidence, "; "));
   }
-  std::vector<std::string> lines = mesh::overview_of(mesh);
+  std::vector<std::string> lines = mesh::overview_lines(mesh);
   for (const auto& [title, hosts] : {std::pair{"bad", &mesh.bad_hosts}, {"undecided", &mesh.undecided_hosts}}) {
     if (!hosts->empty()) {
       lines.push_back(fmt::format("{} hosts: {}", title, join(*hosts)));

@@ -12,6 +12,7 @@
 #include "bench/suite/plan_file.h"
 #include "common/channel.h"
 #include "common/json.h"
+#include "common/json_file.h"
 #include "common/socket.h"
 #include "common/text.h"
 #include "results/export/export.h"

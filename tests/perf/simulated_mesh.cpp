@@ -3,6 +3,7 @@
 
 #include <fmt/format.h>
 
+#include "results/io/result_json.h"
 #include "tests/support/simulated_fleet.h"
 
 namespace fabperf::mesh {
@@ -11,7 +12,7 @@ namespace {
 void simulate(std::uint32_t ranks, std::uint64_t seed, const std::string& path) {
   SimulatedFleet fleet(ranks, 1, seed);
   Json planted = Json::object();
-  const auto plant = [&](std::uint32_t tenth, const char* finding) -> SimulatedFleet::Nic& {
+  const auto plant = [&](std::uint32_t tenth, const char* finding) -> SimulatedFleet::FakeNic& {
     const auto rank = static_cast<std::uint32_t>((ranks * tenth / 10 + seed) % ranks);
     planted[SimulatedFleet::host(rank)] = finding;
     return fleet.nic(rank);
@@ -19,7 +20,7 @@ void simulate(std::uint32_t ranks, std::uint64_t seed, const std::string& path) 
   plant(0, "slow both") = {.sends = 0.5, .receives = 0.5, .facts = {{"link_rate_gbps", 200}}};
   plant(1, "slow both") = {.sends = 0.6, .receives = 0.55, .facts = {{"pcie", {{"width", 8}, {"speed_gt_per_s", 32}}}}};
   plant(3, "slow sending").sends = 0.88;
-  plant(4, "slow receiving") = {.receives = 0.7, .counters = {{"symbol_error", 9}}};
+  plant(4, "slow receiving") = {.receives = 0.7, .symbol_errors = 9};
   plant(5, "failed both").is_dead = true;
   plant(6, "missing both").state = "down";
   plant(7, "differs").facts = {{"firmware", "1.9"}};
@@ -31,12 +32,12 @@ void simulate(std::uint32_t ranks, std::uint64_t seed, const std::string& path) 
   Job job{Plan(Test::bandwidth)};
   job.plan.marks.link_percent = 90;
   complete_plan(job.plan);
-  Spectator nobody;
+  MeshObserver silent;
   Store store(path, false);
-  Coordinator conductor(job, fleet, {"simulated_mesh"}, nobody);
-  static_cast<void>(conductor.run(store));
-  store.save(conductor.author());
-  fmt::print("{}\n", to_text({{"planted", planted}, {"mesh", conductor.overview()}}));
+  Coordinator coordinator(job, fleet, {"simulated_mesh"}, silent);
+  static_cast<void>(coordinator.run(store));
+  store.save(coordinator.writer());
+  fmt::print("{}\n", to_text({{"planted", planted}, {"mesh", mesh_to_json(coordinator.overview())}}));
 }
 
 }  // namespace

@@ -4,103 +4,110 @@
 
 #include <thread>
 
-#include "bench/plan/options.h"
+#include "common/json_file.h"
 
 namespace fabperf::mesh {
+namespace {
+
+constexpr const char* simulated_settings =
+    R"({"transport":"verbs","qp_type":"rc","post_api":"extended","read_depth":16,"mtu":4096,"sl":0,)"
+    R"("gid_index":null,"tclass":null,"qp_timeout":14,"retries":7,"fallback":false,"loopback":false,"bidir":false,)"
+    R"("verified":false,"events":false,"pinned":true,"qps":1,"threads":1,"depth":128,"batch":4,"signal_every":4,)"
+    R"("inline_bytes":0,"arrival":"completion","memory":"host","remote_memory":"host","duration_s":1.0})";
+
+}  // namespace
 
 SimulatedFleet::SimulatedFleet(std::uint32_t ranks, std::uint32_t rails, std::uint64_t seed)
     : rails_(rails),
       nics_(std::size_t{ranks} * rails),
       random_(seed),
-      orders_(ranks),
-      codecs_(ranks),
+      requests_(ranks),
+      has_sent_settings_(ranks),
       flows_(nics_.size()) {
-  for (Nic& one : nics_) {
-    // No two healthy NICs are quite alike.
+  for (FakeNic& one : nics_) {
+    // Healthy NICs differ slightly.
     one.sends = one.receives = 1 - std::abs(std::normal_distribution(0.0, 0.007)(random_));
   }
   for (std::uint32_t rank = 0; rank < ranks; ++rank) {
-    due_.emplace_back(rank, "hello");
+    replies_.push_back({rank, Hello{}});
   }
 }
 
 std::string SimulatedFleet::host(std::uint32_t rank) { return fmt::format("node{:04}", rank); }
 
-std::array<std::uint32_t, 2> SimulatedFleet::nics_of(std::uint32_t rank, const Json& order) const {
-  const auto rail = [&](const char* key) {
-    return order.contains(key) ? static_cast<std::uint32_t>(text_at(order, key).back() - '0') : 0;
+std::array<std::uint32_t, 2> SimulatedFleet::nics_of(std::uint32_t rank, const PairRequest& request) const {
+  const auto rail = [](const std::string& device) {
+    return device.empty() ? 0 : static_cast<std::uint32_t>(device.back() - '0');
   };
-  const auto target =
-      order.contains("server") ? static_cast<std::uint32_t>(std::stoul(text_at(order, "server"))) : rank;
-  return {rank * rails_ + rail("device"), target * rails_ + rail("remote-device")};
+  const auto target = request.server.empty() ? rank : static_cast<std::uint32_t>(std::stoul(request.server));
+  return {rank * rails_ + rail(request.device), target * rails_ + rail(request.remote_device)};
 }
 
-void SimulatedFleet::send(std::uint32_t rank, Json message) {
-  const auto type = message.at("type").get<std::string>();
-  if (type == "welcome") {
-    plan_ = rank == 0 ? plan_from_json(message.at("plan")) : plan_;
-    due_.emplace_back(rank, "listening");
-  } else if (type == "round" && !frozen.contains(rank)) {
+void SimulatedFleet::send(std::uint32_t rank, Message message) {
+  if (const auto* welcome = std::get_if<Welcome>(&message)) {
+    plan_ = welcome->plan;
+    replies_.push_back({rank, Listening{welcome->address.empty() ? "" : std::to_string(rank)}});
+  } else if (frozen.contains(rank)) {
+    return;
+  } else if (auto* round = std::get_if<StartRound>(&message)) {
     if (std::exchange(is_measuring_, false)) {
       std::ranges::fill(flows_, std::array{0U, 0U});
       flows_in_round_ = 0;
     }
-    orders_[rank] = std::move(message.at("flows"));
-    for (const Json& order : orders_[rank]) {
-      const auto ends = nics_of(rank, order);
-      ++flows_[ends[0]][0];
-      ++flows_[ends[1]][1];
+    requests_[rank] = std::move(*round);
+    for (const PairRequest& request : requests_[rank].pairs) {
+      const auto pair = nics_of(rank, request);
+      ++flows_[pair[0]][0];
+      ++flows_[pair[1]][1];
       ++flows_in_round_;
     }
-    due_.emplace_back(rank, "ready");
-  } else if (type == "go") {
+    replies_.push_back({rank, Ready{}});
+  } else if (std::holds_alternative<Go>(message)) {
     is_measuring_ = true;
-    due_.emplace_back(rank, "done");
-  } else if (type == "heartbeat" && !frozen.contains(rank)) {
-    due_.emplace_back(rank, "heartbeat");
+    replies_.push_back({rank, RoundDone{}});
+  } else {
+    replies_.push_back({rank, Heartbeat{}});
   }
 }
 
-std::optional<Json> SimulatedFleet::receive(Deadline deadline) {
-  if (due_.empty()) {
+std::optional<RankChannel::Received> SimulatedFleet::receive(Deadline deadline) {
+  if (replies_.empty()) {
     std::this_thread::sleep_until(deadline);
     return std::nullopt;
   }
-  const auto [rank, word] = due_.front();
-  due_.pop_front();
-  const std::string_view type = word;
-  std::string text = fmt::format(R"({{"type":"{}","from":{})", type, rank);
-  if (type == "hello") {
-    text += R"(,"introduction":)" + to_text(introduction(rank));
-  } else if (type == "listening") {
-    text += fmt::format(R"(,"server":"{}")", rank);
-  } else if (type == "done") {
-    text += R"(,"flows":[)";
-    for (const Json& order : orders_[rank]) {
-      text += (text.ends_with('[') ? "" : ",") + to_text(fly(rank, order));
-    }
-    text += ']';
+  const std::uint32_t rank = replies_.front().rank;
+  Message reply = std::move(replies_.front().message);
+  replies_.pop_front();
+  if (std::holds_alternative<Ready>(reply)) {
+    // It is the same for every rank, so it is encoded once.
+    static const std::string text = to_text(encode(Ready{}));
+    return Received{rank, decode(parse_message(text))};
   }
-  return parse_message(text + '}');
+  if (auto* hello = std::get_if<Hello>(&reply)) {
+    hello->info = rank_info(rank);
+  } else if (auto* done = std::get_if<RoundDone>(&reply)) {
+    for (const PairRequest& request : requests_[rank].pairs) {
+      done->pairs.push_back(run_pair(rank, request));
+    }
+    if (!has_sent_settings_[rank]) {
+      has_sent_settings_[rank] = true;
+      done->new_settings.emplace_back(parse_message(simulated_settings));
+    }
+  }
+  return Received{rank, decode(parse_message(to_text(encode(std::move(reply)))))};
 }
 
-Json SimulatedFleet::introduction(std::uint32_t rank) {
-  Json nics = Json::array();
+RankInfo SimulatedFleet::rank_info(std::uint32_t rank) {
+  RankInfo info{Machine(Json{{"hostname", host(rank)}}), {}, false, host(rank), {{"eth0", host(rank), "", true, true}}};
   for (std::uint32_t rail = 0; rail < rails_; ++rail) {
-    if (nic(rank, rail).state != "absent") {
-      nics.push_back({{"device", fmt::format("sim{}", rail)}, {"port", 1}, {"state", nic(rank, rail).state}});
+    if (const std::string& state = nic(rank, rail).state; state != "absent") {
+      info.ports.push_back({fmt::format("sim{}", rail), "1", state, state == "active"});
     }
   }
-  const Json address = {
-      {"interface", "eth0"}, {"address", host(rank)}, {"subnet", ""}, {"ipv4", true}, {"default", true}};
-  return {{"machine", {{"hostname", host(rank)}}},
-          {"nics", nics},
-          {"slingshot", false},
-          {"network", host(rank)},
-          {"addresses", Json::array({address})}};
+  return info;
 }
 
-Json SimulatedFleet::machine(std::uint32_t nic) const {
+Machine SimulatedFleet::machine(std::uint32_t nic) const {
   Json facts = {{"cpu", "simulated"},
                 {"device", fmt::format("sim{}", nic % rails_)},
                 {"link_rate_gbps", 400},
@@ -109,64 +116,62 @@ Json SimulatedFleet::machine(std::uint32_t nic) const {
                 {"mtu", 4096},
                 {"pcie", {{"width", 16}, {"speed_gt_per_s", 32}}}};
   facts.update(nics_[nic].facts);
-  return facts;
+  return Machine(facts);
 }
 
-Record SimulatedFleet::record(double speed) const {
-  static const std::string settings =
-      R"({"transport":"verbs","qp_type":"rc","post_api":"extended","read_depth":16,"mtu":4096,"sl":0,)"
-      R"("gid_index":null,"tclass":null,"qp_timeout":14,"retries":7,"fallback":false,"loopback":false,"bidir":false,)"
-      R"("verified":false,"events":false,"pinned":true,"qps":1,"threads":1,"depth":128,"batch":4,"signal_every":4,)"
-      R"("inline_bytes":0,"arrival":"completion","memory":"host","remote_memory":"host","duration_s":1.0})";
-  const double gbps = 392 * speed;
-  const double rate = gbps * 1e9 / 8 / 65536;
-  const double latency = 1500 / speed;
-  std::string figures = fmt::format(R"("bandwidth_gbps":{},"messages_per_s":{})", gbps, rate);
+Case SimulatedFleet::case_at(double speed) const {
+  Case entry;
+  entry.status = Status::ok;
+  Repetition& repetition = entry.repetitions.emplace_back();
+  repetition.gbps = 392 * speed;
+  repetition.messages_per_s = repetition.gbps * 1e9 / 8 / 65536;
+  repetition.messages = static_cast<std::uint64_t>(std::llround(repetition.messages_per_s));
+  repetition.bytes = static_cast<std::uint64_t>(std::llround(repetition.messages_per_s * 65536));
+  repetition.elapsed_s = 1.000012345;
   if (!plan_.streams()) {
-    figures += fmt::format(
-        R"(,"latency_ns":{{"kind":"half_round_trip","min":{0},"p50":{0},"p90":{0},"p99":{0},"p99_9":{0},"max":{0},"mean":{0},"stddev":0}})",
-        latency);
+    entry.test = TestKind::latency;
+    repetition.latency.kind = LatencyKind::half_round_trip;
+    for (const Statistic statistic : all_statistics) {
+      repetition.latency.set(statistic, statistic == Statistic::stddev ? 0 : 1500 / speed);
+    }
   }
-  std::string marks;
-  std::string missed;
+  entry.summary = Summary();
+  static_cast<Figures&>(*entry.summary) = repetition;
   if (const double mark = 4 * plan_.marks.link_percent; mark != 0) {
-    const std::string message =
-        fmt::format("bandwidth is {:.6g} Gb/s, and the mark is {:g} Gb/s ({:g}% of 400)", gbps, mark, mark / 4);
-    marks = fmt::format(R"("marks":[{{"mark":"min-bandwidth","met":{},"message":"{}"}}],)", gbps >= mark, message);
-    missed = gbps >= mark ? "" : "--min-bandwidth: " + message;
+    entry.marks.push_back({"min-bandwidth", repetition.gbps >= mark,
+                           fmt::format("bandwidth is {:.6g} Gb/s, and the mark is {:g} Gb/s ({:g}% of 400)",
+                                       repetition.gbps, mark, mark / 4)});
   }
-  return {
-      fmt::format(
-          R"("status":"ok","summary":{{{0}}},{1}"repetitions":[{{"messages":{2:.0f},"bytes":{3:.0f},"elapsed_s":1.000012345,{0}}}])",
-          figures, marks, rate, rate * 65536),
-      settings, plan_.streams() ? gbps : latency, rate, missed};
+  return entry;
 }
 
-Json SimulatedFleet::fly(std::uint32_t rank, const Json& order) {
-  const auto ends = nics_of(rank, order);
-  const Nic& from = nics_[ends[0]];
-  const Nic& to = nics_[ends[1]];
-  Json report = {{"id", order.at("id")}};
-  if (order.contains("describe")) {
-    report["machines"] = {machine(ends[0]), machine(ends[1])};
+PairReport SimulatedFleet::run_pair(std::uint32_t rank, const PairRequest& request) {
+  const auto pair = nics_of(rank, request);
+  const FakeNic& from = nics_[pair[0]];
+  const FakeNic& to = nics_[pair[1]];
+  PairReport report{request.id};
+  if (request.wants_machines) {
+    report.machines = {machine(pair[0]), machine(pair[1])};
   }
-  if (from.is_dead || to.is_dead || frozen.contains(ends[1] / rails_)) {
-    ++deadlines_missed;
-    report["problem"] = Problem{Exit::peer, "timeout", "no progress for 10s while warming up", "", "client"};
-    report["records"].push_back(codecs_[rank].encode(unmeasured_record()));
+  if (from.is_dead || to.is_dead || frozen.contains(pair[1] / rails_)) {
+    ++timeouts;
+    report.problem = Problem{Exit::peer, "timeout", "no progress for 10s while warming up", "", "client"};
+    report.cases.push_back(report_of(Case()));
     return report;
   }
-  const auto path = paths.find({rank, ends[1] / rails_});
+  const auto path = paths.find({rank, pair[1] / rails_});
   double speed = std::min(
-      {from.sends / flows_[ends[0]][0], to.receives / flows_[ends[1]][1], path == paths.end() ? 1 : path->second});
+      {from.sends / flows_[pair[0]][0], to.receives / flows_[pair[1]][1], path == paths.end() ? 1 : path->second});
   speed *= 1 - std::abs(std::normal_distribution(0.0, noise)(random_));
   if (flows_in_round_ > 1 && std::bernoulli_distribution(congestion)(random_)) {
     speed *= std::uniform_real_distribution(0.4, 0.8)(random_);
   }
-  if (!from.counters.empty() || !to.counters.empty()) {
-    report["counters"].push_back({{"client", from.counters}, {"server", to.counters}});
+  for (std::size_t role = 0; role < 2; ++role) {
+    if (const std::int64_t errors = nics_[pair.at(role)].symbol_errors; errors != 0) {
+      report.error_counters.push_back({role, "symbol_error", errors});
+    }
   }
-  report["records"].push_back(codecs_[rank].encode(record(speed)));
+  report.cases.emplace_back(report_of(case_at(speed))).settings = 0;
   return report;
 }
 

@@ -54,7 +54,7 @@ TEST(Text, StaysTextInATerminal) {
 
 Json plan_text(const std::string& bytes) {
   TextSource source("plan", bytes);
-  return read_typed_json(source).root;
+  return read_lenient_json(source).root;
 }
 
 TEST(JsonFiles, APlanMayHaveCommentsAndStrayBytes) {

@@ -1,7 +1,8 @@
 #include <gmock/gmock.h>
 
-#include "bench/mesh/addresses.h"
+#include "common/text.h"
 #include "results/io/result_reader.h"
+#include "results/mesh/heat_grid.h"
 #include "tests/support/simulated_fleet.h"
 
 namespace fabperf::mesh {
@@ -19,41 +20,45 @@ Job job_of(Pattern pattern, bool all_devices = false, Test test = Test::bandwidt
   return job;
 }
 
-struct Finished final : Spectator {
+struct Finished final : MeshObserver {
   Finished(const Job& job, SimulatedFleet& fleet) {
-    Coordinator conductor(job, fleet, {}, *this);
+    Coordinator coordinator(job, fleet, {}, *this);
     Store nowhere("", false);
-    problem = conductor.run(nowhere);
-    mesh = conductor.overview();
-    conductor.author()([&](std::string_view piece) { text += piece; });
+    problem = coordinator.run(nowhere);
+    mesh = coordinator.overview();
+    brief = coordinator.result();
+    coordinator.writer()([&](std::string_view piece) { text += piece; });
   }
 
-  void on_start(const Roster& /*roster*/, const std::vector<Round>& planned) override { rounds = planned; }
+  void on_start(const RankTable& /*ranks*/, const std::vector<Round>& planned) override { rounds = planned; }
 
-  /// As "slow nic node0003 sim1 sending". Congestion blames nobody, and is left out.
+  /// As "slow nic node0003 sim1 sending". Congestion is left out, because no host is at fault.
   [[nodiscard]] std::vector<std::string> findings() const {
     std::vector<std::string> all;
-    for (const Json& finding : mesh.at("findings")) {
-      std::string line = text_at(finding, "kind");
-      for (const char* key : {"scope", "host", "device", "direction", "from", "to"}) {
-        line += member(finding, key).is_null() ? "" : " " + text_at(finding, key);
-      }
-      if (finding.at("kind") != "congestion") {
-        all.push_back(line);
+    for (const MeshFinding& finding : mesh.findings) {
+      std::vector<std::string> words{word_for(finding.kind, MeshFinding::kind_names),
+                                     word_for(finding.scope, MeshFinding::scope_names),
+                                     finding.host,
+                                     finding.device,
+                                     finding.direction,
+                                     finding.from,
+                                     finding.to};
+      std::erase(words, "");
+      if (finding.kind != MeshFinding::Kind::congestion) {
+        all.push_back(join(words, " "));
       }
     }
     return all;
   }
 
-  [[nodiscard]] std::vector<std::string> hosts(const std::string& list) const { return mesh.at(list + "_hosts"); }
-
   std::vector<Round> rounds;
   std::optional<Problem> problem;
-  Json mesh;
+  MeshOverview mesh;
+  Result brief;
   std::string text;
 };
 
-TEST(Mesh, PairsMeetOnceInEachDirectionInRoundsOfDisjointEnds) {
+TEST(Mesh, EachPairRunsOnceInEachDirectionAndNoNicIsTwiceInARound) {
   for (std::uint32_t ranks = 2; ranks <= 11; ++ranks) {
     for (const std::uint32_t rails : {1U, 2U}) {
       SimulatedFleet fleet(ranks, rails, ranks);
@@ -61,18 +66,18 @@ TEST(Mesh, PairsMeetOnceInEachDirectionInRoundsOfDisjointEnds) {
       job.crosses_rails = ranks % 3 == 0;
       const std::size_t shifts = job.crosses_rails ? rails : 1;
       const Finished run(job, fleet);
-      std::set<Pair> met;
+      std::set<Pair> seen;
       for (const Round& round : run.rounds) {
         std::set<std::uint32_t> busy;
         for (const Pair pair : round) {
-          EXPECT_TRUE(busy.insert(pair.from).second && busy.insert(pair.to).second && met.insert(pair).second);
+          EXPECT_TRUE(busy.insert(pair.from).second && busy.insert(pair.to).second && seen.insert(pair).second);
           EXPECT_NE(pair.from / rails, pair.to / rails);
           EXPECT_TRUE(job.crosses_rails || pair.from % rails == pair.to % rails);
         }
       }
-      EXPECT_EQ(met.size(), ranks * (ranks - 1) * rails * shifts);
+      EXPECT_EQ(seen.size(), ranks * (ranks - 1) * rails * shifts);
       EXPECT_EQ(run.rounds.size(), 2 * (ranks - 1 + ranks % 2) * shifts);
-      EXPECT_EQ(run.hosts("good").size(), ranks);
+      EXPECT_EQ(run.mesh.good_hosts.size(), ranks);
     }
   }
 }
@@ -88,39 +93,39 @@ TEST(Mesh, PatternsThatLoadTheFabricAreOneRoundWithTotals) {
     const Finished run(job_of(entry.first), fleet);
     ASSERT_EQ(run.rounds.size(), 1U);
     EXPECT_THAT(run.rounds.front(), ::testing::UnorderedElementsAreArray(entry.second));
-    const Json& figures = run.mesh.at("fleet").at(0);
+    const FleetFigures& figures = run.mesh.fleet.at(0);
     const bool has_one_target = entry.second.size() == 2;
-    EXPECT_NEAR(number_at(figures, "total_gbps") / 392, has_one_target ? 1 : 3, 0.1);
-    EXPECT_GT(number_at(figures.at("fairness"), "jain"), 0.99);
+    EXPECT_NEAR(figures.total.value().gbps / 392, has_one_target ? 1 : 3, 0.1);
+    EXPECT_GT(figures.fairness.jain, 0.99);
   }
 }
 
-TEST(Mesh, NamesTheHostAndDirectionInEveryPatternAndAccusesNoOther) {
+TEST(Mesh, NamesTheHostAndDirectionInEveryPatternAndNoOtherHost) {
   for (std::uint64_t seed = 0; seed < 40; ++seed) {
     const auto ranks = static_cast<std::uint32_t>(3 + seed % 10);
-    const auto culprit = static_cast<std::uint32_t>(seed * 7 % ranks);
+    const auto faulty = static_cast<std::uint32_t>(seed * 7 % ranks);
     const Pattern pattern = seed % 4 == 3 && ranks > 3 ? Pattern::ring : Pattern::pairs;
     SimulatedFleet fleet(ranks, 1, seed);
     fleet.congestion = 0.02;
-    fleet.nic(culprit).sends = seed % 3 == 0 ? 1 : 0.6;
-    fleet.nic(culprit).receives = seed % 3 == 1 ? 1 : 0.6;
+    fleet.nic(faulty).sends = seed % 3 == 0 ? 1 : 0.6;
+    fleet.nic(faulty).receives = seed % 3 == 1 ? 1 : 0.6;
     const bool is_latency = seed % 5 == 4;
     Job job = job_of(pattern, false, is_latency ? fabperf::Test::latency : fabperf::Test::bandwidth);
     const Finished run(job, fleet);
     const std::array directions{is_latency ? "answering" : "receiving", is_latency ? "initiating" : "sending", "both"};
     EXPECT_THAT(run.findings(),
-                ElementsAre("slow host " + SimulatedFleet::host(culprit) + " " + directions.at(seed % 3)))
+                ElementsAre("slow host " + SimulatedFleet::host(faulty) + " " + directions.at(seed % 3)))
         << seed;
-    EXPECT_THAT(run.hosts("bad"), ElementsAre(SimulatedFleet::host(culprit))) << seed;
-    EXPECT_EQ(run.hosts("good").size(), ranks - 1) << seed;
+    EXPECT_THAT(run.mesh.bad_hosts, ElementsAre(SimulatedFleet::host(faulty))) << seed;
+    EXPECT_EQ(run.mesh.good_hosts.size(), ranks - 1) << seed;
     EXPECT_FALSE(run.problem);
   }
 }
 
-TEST(Mesh, AHealthyHostBetweenTwoBadOnesInARingIsNotAccused) {
+TEST(Mesh, AHealthyHostBetweenTwoBadOnesInARingIsNotReported) {
   SimulatedFleet fleet(12, 1, 1);
   fleet.nic(11) = fleet.nic(1) = {.sends = 0.5, .receives = 0.5};
-  EXPECT_THAT(Finished(job_of(Pattern::ring), fleet).hosts("bad"), ElementsAre("node0001", "node0011"));
+  EXPECT_THAT(Finished(job_of(Pattern::ring), fleet).mesh.bad_hosts, ElementsAre("node0001", "node0011"));
 }
 
 TEST(Mesh, ASampleFindsTheFaultInFewRounds) {
@@ -133,10 +138,9 @@ TEST(Mesh, ASampleFindsTheFaultInFewRounds) {
   EXPECT_THAT(run.findings(), ElementsAre("slow host node0040 sending"));
 }
 
-TEST(Mesh, TellsANicFromAHostARailAndAPath) {
+TEST(Mesh, DistinguishesANicAHostARailAndAPath) {
   SimulatedFleet fleet(10, 3, 1);
-  fleet.nic(1, 1) = {
-      .sends = 0.5, .receives = 0.5, .facts = {{"link_rate_gbps", 200}}, .counters = {{"symbol_error", 2}}};
+  fleet.nic(1, 1) = {.sends = 0.5, .receives = 0.5, .facts = {{"link_rate_gbps", 200}}, .symbol_errors = 2};
   for (std::uint32_t rail = 0; rail < 3; ++rail) {
     fleet.nic(2, rail).receives = 0.6;
   }
@@ -146,61 +150,61 @@ TEST(Mesh, TellsANicFromAHostARailAndAPath) {
   EXPECT_THAT(run.findings(), UnorderedElementsAre("slow nic node0001 sim1 both", "slow host node0002 receiving",
                                                    "missing nic node0003 sim0 both", "differs nic node0001 sim1",
                                                    "differs nic node0004 sim2"));
-  EXPECT_THAT(to_text(run.mesh.at("findings").at(0).at("evidence")),
+  EXPECT_THAT(join(run.mesh.findings.at(0).evidence),
               ::testing::AllOf(HasSubstr("link rate 200 Gb/s, where 9 others have 400 Gb/s"), HasSubstr("PCIe x16"),
                                HasSubstr("symbol_error +")));
-  EXPECT_THAT(run.hosts("bad"), ElementsAre("node0001", "node0002", "node0003"));
-  EXPECT_EQ(run.mesh.at("pairs_failed"), 18);
+  EXPECT_THAT(run.mesh.bad_hosts, ElementsAre("node0001", "node0002", "node0003"));
+  EXPECT_EQ(run.mesh.pairs_failed, 18U);
   EXPECT_EQ(run.problem.value().exit, Exit::machine);
 
-  SimulatedFleet railed(5, 3, 1);
+  SimulatedFleet bad_rail(5, 3, 1);
   for (std::uint32_t rank = 0; rank < 5; ++rank) {
-    railed.nic(rank, 2).sends = 0.5;
+    bad_rail.nic(rank, 2).sends = 0.5;
   }
-  const Finished on_rail(job_of(Pattern::pairs, true), railed);
+  const Finished on_rail(job_of(Pattern::pairs, true), bad_rail);
   EXPECT_THAT(on_rail.findings(), ElementsAre("slow rail sim2"));
-  EXPECT_EQ(on_rail.hosts("undecided").size(), 5U);
+  EXPECT_EQ(on_rail.mesh.undecided_hosts.size(), 5U);
 
-  SimulatedFleet pathed(5, 1, 1);
-  pathed.paths[{3, 1}] = 0.5;
-  const Finished on_path(job_of(Pattern::pairs), pathed);
+  SimulatedFleet bad_path(5, 1, 1);
+  bad_path.paths[{3, 1}] = 0.5;
+  const Finished on_path(job_of(Pattern::pairs), bad_path);
   EXPECT_THAT(on_path.findings(), ElementsAre("slow pair node0003 node0001"));
-  EXPECT_EQ(on_path.hosts("good").size(), 5U);
+  EXPECT_EQ(on_path.mesh.good_hosts.size(), 5U);
 }
 
-TEST(Mesh, TwoHostsCannotBeToldApart) {
+TEST(Mesh, WithTwoHostsOnlyThePathIsReported) {
   SimulatedFleet fleet(2, 1, 1);
   fleet.nic(0).sends = 0.5;
   const Finished run(job_of(Pattern::pairs), fleet);
   EXPECT_THAT(run.findings(), ElementsAre("slow pair node0000 node0001"));
-  EXPECT_EQ(run.hosts("undecided").size(), 2U);
+  EXPECT_EQ(run.mesh.undecided_hosts.size(), 2U);
 }
 
-TEST(Mesh, AMarkThatEveryoneMissesAccusesNobody) {
+TEST(Mesh, AMarkThatAllPairsMissIsNoHostsFault) {
   for (const Pattern pattern : {Pattern::pairs, Pattern::ring, Pattern::incast, Pattern::bisection}) {
     SimulatedFleet fleet(8, 1, 1);
     Job job = job_of(pattern);
     job.plan.marks.link_percent = 99;
     const Finished run(job, fleet);
     EXPECT_THAT(run.findings(), ElementsAre("slow fleet"));
-    EXPECT_EQ(run.hosts("undecided").size(), 8U);
+    EXPECT_EQ(run.mesh.undecided_hosts.size(), 8U);
   }
 }
 
-TEST(Mesh, ADeadTargetIsToldFromItsSenders) {
+TEST(Mesh, ADeadTargetIsReportedAndItsSendersAreNot) {
   SimulatedFleet fleet(6, 1, 1);
   fleet.nic(0).is_dead = true;
   EXPECT_THAT(Finished(job_of(Pattern::incast), fleet).findings(), ElementsAre("failed host node0000 receiving"));
 }
 
-TEST(Mesh, ARetestTellsCongestionFromAFaultAndStaysInItsCase) {
+TEST(Mesh, ARetestDistinguishesCongestionFromAFaultAndIsSavedWithItsCase) {
   SimulatedFleet fleet(6, 1, 1);
   fleet.nic(4).sends = 0.5;
   Job job = job_of(Pattern::incast);
   job.plan.marks.link_percent = 90;
   const Finished run(job, fleet);
   EXPECT_THAT(run.findings(), ElementsAre("slow host node0004 sending"));
-  EXPECT_THAT(to_text(run.mesh), HasSubstr("slow at node0000, but fine alone"));
+  EXPECT_THAT(run.mesh.findings.back().message, HasSubstr("slow at node0000, but fine alone"));
   const Json cases = Json::parse(run.text).at("cases");
   ASSERT_EQ(cases.size(), 5U);
   for (const Json& entry : cases) {
@@ -209,17 +213,17 @@ TEST(Mesh, ARetestTellsCongestionFromAFaultAndStaysInItsCase) {
   }
 }
 
-TEST(Mesh, WithoutARetestNobodyIsAccused) {
+TEST(Mesh, WithoutARetestNoHostIsReported) {
   SimulatedFleet fleet(4, 1, 1);
   fleet.nic(1).sends = 0.5;
   Job job = job_of(Pattern::pairs);
-  job.most_retests = 0;
+  job.max_retests = 0;
   const Finished run(job, fleet);
   EXPECT_THAT(run.findings(), ElementsAre("unconfirmed fleet"));
-  EXPECT_THAT(run.hosts("undecided"), ElementsAre("node0001"));
+  EXPECT_THAT(run.mesh.undecided_hosts, ElementsAre("node0001"));
 }
 
-TEST(Mesh, ADeadHostCostsFewDeadlinesAndAFrozenRankOne) {
+TEST(Mesh, ADeadHostAndAFrozenRankCauseFewTimeouts) {
   SimulatedFleet fleet(30, 1, 1);
   fleet.nic(3).is_dead = true;
   fleet.frozen = {20};
@@ -227,9 +231,9 @@ TEST(Mesh, ADeadHostCostsFewDeadlinesAndAFrozenRankOne) {
   job.plan.timeout = std::chrono::milliseconds(500);
   const Finished run(job, fleet);
   EXPECT_THAT(run.findings(), ElementsAre("failed host node0003 both", "failed host node0020 both"));
-  EXPECT_EQ(run.mesh.at("pairs_done"), 30 * 29);
-  EXPECT_EQ(run.hosts("good").size(), 28U);
-  EXPECT_LE(fleet.deadlines_missed, 12U);
+  EXPECT_EQ(run.mesh.pairs_done, 30U * 29);
+  EXPECT_EQ(run.mesh.good_hosts.size(), 28U);
+  EXPECT_LE(fleet.timeouts, 12U);
   EXPECT_EQ(run.problem.value().exit, Exit::peer);
 }
 
@@ -242,17 +246,36 @@ TEST(Mesh, ItsCasesReadBackWithAllTheirSettings) {
   EXPECT_THAT(result.cases.back().name, ::testing::EndsWith("/to=" + result.machine(result.cases.back(), 1).hostname));
 }
 
+TEST(Mesh, ThePrintedHeatMapIsThatOfTheSavedResult) {
+  for (const auto test : {fabperf::Test::bandwidth, fabperf::Test::latency}) {
+    SimulatedFleet fleet(6, 1, 1);
+    fleet.nic(1).sends = 0.6;
+    fleet.nic(2).sends = 0.85;
+    fleet.nic(3).is_dead = true;
+    Job job = job_of(Pattern::pairs, false, test);
+    job.plan.marks.link_percent = 70;
+    const Finished run(job, fleet);
+    TextSource source("mesh", run.text);
+    const Result saved = read_result(source);
+    const auto cells = [](const Result& result) {
+      std::vector<std::pair<HeatGrid::Grade, double>> all;
+      for (const auto& row : heat_grid_of(result, 64).cells) {
+        std::ranges::for_each(row, [&](const HeatGrid::Cell& cell) { all.emplace_back(cell.grade, cell.share); });
+      }
+      return all;
+    };
+    EXPECT_EQ(cells(run.brief), cells(saved));
+    EXPECT_THAT(cells(saved), ::testing::Contains(std::pair(HeatGrid::Grade::failed, 0.0)));
+  }
+}
+
 TEST(Mesh, ControlTakesTheSubnetThatHostsShareAndNeverAnAddressThatTheyAllHave) {
-  std::vector<Json> ranks;
+  std::vector<RankInfo> ranks;
   for (const std::string number : {"1", "2", "3"}) {
-    Json& rank = ranks.emplace_back(Json{{"network", number}, {"machine", {{"hostname", "n" + number}}}});
-    for (const auto& entry :
-         std::vector<std::array<std::string, 3>>{{"docker0", "172.17.0.1", "172.17.0.0"},
-                                                 {"rail", "10." + number + ".0.1", "10." + number + ".0.0"},
-                                                 {"eth0", "192.0.2." + number, "192.0.2.0"}}) {
-      rank["addresses"].push_back(
-          {{"interface", entry[0]}, {"address", entry[1]}, {"subnet", entry[2]}, {"ipv4", true}, {"default", false}});
-    }
+    ranks.push_back({.network = number,
+                     .addresses = {{"docker0", "172.17.0.1", "172.17.0.0"},
+                                   {"rail", "10." + number + ".0.1", "10." + number + ".0.0"},
+                                   {"eth0", "192.0.2." + number, "192.0.2.0"}}});
   }
   EXPECT_THAT(choose_addresses(ranks, ""), ElementsAre("192.0.2.1", "192.0.2.2", "192.0.2.3"));
   EXPECT_THAT(choose_addresses(ranks, "rail"), ElementsAre("10.1.0.1", "10.2.0.1", "10.3.0.1"));

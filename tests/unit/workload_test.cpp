@@ -1,26 +1,26 @@
 #include <cmath>
 
-#include "bench/loops/features/pacer.h"
+#include "bench/loops/features/schedule.h"
 #include "common/gpu.h"
 #include "tests/support/helpers.h"
 
 namespace fabperf::testing {
 namespace {
 
-Pacer pacer_for(const char* arrivals) {
+Schedule schedule_for(const char* arrivals) {
   const Plan plan = plan_of("lat", {{"rate", "100k/s"}, {"arrivals", arrivals}});
   const Tuning tuning = tune(plan, {}, {});
-  return Pacer(LoopConfig(plan, tuning, {}, Side::client, 1, work_for(plan, tuning, {}, 0, 0), 1));
+  return Schedule(LoopConfig(plan, tuning, {}, Side::client, 1, work_for(plan, tuning, {}, 0, 0), 1));
 }
 
-TEST(Pacer, SpacesMessagesEvenlyOrExponentially) {
+TEST(Schedule, SpacesMessagesEvenlyOrExponentially) {
   for (const auto& [arrivals, deviation] : {std::pair{"even", 0.0}, {"poisson", 10'000.0}}) {
-    Pacer pacer = pacer_for(arrivals);
+    Schedule schedule = schedule_for(arrivals);
     Histogram gaps;
     for (int message = 0; message < 400'000; ++message) {
-      const std::uint64_t before = pacer.due();
-      pacer.advance();
-      gaps.record(Clock::get().to_ns(pacer.due() - before));
+      const std::uint64_t before = schedule.due();
+      schedule.advance();
+      gaps.record(Clock::get().to_ns(schedule.due() - before));
     }
     EXPECT_NEAR(gaps.mean(), 10'000, 60);
     EXPECT_NEAR(gaps.stddev(), deviation, 150);

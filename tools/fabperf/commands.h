@@ -28,7 +28,7 @@ using Runner = std::function<Exit(const std::vector<std::string>&)>;
 
 /// Every rank of a mesh finds the same error in its flags. All but rank 0 wait here, so that the launcher usually ends
 /// them before they print it too.
-void let_rank_zero_complain();
+void delay_unless_rank_zero();
 
 /// The process that `serve` starts for an admitted client.
 [[nodiscard]] Exit admitted_service();

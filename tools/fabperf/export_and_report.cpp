@@ -34,7 +34,7 @@ struct InputOutputFlags {
       for (const Path& file : files_named(word)) {
         refuse_overwrite("--output", output, file);
         Result& result = results.emplace_back(read_result(file));
-        const auto is_left_out = [&](const auto& entry) { return !filter.picks(entry.name); };
+        const auto is_left_out = [&](const auto& entry) { return !filter.matches(entry.name); };
         std::erase_if(result.cases, is_left_out);
         if (result.comparison) {
           std::erase_if(result.comparison->cases, is_left_out);

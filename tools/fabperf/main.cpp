@@ -186,7 +186,7 @@ int main(int argc, char** argv) {
   } catch (...) {
     const fabperf::Problem problem = fabperf::current_problem();
     if (problem.exit == fabperf::Exit::usage && argc > 1 && std::string_view(argv[1]) == "mesh") {
-      fabperf::let_rank_zero_complain();
+      fabperf::delay_unless_rank_zero();
     }
     fabperf::console::show(problem);
     return static_cast<int>(problem.exit);

@@ -13,7 +13,7 @@
 namespace fabperf {
 namespace {
 
-/// Where rank 0 writes. Making one checks that it can, before any rank has done anything.
+/// Rank 0's output files. The constructor checks that they can be written, before any rank starts.
 struct MeshOutputs {
   MeshOutputs(const MeshFlags& flags, const mesh::Job& job)
       : result(flags.output.json_path, !flags.output.no_save),
@@ -38,28 +38,25 @@ struct MeshOutputs {
   Store bad;
 };
 
-Author host_list(const Json& hosts) {
-  return [hosts](const Emit& emit) {
-    std::ranges::for_each(hosts, [&](const Json& host) { emit(as_text(host) + "\n"); });
-  };
+Author host_list(const std::vector<std::string>& hosts) {
+  return [text = hosts.empty() ? "" : join(hosts, "\n") + "\n"](const Emit& emit) { emit(text); };
 }
 
-Exit conduct(mesh::Coordinator& conductor, OutputFlags flags, MeshOutputs& outputs) {
-  // An earlier run's lists must not pass for this one's, however it ends.
-  outputs.good.checkpoint(host_list(Json::array()), true);
-  outputs.bad.checkpoint(host_list(Json::array()), true);
-  const std::optional<Problem> problem = conductor.run(outputs.result);
+Exit run_and_report(mesh::Coordinator& coordinator, OutputFlags flags, MeshOutputs& outputs) {
+  // Empty the lists first, so that an earlier run's lists never remain if this run is killed.
+  outputs.good.checkpoint(host_list({}), true);
+  outputs.bad.checkpoint(host_list({}), true);
+  const std::optional<Problem> problem = coordinator.run(outputs.result);
   console::clear_progress();
 
   flags.quiet = flags.quiet || outputs.good.takes_standard_output() || outputs.bad.takes_standard_output();
   Ending ending(flags, outputs.result, problem);
   // Saved first, because a launcher that is ending the job does not wait long.
-  ending.save_now(conductor.author());
-  const Json overview = conductor.overview();
-  ending.attempt([&] { outputs.good.save(host_list(overview.at("good_hosts"))); });
-  ending.attempt([&] { outputs.bad.save(host_list(overview.at("bad_hosts"))); });
-  ending.print([&] { print_mesh(conductor); });
-  if (const auto missed = conductor.missed_marks()) {
+  ending.save_now(coordinator.writer());
+  ending.attempt([&] { outputs.good.save(host_list(coordinator.overview().good_hosts)); });
+  ending.attempt([&] { outputs.bad.save(host_list(coordinator.overview().bad_hosts)); });
+  ending.print([&] { print_mesh(coordinator); });
+  if (const auto missed = coordinator.missed_marks()) {
     console::show(*missed);
     ending.note(Exit::missed);
   }
@@ -69,23 +66,24 @@ Exit conduct(mesh::Coordinator& conductor, OutputFlags flags, MeshOutputs& outpu
   return ending.finish();
 }
 
-Exit lead(const MeshFlags& flags, const mesh::Job& job, mesh::Relay* relay, const std::vector<std::string>& command) {
-  mesh::RootChannel post(relay, job.plan.timeout);
+Exit run_rank_zero(const MeshFlags& flags, const mesh::Job& job, mesh::Relay* relay,
+                   const std::vector<std::string>& command) {
+  mesh::RootChannel channel(relay, job.plan.timeout);
   Exit exit = Exit::ok;
-  bool is_whole = true;
+  bool all_ranks_alive = true;
   try {
     MeshOutputs outputs(flags, job);
     MeshProgress progress(job, flags.output.quiet);
-    mesh::Coordinator conductor(job, post, command, progress);
-    exit = conduct(conductor, flags.output, outputs);
-    is_whole = conductor.has_every_rank();
+    mesh::Coordinator coordinator(job, channel, command, progress);
+    exit = run_and_report(coordinator, flags.output, outputs);
+    all_ranks_alive = coordinator.all_ranks_alive();
   } catch (...) {
     const Problem problem = current_problem();
     console::show(problem);
     exit = problem.exit;
-    is_whole = problem.code != "rank_lost";
+    all_ranks_alive = problem.code != "rank_lost";
   }
-  post.dismiss(is_whole && !signals::stop_requested(), exit);
+  channel.end_job(all_ranks_alive && !signals::stop_requested(), exit);
   return exit;
 }
 
@@ -100,19 +98,19 @@ Exit run_mesh(const MeshFlags& flags, const std::vector<std::string>& command) {
   signals::catch_stop_requests();
   raise_soft_limits();
   if (launch && !flags.keeps_binding && !job.plan.no_pin) {
-    mesh::lift_cpu_binding();
+    mesh::remove_cpu_binding();
   }
   if (!launch || launch->ranks == 1U) {
-    return lead(flags, job, nullptr, command);
+    return run_rank_zero(flags, job, nullptr, command);
   }
   mesh::Relay relay(*launch, job.plan.timeout);
   if (relay.rank() == 0) {
-    return lead(flags, job, &relay, command);
+    return run_rank_zero(flags, job, &relay, command);
   }
   try {
     mesh::run_agent(relay.channel(), job.plan.timeout);
   } catch (const Error& error) {
-    // Rank 0 says so for all.
+    // Only rank 0 prints the interruption.
     if (signals::stop_requested() && error.problem().code == "interrupted") {
       return error.problem().exit;
     }
@@ -131,7 +129,7 @@ Runner declare_mesh(CLI::App& command) {
   return [flags](const std::vector<std::string>& words) { return run_mesh(*flags, words); };
 }
 
-void let_rank_zero_complain() {
+void delay_unless_rank_zero() {
   if (const auto launch = mesh::Launch::find(); launch && launch->rank != 0) {
     std::this_thread::sleep_for(std::chrono::seconds(3));
   }

@@ -8,8 +8,8 @@
 namespace fabperf {
 namespace {
 
-/// A mesh chooses both ends, and keeps nothing finer than a repetition.
-bool suits_mesh(const Option& option) {
+/// A mesh chooses the devices itself, and records neither intervals nor samples.
+bool applies_to_mesh(const Option& option) {
   constexpr std::array left_out{"device", "remote-device", "reverse", "endless", "interval", "samples", "concurrent"};
   return !option.name.starts_with("load") && std::ranges::count(left_out, option.name) == 0;
 }
@@ -30,14 +30,14 @@ void MeshFlags::declare_pattern(CLI::App& command) {
                   [this](const std::string& text) { test_ = parse_test(text); }),
         add_value(command, "--pattern", join(patterns, "|"), "Default: pairs, which is every ordered pair once",
                   set_pattern),
-        command.add_option("--pairs", job_.pairs_file, "Only these: a line for each, such as node1 node2")
+        command.add_option("--pairs", job_.pairs_file, "Test only these pairs: one on each line, such as node1 node2")
             ->type_name("FILE"),
-        add_value(command, "--sample", "N", "The quick mode: each rank meets N of the others",
+        add_value(command, "--sample", "N", "The quick mode: each rank is paired with N others",
                   [this](const std::string& text) { job_.sample = parse_count(text, 1, 1U << 20U); }),
         add_count(command, "--seed", "Chooses the sample", job_.seed, 0, std::uint64_t{1} << 53U),
-        command.add_option("--target", job_.target, "Of an incast. Default: rank 0")->type_name("HOST"),
+        command.add_option("--target", job_.target, "The receiver of an incast. Default: rank 0")->type_name("HOST"),
         add_value(command, "--devices,--device", "LIST",
-                  "These NICs of each host, or all, each with its like on the others",
+                  "NICs to test, or all. Each is paired with the NIC of the same name on other hosts",
                   [this](const std::string& text) { set_devices(text); }),
         command.add_flag("--cross-rail", job_.crosses_rails, "Each NIC with every NIC of the other host")
             ->disable_flag_override(),
@@ -55,18 +55,19 @@ void MeshFlags::declare(CLI::App& command) {
   declare_pattern(command);
   for (CLI::Option* option :
        {add_value(command, "--margin", "PERCENT",
-                  "How far from the fleet's median is a suspect. Default: 10% for bw, 50% for lat",
+                  "Retest pairs that are this much worse than the fleet's median. Default: 10% for bw, 50% for lat",
                   [this](const std::string& text) { job_.margin_percent = parse_percent(text, 1000); }),
         add_value(command, "--retests", "N",
-                  "The most suspects to run alone. Default: one for each NIC, and at least 64",
-                  [this](const std::string& text) { job_.most_retests = parse_count(text, 0, 1U << 20U); }),
-        command.add_option("--good-hosts", good_hosts, "Write their names here, one to a line")->type_name("FILE"),
-        command.add_option("--bad-hosts", bad_hosts, "The same for those at fault")->type_name("FILE")}) {
+                  "The most pairs to retest alone. Default: one for each NIC, and at least 64",
+                  [this](const std::string& text) { job_.max_retests = parse_count(text, 0, 1U << 20U); }),
+        command.add_option("--good-hosts", good_hosts, "Write the names of the good hosts here, one on each line")
+            ->type_name("FILE"),
+        command.add_option("--bad-hosts", bad_hosts, "The same for the hosts at fault")->type_name("FILE")}) {
     option->group("Diagnosis");
   }
   std::vector<std::string> names;
   for (const Option& option : options()) {
-    if (suits_mesh(option)) {
+    if (applies_to_mesh(option)) {
       names.push_back(option.name);
     }
   }
@@ -113,7 +114,7 @@ mesh::Job MeshFlags::job() const {
 
   job.plan = Plan(test_);
   plan_.apply_to(job.plan);
-  // Every host is both ends, so what is said of one holds for the other.
+  // Every host is both client and server, so these flags apply to both ends.
   for (const std::string name : {"memory", "gid-index"}) {
     if (plan_.given().contains(name) && !plan_.given().contains("remote-" + name)) {
       apply(*find_option("remote-" + name), job.plan, plan_.given().at(name));
@@ -121,7 +122,7 @@ mesh::Job MeshFlags::job() const {
   }
   if (job.loads_fabric() && !plan_.given().contains("cooldown") && !job.plan.iterations &&
       info_of(job.plan.qp_type).reliable) {
-    // So that the last flow to stop measuring still has the others' company.
+    // Keeps the fabric loaded until the last flow has stopped measuring.
     job.plan.cooldown = std::chrono::milliseconds(100);
   }
   complete_plan(job.plan);

@@ -3,22 +3,19 @@
 #include <fmt/format.h>
 
 #include "common/text.h"
-#include "results/io/result_json.h"
-#include "results/io/result_reader.h"
-#include "results/mesh/heat.h"
+#include "results/mesh/heat_grid.h"
 #include "tools/terminal/console.h"
 
 namespace fabperf {
 namespace {
 
-constexpr std::size_t most_ranks_in_figures = 8;
-constexpr std::size_t most_ranks_in_letters = 64;
-constexpr std::size_t most_findings_printed = 40;
+constexpr std::size_t max_columns_with_figures = 8;
+constexpr std::size_t max_findings_printed = 40;
 constexpr std::string_view grade_letters = " .:~*#!X";
 
-void print_heat(const Result& result) {
-  const mesh::Heat heat = mesh::heat_of(result, most_ranks_in_letters);
-  const bool in_figures = heat.columns.size() <= most_ranks_in_figures;
+void print_heat_map(const Result& result) {
+  const mesh::HeatGrid heat = mesh::heat_grid_of(result, mesh::max_ranks_with_cases);
+  const bool in_figures = heat.columns.size() <= max_columns_with_figures;
   const bool is_square = heat.rows == heat.columns;
   std::vector<std::vector<std::string>> rows{{result.cases.front().is_latency() ? "p50 us" : "Gb/s"}};
   std::string ruler;
@@ -33,7 +30,7 @@ void print_heat(const Result& result) {
   for (std::size_t row = 0; row < heat.rows.size(); ++row) {
     std::vector<std::string>& cells = rows.emplace_back(1, fmt::format("{:>2} {}", row, heat.rows[row]));
     std::string letters;
-    for (const mesh::Heat::Cell& cell : heat.cells[row]) {
+    for (const mesh::HeatGrid::Cell& cell : heat.cells[row]) {
       letters += grade_letters.at(static_cast<std::size_t>(cell.grade));
       if (in_figures) {
         const bool has_figure = cell.worst != nullptr && cell.worst->ok();
@@ -48,9 +45,9 @@ void print_heat(const Result& result) {
   std::vector<std::string> legend;
   for (std::size_t grade = in_figures ? 2 : 1; grade < grade_letters.size(); ++grade) {
     if (used.find(grade_letters[grade]) != std::string::npos) {
-      legend.push_back(
-          fmt::format("'{}' {}{}", grade_letters[grade], mesh::grade_names.at(grade),
-                      static_cast<mesh::Heat::Grade>(grade) < mesh::Heat::Grade::missed_mark ? " of the median" : ""));
+      legend.push_back(fmt::format(
+          "'{}' {}{}", grade_letters[grade], mesh::grade_names.at(grade),
+          static_cast<mesh::HeatGrid::Grade>(grade) < mesh::HeatGrid::Grade::missed_mark ? " of the median" : ""));
     }
   }
   if (!legend.empty()) {
@@ -61,22 +58,22 @@ void print_heat(const Result& result) {
 
 }  // namespace
 
-void MeshProgress::on_start(const mesh::Roster& roster, const std::vector<mesh::Round>& rounds) {
-  began_at_ = shown_at_ = Steady::now();
+void MeshProgress::on_start(const mesh::RankTable& ranks, const std::vector<mesh::Round>& rounds) {
+  started_at_ = shown_at_ = Steady::now();
   std::size_t pairs = 0;
   std::ranges::for_each(rounds, [&](const mesh::Round& round) { pairs += round.size(); });
   if (!quiet_) {
     console::note(fmt::format(
         "{} on {}: {} in {}",
         identify_case(job_.plan, job_.plan.sizes.front()).name + (job_.plan.sizes.size() > 1 ? " and more" : ""),
-        counted(roster.ends_of.size(), "rank"), counted(pairs, "pair"), counted(rounds.size(), "round")));
+        counted(ranks.nics_of.size(), "rank"), counted(pairs, "pair"), counted(rounds.size(), "round")));
   }
 }
 
 void MeshProgress::on_round(std::size_t done, std::size_t rounds) {
   const double share = static_cast<double>(done) / static_cast<double>(rounds);
   const std::string text = fmt::format("round {} of {}, about {} left", done, rounds,
-                                       format_wait(to_seconds(Steady::now() - began_at_) * (1 / share - 1)));
+                                       format_wait(to_seconds(Steady::now() - started_at_) * (1 / share - 1)));
   if (!quiet_ && console::errors_go_to_terminal()) {
     console::show_progress(share, text);
   } else if (!quiet_ && done != rounds && (done == 1 || Steady::now() - shown_at_ > std::chrono::seconds(10))) {
@@ -85,7 +82,7 @@ void MeshProgress::on_round(std::size_t done, std::size_t rounds) {
   }
 }
 
-void MeshProgress::on_retest(const mesh::End& from, const mesh::End& to) {
+void MeshProgress::on_retest(const mesh::Nic& from, const mesh::Nic& to) {
   if (!quiet_ && (!std::exchange(is_retesting_, true) || Steady::now() - shown_at_ > std::chrono::seconds(10))) {
     shown_at_ = Steady::now();
     console::note(fmt::format("running pairs alone, now from {} to {}", from.name, to.name));
@@ -98,32 +95,28 @@ void MeshProgress::on_warning(const Problem& warning) {
   }
 }
 
-void print_mesh(const mesh::Coordinator& conductor) {
-  const Json overview = conductor.overview();
-  if (overview.at("ranks") <= most_ranks_in_letters && overview.at("pairs_done") > 1) {
-    std::string text;
-    conductor.author()([&](std::string_view piece) { text += piece; });
-    TextSource source("this run", std::move(text));
-    print_heat(read_result(source));
+void print_mesh(const mesh::Coordinator& coordinator) {
+  const MeshOverview& overview = coordinator.overview();
+  if (overview.ranks <= mesh::max_ranks_with_cases && overview.pairs_done > 1) {
+    print_heat_map(coordinator.result());
   }
-  std::ranges::for_each(mesh::overview_of(mesh_from_json(overview)), console::print);
-  const Json& findings = overview.at("findings");
-  for (std::size_t index = 0; index < std::min(findings.size(), most_findings_printed); ++index) {
-    console::print(fmt::format("{}: {}", text_at(findings[index], "kind"), text_at(findings[index], "message")));
-    for (const Json& fact : findings[index].at("evidence")) {
-      console::print("  " + as_text(fact));
+  std::ranges::for_each(mesh::overview_lines(overview), console::print);
+  const std::vector<MeshFinding>& findings = overview.findings;
+  for (const MeshFinding& finding : std::span(findings).first(std::min(findings.size(), max_findings_printed))) {
+    console::print(fmt::format("{}: {}", word_for(finding.kind, MeshFinding::kind_names), finding.message));
+    for (const std::string& line : finding.evidence) {
+      console::print("  " + line);
     }
   }
-  if (findings.size() > most_findings_printed) {
-    console::print(fmt::format("and {} more findings, which the result has", findings.size() - most_findings_printed));
+  if (findings.size() > max_findings_printed) {
+    console::print(fmt::format("and {} more findings, which the result has", findings.size() - max_findings_printed));
   }
-  std::vector<std::string> lists;
-  for (const std::string list : {"good", "bad", "undecided"}) {
-    const auto hosts = overview.at(list + "_hosts").get<std::vector<std::string>>();
-    const bool names_them = list != "good" && !hosts.empty() && hosts.size() <= most_findings_printed;
-    lists.push_back(fmt::format("{} {}{}", hosts.size(), list, names_them ? " (" + join(hosts, ",") + ")" : ""));
-  }
-  console::print("hosts: " + join(lists));
+  const auto listed = [](const char* label, const std::vector<std::string>& hosts) {
+    const bool has_names = !hosts.empty() && hosts.size() <= max_findings_printed;
+    return fmt::format("{} {}{}", hosts.size(), label, has_names ? " (" + join(hosts, ",") + ")" : "");
+  };
+  console::print(fmt::format("hosts: {} good, {}, {}", overview.good_hosts.size(), listed("bad", overview.bad_hosts),
+                             listed("undecided", overview.undecided_hosts)));
 }
 
 }  // namespace fabperf

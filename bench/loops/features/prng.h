@@ -2,7 +2,7 @@
 
 #include <cstdint>
 
-#include "common/wide.h"
+#include "common/units.h"
 
 namespace fabperf {
 

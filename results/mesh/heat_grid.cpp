@@ -1,4 +1,4 @@
-#include "results/mesh/heat.h"
+#include "results/mesh/heat_grid.h"
 
 #include <fmt/format.h>
 
@@ -11,24 +11,24 @@
 namespace fabperf::mesh {
 namespace {
 
-/// Gives each machine the place of its value under `key` among the distinct ones, which go to `labels`.
-std::vector<std::size_t> places_by(const std::vector<Machine>& machines, std::string Machine::*key,
-                                   std::vector<std::string>& labels) {
+/// Puts the distinct values of `key` in `labels`, and returns each machine's index in that list.
+std::vector<std::size_t> label_indexes(const std::vector<Machine>& machines, std::string Machine::*key,
+                                       std::vector<std::string>& labels) {
   std::map<std::string, std::size_t> known;
-  std::vector<std::size_t> places;
+  std::vector<std::size_t> indexes;
   for (const Machine& machine : machines) {
     const auto [entry, is_new] = known.try_emplace(machine.*key, labels.size());
     if (is_new) {
       labels.push_back(entry->first);
     }
-    places.push_back(entry->second);
+    indexes.push_back(entry->second);
   }
-  return places;
+  return indexes;
 }
 
-Heat::Cell cell_of(const Case& entry, double median) {
+HeatGrid::Cell cell_of(const Case& entry, double median) {
   if (!entry.ok()) {
-    return {entry.status == Status::interrupted ? Heat::Grade::absent : Heat::Grade::failed, 0, &entry};
+    return {entry.status == Status::interrupted ? HeatGrid::Grade::absent : HeatGrid::Grade::failed, 0, &entry};
   }
   const double value = entry.metric(*entry.summary);
   double share = 1;
@@ -37,36 +37,35 @@ Heat::Cell cell_of(const Case& entry, double median) {
   }
   const auto steps_down =
       std::ranges::count_if(std::array{0.95, 0.9, 0.75, 0.5}, [&](double step) { return share < step; });
-  return {entry.passed() ? static_cast<Heat::Grade>(1 + steps_down) : Heat::Grade::missed_mark, share, &entry};
+  return {entry.passed() ? static_cast<HeatGrid::Grade>(1 + steps_down) : HeatGrid::Grade::missed_mark, share, &entry};
 }
 
 }  // namespace
 
-Heat heat_of(const Result& result, std::size_t most_cells) {
+HeatGrid heat_grid_of(const Result& result, std::size_t max_cells) {
   const MeshOverview& mesh = result.mesh.value();
-  Heat heat;
-  const std::vector<std::size_t> rows = places_by(result.machines, &Machine::peer, heat.rows);
+  HeatGrid heat;
+  const std::vector<std::size_t> rows = label_indexes(result.machines, &Machine::peer, heat.rows);
   const std::vector<std::size_t> columns =
-      places_by(result.machines, mesh.pattern == "loopback" ? &Machine::rail : &Machine::peer, heat.columns);
-  heat.block =
-      std::max<std::size_t>((std::max(heat.rows.size(), heat.columns.size()) + most_cells - 1) / most_cells, 1);
+      label_indexes(result.machines, mesh.pattern == "loopback" ? &Machine::rail : &Machine::peer, heat.columns);
+  heat.block = std::max<std::size_t>((std::max(heat.rows.size(), heat.columns.size()) + max_cells - 1) / max_cells, 1);
   const auto blocks = [&](std::size_t count) { return (count + heat.block - 1) / heat.block; };
-  heat.cells.assign(blocks(heat.rows.size()), std::vector<Heat::Cell>(blocks(heat.columns.size())));
+  heat.cells.assign(blocks(heat.rows.size()), std::vector<HeatGrid::Cell>(blocks(heat.columns.size())));
   std::map<std::uint64_t, double> medians;
   for (const FleetFigures& size : mesh.fleet) {
     medians[size.size_bytes] = size.median;
   }
   for (const Case& entry : result.cases) {
     if (entry.ends && std::ranges::max(*entry.ends) < rows.size()) {
-      Heat::Cell& cell = heat.cells[rows[(*entry.ends)[0]] / heat.block][columns[(*entry.ends)[1]] / heat.block];
-      const Heat::Cell own = cell_of(entry, medians[entry.size_bytes]);
+      HeatGrid::Cell& cell = heat.cells[rows[(*entry.ends)[0]] / heat.block][columns[(*entry.ends)[1]] / heat.block];
+      const HeatGrid::Cell own = cell_of(entry, medians[entry.size_bytes]);
       cell = std::pair(own.grade, -own.share) > std::pair(cell.grade, -cell.share) ? own : cell;
     }
   }
   return heat;
 }
 
-std::vector<std::string> overview_of(const MeshOverview& mesh) {
+std::vector<std::string> overview_lines(const MeshOverview& mesh) {
   std::vector<std::string> lines{fmt::format("{} of {}: {} in {}, {} of them failed; {}", mesh.pattern,
                                              counted(mesh.ranks, "rank"), counted(mesh.pairs_done, "pair"),
                                              counted(mesh.rounds_done, "round"), mesh.pairs_failed,

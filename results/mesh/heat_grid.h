@@ -5,11 +5,11 @@
 namespace fabperf::mesh {
 
 /// A mesh as a grid: a row for each rank that initiates, and a column for each target, or in a loopback for each NIC.
-struct Heat {
-  /// From best to worst. The middle ones are by share of the fleet's median.
+struct HeatGrid {
+  /// From best to worst. The numbers are percentages of the fleet's median.
   enum class Grade : std::uint8_t { absent, from_95, from_90, from_75, from_50, under_50, missed_mark, failed };
 
-  /// The worst of the cases that fall in it, so that one bad pair shows however large the mesh.
+  /// Holds the worst of its cases, so that one bad pair is visible in a mesh of any size.
   struct Cell {
     Grade grade = Grade::absent;
     double share = 0;
@@ -25,10 +25,10 @@ struct Heat {
 inline constexpr std::array grade_names{"not run",   "95% or more", "90 to 95%",     "75 to 90%",
                                         "50 to 75%", "under 50%",   "missed a mark", "failed"};
 
-/// With at most `most_cells` a side.
-[[nodiscard]] Heat heat_of(const Result& result, std::size_t most_cells);
+/// With at most `max_cells` rows and columns.
+[[nodiscard]] HeatGrid heat_grid_of(const Result& result, std::size_t max_cells);
 
-/// A document's `mesh` in a few sentences: what ran, the fleet's medians, totals and fairness.
-[[nodiscard]] std::vector<std::string> overview_of(const MeshOverview& mesh);
+/// A few sentences: what ran, the fleet's medians, totals and fairness.
+[[nodiscard]] std::vector<std::string> overview_lines(const MeshOverview& mesh);
 
 }  // namespace fabperf::mesh

@@ -1,0 +1,90 @@
+#include "bench/mesh/rank_info.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <map>
+#include <set>
+
+#include "bench/worker/route.h"
+#include "common/address.h"
+#include "common/host.h"
+#include "common/text.h"
+
+namespace fabperf::mesh {
+namespace {
+
+std::string subnet_of(const InterfaceAddress& entry) {
+  Address subnet = entry.address;
+  std::ranges::transform(subnet.bytes, entry.mask.bytes, subnet.bytes.begin(), std::bit_and<std::uint8_t>());
+  return subnet.text();
+}
+
+std::string default_route_interface() {
+  const std::string table = read_file("/proc/net/route").value_or("");
+  for (const std::string_view line : split(table, '\n')) {
+    if (const auto fields = split(line, '\t'); fields.size() > 1 && fields[1] == "00000000") {
+      return std::string(fields[0]);
+    }
+  }
+  return "";
+}
+
+}  // namespace
+
+RankInfo describe_this_rank() {
+  const Hardware hardware = survey_hardware(backends());
+  std::error_code ignored;
+  RankInfo info{Machine(describe_host()),
+                {},
+                hardware.slingshot,
+                boot_id() + std::filesystem::read_symlink("/proc/self/ns/net", ignored).string(),
+                {}};
+  for (const Port& port : hardware.present.empty() ? hardware.usable : hardware.present) {
+    info.ports.push_back({port.device, std::to_string(port.number), port.state, port.state == "active"});
+  }
+  const std::string default_interface = default_route_interface();
+  for (const InterfaceAddress& entry : interface_addresses()) {
+    if (!entry.address.is_link_local()) {
+      info.addresses.push_back({entry.interface, entry.address.text(), subnet_of(entry), entry.address.is_v4(),
+                                entry.interface == default_interface});
+    }
+  }
+  return info;
+}
+
+std::vector<std::string> choose_addresses(const std::vector<RankInfo>& infos, const std::string& interface) {
+  std::map<std::string, std::set<std::string>> networks_by_address;
+  std::map<std::string, std::set<std::string>> networks_by_subnet;
+  for (const RankInfo& info : infos) {
+    for (const RankAddress& entry : info.addresses) {
+      networks_by_address[entry.address].insert(info.network);
+      networks_by_subnet[entry.subnet].insert(info.network);
+    }
+  }
+  if (interface.empty() && std::ranges::count(infos, infos.front().network, &RankInfo::network) == std::ssize(infos)) {
+    return {infos.size(), "127.0.0.1"};
+  }
+  std::vector<std::string> chosen;
+  for (const RankInfo& info : infos) {
+    std::vector<std::tuple<std::size_t, bool, bool, std::string, std::string>> candidates;
+    std::vector<std::string> offered;
+    for (const RankAddress& entry : info.addresses) {
+      offered.push_back(entry.interface + " at " + entry.address);
+      if (networks_by_address[entry.address].size() == 1 && (interface.empty() || entry.interface == interface)) {
+        candidates.emplace_back(networks_by_subnet[entry.subnet].size(), entry.is_ipv4, entry.has_default_route,
+                                entry.subnet, entry.address);
+      }
+    }
+    if (candidates.empty()) {
+      throw machine_error("no_address",
+                          fmt::format("{} has no address of its own{}", info.machine.hostname,
+                                      interface.empty() ? "" : " on " + interface),
+                          "give an --interface that every host has; this one has " + join(offered));
+    }
+    chosen.push_back(std::get<4>(std::ranges::max(candidates)));
+  }
+  return chosen;
+}
+
+}  // namespace fabperf::mesh

@@ -1,0 +1,33 @@
+#pragma once
+
+#include "results/model/machine.h"
+
+namespace fabperf::mesh {
+
+/// One IP address of a rank.
+struct RankAddress {
+  std::string interface;
+  std::string address;
+  std::string subnet;
+  bool is_ipv4 = false;
+  bool has_default_route = false;
+};
+
+/// What a rank tells rank 0 about itself.
+struct RankInfo {
+  Machine machine;
+  std::vector<Machine::NicPort> ports;
+  bool has_slingshot = false;
+  std::string network;  ///< Equal for ranks that share a network namespace.
+  std::vector<RankAddress> addresses;
+};
+
+/// Opens no device.
+[[nodiscard]] RankInfo describe_this_rank();
+
+/// The control address of each rank: on `interface` if that is given, and otherwise on the subnet that most hosts
+/// share. An address that several hosts have, such as that of a container bridge, is never chosen.
+[[nodiscard]] std::vector<std::string> choose_addresses(const std::vector<RankInfo>& infos,
+                                                        const std::string& interface);
+
+}  // namespace fabperf::mesh

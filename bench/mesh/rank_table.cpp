@@ -1,0 +1,144 @@
+#include "bench/mesh/rank_table.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <set>
+
+#include "common/text.h"
+#include "transports/quirks.h"
+
+namespace fabperf::mesh {
+namespace {
+
+/// Names appear in case names, where "/" is the separator, and in host files, which have one name per line.
+std::string safe_name(std::string text) {
+  std::ranges::replace_if(
+      text, [](unsigned char letter) { return letter == '/' || letter <= ' ' || letter > '~'; }, '_');
+  return text.empty() ? "_" : text;
+}
+
+/// Port 1 is named by its device alone.
+std::string rail_of(const Machine::NicPort& port) {
+  return safe_name(port.device) + (port.port == "1" ? "" : ":" + port.port);
+}
+
+bool names_verbs_devices(const Plan& plan) {
+  return plan.provider.empty() || provider_has(plan.provider, Quirk::runs_over_verbs);
+}
+
+/// The ports that are active on at least half of the ranks. With only one host, an unused port looks like a failed
+/// one, so every device is included.
+std::vector<std::string> common_rails(const std::vector<RankInfo>& infos, std::vector<Problem>& warnings) {
+  std::map<std::string, std::size_t> active;
+  std::set<std::string> hosts;
+  for (const RankInfo& info : infos) {
+    hosts.insert(info.machine.hostname);
+    for (const Machine::NicPort& port : info.ports) {
+      active[rail_of(port)] += port.active ? 1U : 0U;
+    }
+  }
+  std::vector<std::string> rails;
+  std::vector<std::string> left_out;
+  for (const auto& [rail, count] : active) {
+    const bool is_common = 2 * count >= infos.size() || (hosts.size() == 1 && rail.find(':') == std::string::npos);
+    (is_common ? rails : left_out).push_back(rail);
+  }
+  if (!left_out.empty()) {
+    warnings.push_back(warning("left_out", join(left_out) + " is down or absent on most hosts, and is not tested",
+                               "to test it, name it in --devices"));
+  }
+  return rails;
+}
+
+std::optional<Problem> fault_of(const RankInfo& info, const Nic& nic) {
+  std::vector<std::string> present;
+  std::vector<std::string> states;
+  for (const Machine::NicPort& port : info.ports) {
+    present.push_back(port.device + ":" + port.port);
+    if (nic.device.empty() || nic.device == port.device || nic.device == present.back()) {
+      states.push_back(present.back() + " is " + port.state);
+      if (port.active) {
+        return std::nullopt;
+      }
+    }
+  }
+  if (!states.empty()) {
+    return machine_error("port_down", fmt::format("on {}, {}", nic.host, join(states)),
+                         "`fabperf doctor` there says why; --devices leaves out a port that is not in use")
+        .problem();
+  }
+  return machine_error("no_device",
+                       fmt::format("{} has no RDMA device{}", nic.host, nic.device.empty() ? "" : " " + nic.device),
+                       present.empty() ? "`fabperf doctor` there says why" : "it has " + join(present))
+      .problem();
+}
+
+}  // namespace
+
+RankTable::RankTable(const Job& job, const std::vector<RankInfo>& infos) : nics_of(infos.size()) {
+  // If some hosts have RDMA devices, a host without one is faulty, and must not fall back to TCP.
+  const bool checks_devices = names_verbs_devices(job.plan) && std::ranges::none_of(infos, &RankInfo::has_slingshot) &&
+                              std::ranges::any_of(infos, [](const RankInfo& info) { return !info.ports.empty(); });
+  std::vector<std::string> rails = job.all_devices && checks_devices ? common_rails(infos, warnings) : job.devices;
+  rails.resize(std::max<std::size_t>(rails.size(), 1));
+
+  std::map<std::string, std::size_t> ranks_on_host;
+  for (const RankInfo& info : infos) {
+    ++ranks_on_host[safe_name(info.machine.hostname)];
+  }
+  std::map<std::string, std::size_t> seen;
+  for (std::uint32_t rank = 0; rank < infos.size(); ++rank) {
+    const RankInfo& info = infos[rank];
+    const std::string host = safe_name(info.machine.hostname);
+    const std::size_t local_rank = seen[host]++;
+    const bool is_loopback = job.pattern == Pattern::loopback;
+    const std::string peer = ranks_on_host[host] == 1 || is_loopback ? host : fmt::format("{}@{}", host, local_rank);
+    const std::string suffix = peer.substr(host.size());
+    for (const std::string& word :
+         std::set{lower(peer), lower(host.substr(0, host.find('.')) + suffix), std::to_string(rank)}) {
+      ranks_by_word_.emplace(word, rank);
+    }
+    for (std::size_t rail = 0; rail < rails.size() && (local_rank == 0 || !is_loopback); ++rail) {
+      Nic nic{rails[rail].empty() ? peer : peer + ":" + safe_name(rails[rail]), peer, host, rails[rail], rank};
+      nic.machine.update({{"name", nic.name}, {"peer", peer}, {"rank", rank}, {"rail", nic.device}});
+      nic.machine.update(info.machine.json);
+      faults.push_back(checks_devices ? fault_of(info, nic) : std::nullopt);
+      nics_of[rank].push_back(static_cast<std::uint32_t>(nics.size()));
+      nics.push_back(std::move(nic));
+    }
+  }
+  if (job.pattern != Pattern::loopback) {
+    addresses = choose_addresses(infos, job.interface);
+    if (ranks_on_host.size() < infos.size()) {
+      warnings.push_back(warning("shared_host", "several ranks are on one host, where they share its NICs and CPUs",
+                                 "start one on each: mpirun --map-by node, or srun --ntasks-per-node 1"));
+    }
+  }
+}
+
+std::vector<std::uint32_t> RankTable::find(std::string_view word) const {
+  const std::size_t colon = word.find(':');
+  const std::string name = lower(word.substr(0, colon));
+  const std::string short_name = name.substr(0, name.find('.')) + name.substr(std::min(name.find('@'), name.size()));
+  const std::string& key = ranks_by_word_.contains(name) || name.find('.') == std::string::npos ? name : short_name;
+  if (ranks_by_word_.count(key) != 1) {
+    std::vector<std::string> known(nics.size());
+    std::ranges::transform(nics, known.begin(), &Nic::peer);
+    const auto nearest = nearest_word(name, known);
+    throw usage_error(fmt::format("'{}' names {} of this job", word.substr(0, colon),
+                                  ranks_by_word_.contains(key) ? "several ranks" : "no rank"),
+                      nearest ? fmt::format("did you mean {}?", *nearest)
+                              : fmt::format("give a name such as {}, or a rank's number", known.back()));
+  }
+  std::vector<std::uint32_t> found = nics_of[ranks_by_word_.find(key)->second];
+  if (colon != std::string::npos) {
+    std::erase_if(found, [&](std::uint32_t nic) { return lower(nics[nic].device) != lower(word.substr(colon + 1)); });
+    if (found.empty()) {
+      throw usage_error(fmt::format("the device of '{}' is not among those tested", word), "name it in --devices too");
+    }
+  }
+  return found;
+}
+
+}  // namespace fabperf::mesh
