@@ -4,11 +4,8 @@
 
 #include "bench/control/load.h"
 #include "bench/control/recorder.h"
-#include "bench/control/service.h"
 #include "bench/control/supervisor.h"
-#include "bench/control/token.h"
 #include "bench/plan/options.h"
-#include "bench/protocol/native/wire.h"
 #include "common/host.h"
 #include "common/process.h"
 #include "common/signals.h"
@@ -40,7 +37,7 @@ std::optional<Problem> run_repetitions(const Plan& plan, Destination destination
       }
       // An open connection keeps its place on the server, and would block the next load.
       if (!plan.load.rates.empty() || repetition + 1 == plan.repeat) {
-        connect().send({{"type", "bye"}});
+        native::send(connect(), native::Bye{});
         control.reset();
       }
     }
@@ -68,8 +65,8 @@ ResultBuilder start_result(const Plan& plan, const std::vector<std::string>& com
 std::optional<Problem> run_repetition(const Plan& plan, const Destination& destination,
                                       const std::function<Channel&()>& connect, Recorder& recorder,
                                       Observer& observer) {
-  Assignment assignment{plan, Side::client, new_run_id(), std::nullopt};
-  assignment.environment = destination.environment;
+  RunSpec spec{plan, Side::client, new_run_id(), std::nullopt};
+  spec.environment = destination.environment;
   std::optional<Load> load;
   if (!plan.load.rates.empty()) {
     if (plan.load.rates.front()) {
@@ -81,7 +78,7 @@ std::optional<Problem> run_repetition(const Plan& plan, const Destination& desti
         return problem;
       }
       // The load already has its place on the server, so this run must not queue behind it.
-      assignment.plan.concurrent = true;
+      spec.plan.concurrent = true;
     }
     recorder.stop_load = [&] {
       if (load) {
@@ -91,9 +88,9 @@ std::optional<Problem> run_repetition(const Plan& plan, const Destination& desti
     };
   }
   Channel& channel = connect();
-  assignment.control_address = local_address(channel.fd());
-  channel.send({{"type", "run"}, {"run_id", assignment.run_id}, {"plan", plan_for_server(assignment.plan)}});
-  auto problem = supervise(assignment, channel, recorder);
+  spec.control_address = local_address(channel.fd());
+  native::send(channel, native::Run{spec.run_id, spec.plan});
+  auto problem = supervise(spec, &channel, recorder);
   recorder.flush();
   if (load) {
     load->stop();

@@ -2,7 +2,7 @@
 
 #include "bench/control/service.h"
 #include "bench/control/token.h"
-#include "bench/protocol/native/wire.h"
+#include "bench/protocol/native/messages.h"
 #include "common/socket.h"
 
 namespace fabperf {
@@ -13,7 +13,7 @@ Control::Control(const Destination& destination, Duration timeout, Observer& obs
   if (destination.server) {
     name_ = "the server at " + destination.server->text();
     channel_.emplace(connect_to(*destination.server, timeout, [&] { observer.on_waiting("waiting for " + name_); }));
-    channel_->send({{"type", "hello"}, {"protocol", protocol_version}});
+    native::send(*channel_, native::Hello{});
   } else {
     auto [ours, theirs] = socket_pair();
     local_end_.emplace(std::vector<std::string>{local_service_command}, std::vector{theirs.get()},
@@ -32,38 +32,30 @@ Control::~Control() {
 
 void Control::await_admission(const Destination& destination, Duration timeout, Observer& observer) {
   bool queued = false;
+  std::optional<Token> token;
   while (machine_.is_null()) {
-    // A server of release 0.1 queues clients before it admits them, and speaks up every second.
-    const Json message = await_message(*channel_, queued ? std::max<Duration>(timeout, 3s) : timeout, name_);
-    const auto type = message.at("type").get<std::string>();
-    if (type == "challenge") {
-      answer(message, destination);
-    } else if (type == "refused") {
-      auto problem = message.at("problem").get<Problem>();
+    // A server of release 0.1 queues clients before it admits them, and sends `queued` every second.
+    auto reply =
+        native::await<native::AdmissionReply>(*channel_, queued ? std::max<Duration>(timeout, 3s) : timeout, name_);
+    if (const auto* challenge = std::get_if<native::Challenge>(&reply)) {
+      token = destination.secret.empty() ? find_token(destination.token_file) : Token{destination.secret, "the job"};
+      // Answer even without a token, so that the refusal can say where to get it.
+      native::send(*channel_, native::Proof{token ? token->prove(challenge->nonce) : ""});
+    } else if (auto* refused = std::get_if<native::Refused>(&reply)) {
+      Problem& problem = refused->problem;
       problem.exit = Exit::peer;
-      problem.message +=
-          token_source_.empty() || problem.code != "auth_failed" ? "" : " (it came from " + token_source_ + ")";
+      problem.message += token && problem.code == "auth_failed" ? " (it came from " + token->source + ")" : "";
       throw Error(problem);
-    } else if (type == "queued" && !std::exchange(queued, true)) {
+    } else if (std::holds_alternative<native::Queued>(reply) && !std::exchange(queued, true)) {
       observer.on_waiting(name_ + " is busy with another run; waiting for our turn");
-    } else if (type == "ready") {
-      if (destination.needs_several && message.value("once", false)) {
+    } else if (const auto* ready = std::get_if<native::Ready>(&reply)) {
+      if (destination.needs_several && ready->once) {
         throw peer_error("server_once", name_ + " will exit after one connection, and this needs several",
                          "start it without --once");
       }
-      machine_ = Json::object();
-      machine_.update(message.at("machine"));
+      machine_ = ready->machine;
     }
   }
-}
-
-void Control::answer(const Json& challenge, const Destination& destination) {
-  const auto token =
-      destination.secret.empty() ? find_token(destination.token_file) : Token{destination.secret, "the job"};
-  // Without a token we still answer, so that the refusal can say where the server keeps its own.
-  token_source_ = token ? token->source : "";
-  channel_->send(
-      {{"type", "proof"}, {"proof", token ? token->prove(challenge.at("challenge").get<std::string>()) : ""}});
 }
 
 }  // namespace fabperf

@@ -11,11 +11,11 @@ struct Destination {
   std::optional<HostPort> server;  ///< Empty: start the other end on this machine.
   std::string token_file;
   std::vector<std::string> environment;  ///< NAME=VALUE, for the ends that this machine starts.
-  std::string secret;                    ///< A token that is in no file.
+  std::string secret;                    ///< A token given directly, as a mesh does.
   bool needs_several = false;            ///< The job takes more than one connection.
 };
 
-/// The control connection, to a server or to an other end that we start ourselves. It has been admitted.
+/// The control connection, to a server or to a local other end that it starts. The constructor waits for admission.
 class Control {
  public:
   Control(const Destination& destination, Duration timeout, Observer& observer);
@@ -28,10 +28,8 @@ class Control {
 
  private:
   void await_admission(const Destination& destination, Duration timeout, Observer& observer);
-  void answer(const Json& challenge, const Destination& destination);
 
   std::string name_ = "the local server";
-  std::string token_source_;
   Json machine_;
   std::optional<Child> local_end_;
   std::optional<Channel> channel_;

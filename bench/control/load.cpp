@@ -34,17 +34,16 @@ Plan bulk_plan(const Plan& latency_plan) {
 Load::Load(const Plan& plan, const Destination& destination, Observer& observer)
     : observer_(observer),
       control_(destination, plan.timeout, observer),
-      assignment_{bulk_plan(plan), Side::client, new_run_id(), local_address(control_.channel().fd())} {
-  assignment_.environment = destination.environment;
-  control_.channel().send(
-      {{"type", "run"}, {"run_id", assignment_.run_id}, {"plan", plan_for_server(assignment_.plan)}});
+      spec_{bulk_plan(plan), Side::client, new_run_id(), local_address(control_.channel().fd())} {
+  spec_.environment = destination.environment;
+  native::send(control_.channel(), native::Run{spec_.run_id, spec_.plan});
   supervisor_ = std::thread([this] {
-    problem_ = supervise(assignment_, control_.channel(), *this);
+    problem_ = supervise(spec_, &control_.channel(), *this);
     if (problem_) {
       problem_->message = "in the load: " + problem_->message;
       stopping_ = true;
     } else {
-      control_.channel().send({{"type", "bye"}});
+      native::send(control_.channel(), native::Bye{});
     }
     started_ = true;
     started_.notify_all();
@@ -82,7 +81,7 @@ void Load::on_tick(const SharedStatus& status) {
 }
 
 LoadFigures Load::figures() const {
-  const Plan& plan = assignment_.plan;
+  const Plan& plan = spec_.plan;
   const FullRepetition measured =
       repetition_of(identify_case(plan, plan.sizes.front()), measured_, 1).value_or(FullRepetition{});
   return {{measured.gbps, measured.messages_per_s},

@@ -28,7 +28,7 @@ class Load final : Listener {
 
   Observer& observer_;
   Control control_;
-  Assignment assignment_;
+  RunSpec spec_;
   EndMeasurements measured_;
   std::optional<Problem> problem_;
   std::atomic<bool> started_{false};

@@ -7,9 +7,7 @@
 #include <list>
 
 #include "bench/control/service.h"
-#include "bench/protocol/native/wire.h"
-#include "common/host.h"
-#include "common/json.h"
+#include "bench/protocol/native/messages.h"
 #include "common/process.h"
 #include "common/secrets.h"
 #include "common/signals.h"
@@ -20,15 +18,15 @@ namespace {
 
 using namespace std::chrono_literals;
 
-// Until a caller has proved the token it costs one descriptor and a few bytes, for a short time.
-constexpr std::size_t most_strangers = 256;
-constexpr std::size_t largest_greeting = 1024;
-constexpr Duration time_to_prove = 10s;
+// Until a client is admitted, it may use one descriptor and a few bytes, for a short time.
+constexpr std::size_t max_pending = 256;
+constexpr std::size_t max_handshake_bytes = 1024;
+constexpr Duration handshake_timeout = 10s;
 
-struct Caller {
+struct PendingClient {
   Channel channel;
   std::string name;
-  Deadline due;  ///< When it is dropped.
+  Deadline deadline;
   std::string challenge;
   bool admitted = false;
 };
@@ -36,11 +34,11 @@ struct Caller {
 /// The process that serves one admitted client.
 struct Service {
   std::unique_ptr<Child> process;
-  Channel line;  ///< Brings its requests for a turn, and closes when it ends.
+  Channel channel;  ///< Carries its requests for a turn, and closes when it exits.
   std::string name;
   std::string nic;
   std::uint64_t ticket = 0;
-  std::optional<std::ptrdiff_t> told_ahead;
+  std::optional<std::ptrdiff_t> sent_position;
 };
 
 class Server {
@@ -53,8 +51,8 @@ class Server {
       for (const Fd& listener : listeners) {
         accept_one(listener);
       }
-      hear_strangers();
-      if (const auto exit = hear_services(); exit && settings_.once) {
+      poll_pending();
+      if (const auto exit = poll_services(); exit && settings_.once) {
         return *exit;
       }
       give_turns();
@@ -71,19 +69,19 @@ class Server {
   }
 
  private:
-  /// Returns false if its owner has told it to stop.
+  /// Returns false once `stop_fd` is readable.
   bool wait(const std::vector<Fd>& listeners) {
     std::vector<pollfd> fds{readable(settings_.stop_fd), readable(signals::stop_fd())};
     Deadline deadline = Deadline::max();
     for (const Fd& listener : listeners) {
       fds.push_back(readable(listener.get()));
     }
-    for (const Caller& caller : strangers_) {
-      fds.push_back(caller.channel.interest());
-      deadline = std::min(deadline, caller.due);
+    for (const PendingClient& client : pending_) {
+      fds.push_back(client.channel.interest());
+      deadline = std::min(deadline, client.deadline);
     }
     for (const Service& service : services_) {
-      fds.push_back(service.line.interest());
+      fds.push_back(service.channel.interest());
     }
     wait_for(fds, deadline);
     return fds.front().revents == 0;
@@ -94,53 +92,50 @@ class Server {
     const bool out_of_descriptors = !socket && errno == EMFILE;
     if (socket) {
       const std::string name = peer_name(socket.get()).text();
-      strangers_.push_back({Channel(std::move(socket), largest_greeting), name, Steady::now() + time_to_prove, ""});
+      pending_.push_back(
+          {Channel(std::move(socket), max_handshake_bytes), name, Steady::now() + handshake_timeout, ""});
     }
-    if (!strangers_.empty() && (strangers_.size() > most_strangers || out_of_descriptors)) {
-      strangers_.pop_front();
+    if (!pending_.empty() && (pending_.size() > max_pending || out_of_descriptors)) {
+      pending_.pop_front();
     }
   }
 
-  void hear_strangers() {
-    for (auto next = strangers_.begin(); next != strangers_.end();) {
-      const auto caller = next++;
+  void poll_pending() {
+    for (auto next = pending_.begin(); next != pending_.end();) {
+      const auto client = next++;
       bool keep = false;
       try {
-        if (const auto message = caller->channel.receive()) {
-          greet(*caller, *message);
+        read_handshake(*client);
+        if (client->admitted) {
+          start_service(*client);
         }
-        if (caller->admitted) {
-          start_service(*caller);
-        }
-        keep = !caller->admitted && !caller->channel.closed() && Steady::now() < caller->due;
+        keep = !client->admitted && !client->channel.closed() && Steady::now() < client->deadline;
       } catch (...) {
-        refuse(*caller, current_problem());
+        refuse(*client, current_problem());
       }
       if (!keep) {
-        strangers_.erase(caller);
+        pending_.erase(client);
       }
     }
   }
 
-  void greet(Caller& caller, const Json& message) const {
-    if (!caller.challenge.empty()) {
-      check_proof(caller, message.at("proof").get<std::string>());
-    } else if (message.at("protocol") != protocol_version) {
-      throw peer_error("protocol_version",
-                       fmt::format("the client speaks protocol {}, and the server (fabperf {}) speaks {}",
-                                   to_text(message.at("protocol")), own_version(), protocol_version),
-                       "upgrade the older one");
-    } else if (settings_.token) {
-      caller.challenge = random_hex(32);
-      caller.channel.send({{"type", "challenge"}, {"challenge", caller.challenge}});
-      return;
+  void read_handshake(PendingClient& client) const {
+    if (!client.challenge.empty()) {
+      if (const auto proof = native::receive<native::Proof>(client.channel)) {
+        check_proof(client, proof->digest);
+        client.admitted = true;
+      }
+    } else if (native::receive<native::Hello>(client.channel)) {
+      client.admitted = !settings_.token;
+      if (settings_.token) {
+        client.challenge = random_hex(32);
+        native::send(client.channel, native::Challenge{client.challenge});
+      }
     }
-
-    caller.admitted = true;
   }
 
-  void check_proof(const Caller& caller, const std::string& proof) const {
-    if (!settings_.token || !same_secret(proof, settings_.token->prove(caller.challenge))) {
+  void check_proof(const PendingClient& client, const std::string& proof) const {
+    if (!settings_.token || !same_secret(proof, settings_.token->prove(client.challenge))) {
       throw peer_error("auth_failed",
                        proof.empty() ? "the server asks for a token, and the client has none"
                                      : "the client's token is not the server's",
@@ -149,48 +144,48 @@ class Server {
     }
   }
 
-  void refuse(Caller& caller, Problem problem) const {
+  void refuse(PendingClient& client, Problem problem) const {
     problem.side = "server";
-    caller.channel.send({{"type", "refused"}, {"problem", problem}});
-    log_(fmt::format("{}: refused: {}", caller.name, problem.message));
+    native::send(client.channel, native::Refused{problem});
+    log_(fmt::format("{}: refused: {}", client.name, problem.message));
   }
 
-  void start_service(Caller& caller) {
-    const std::uint64_t most = settings_.once ? 1 : settings_.limits.clients;
-    if (services_.size() >= most) {
+  void start_service(PendingClient& client) {
+    const std::uint64_t limit = settings_.once ? 1 : settings_.limits.clients;
+    if (services_.size() >= limit) {
       throw peer_error(
           "server_busy",
-          fmt::format("the server already has {} client{}, which is its limit", most, most == 1 ? "" : "s"),
+          fmt::format("the server already has {} client{}, which is its limit", limit, limit == 1 ? "" : "s"),
           "try again later, or start it with a higher --max-clients and without --once");
     }
     auto [ours, theirs] = socket_pair();
-    Channel line(std::move(ours));
-    line.send({{"limits", settings_.limits}, {"once", settings_.once}});
+    Channel channel(std::move(ours));
+    send_limits(channel, settings_.limits, settings_.once);
     auto process = std::make_unique<Child>(std::vector<std::string>{admitted_service_command},
-                                           std::vector{caller.channel.fd(), theirs.get()}, Child::Output::shared);
-    services_.push_back({std::move(process), std::move(line), caller.name, "", 0});
+                                           std::vector{client.channel.fd(), theirs.get()}, Child::Output::shared);
+    services_.push_back({std::move(process), std::move(channel), client.name, "", 0});
   }
 
   /// Returns the exit code of a client's process, if one has ended.
-  std::optional<Exit> hear_services() {
+  std::optional<Exit> poll_services() {
     std::optional<Exit> exit;
     for (auto next = services_.begin(); next != services_.end();) {
       const auto service = next++;
-      if (const auto request = service->line.receive()) {
+      if (const auto request = native::receive<native::TurnRequest>(service->channel)) {
         // A client keeps its place from one repetition to the next, unless it moves to another NIC.
-        if (const auto nic = request->at("wants").get<std::string>(); std::exchange(service->nic, nic) != nic) {
+        if (std::exchange(service->nic, request->nic) != request->nic) {
           service->ticket = ++tickets_;
         }
-        service->told_ahead.reset();
-      } else if (service->line.closed()) {
-        exit = bury(*service);
+        service->sent_position.reset();
+      } else if (service->channel.closed()) {
+        exit = reap(*service);
         services_.erase(service);
       }
     }
     return exit;
   }
 
-  Exit bury(const Service& service) const {
+  Exit reap(const Service& service) const {
     const std::optional<int> status = service.process->wait_until(Steady::now() + grace(1s));
     if (status && WIFEXITED(*status)) {
       return static_cast<Exit>(WEXITSTATUS(*status));
@@ -202,16 +197,16 @@ class Server {
   void give_turns() {
     for (Service& service : services_) {
       const auto ahead = std::ranges::count_if(
-          services_, [&](const Service& rival) { return rival.nic == service.nic && rival.ticket < service.ticket; });
-      if (!service.nic.empty() && std::exchange(service.told_ahead, ahead) != ahead) {
-        service.line.send({{"ahead", ahead}});
+          services_, [&](const Service& other) { return other.nic == service.nic && other.ticket < service.ticket; });
+      if (!service.nic.empty() && std::exchange(service.sent_position, ahead) != ahead) {
+        native::send(service.channel, native::TurnPosition{ahead});
       }
     }
   }
 
   const ServerSettings& settings_;
   const std::function<void(const std::string&)>& log_;
-  std::list<Caller> strangers_;
+  std::list<PendingClient> pending_;
   std::list<Service> services_;
   std::uint64_t tickets_ = 0;
 };

@@ -19,7 +19,7 @@ struct ServerSettings {
 };
 
 /// Admits clients and serves each in a process of its own, in turns on each NIC, until a stop is requested. With `once`
-/// it returns after the first admitted client, with that run's exit code. `log` is told of each client turned away.
+/// it returns after the first admitted client, with that run's exit code. `log` gets a line for each refusal.
 [[nodiscard]] Exit serve(const std::vector<Fd>& listeners, const ServerSettings& settings,
                          const std::function<void(const std::string&)>& log);
 

@@ -8,10 +8,10 @@
 namespace fabperf {
 
 void ServerLimits::check(const Plan& plan) const {
-  const auto require = [](std::uint64_t asked, std::uint64_t most, const char* what, const char* flag) {
-    if (asked > most) {
+  const auto require = [](std::uint64_t asked, std::uint64_t limit, const char* what, const char* flag) {
+    if (asked > limit) {
       throw machine_error("server_limit",
-                          fmt::format("this run needs {} {}, and the server allows {}", asked, what, most),
+                          fmt::format("this run needs {} {}, and the server allows {}", asked, what, limit),
                           fmt::format("lower --{0}, or start the server with a higher --max-{0}", flag));
     }
   };
@@ -33,28 +33,16 @@ Error ServerLimits::too_long() const {
       "lower --duration, --iters or --repeat, or start the server with a higher --max-duration");
 }
 
-void to_json(Json& json, const ServerLimits& limits) {
-  json = {{"message_bytes", limits.message_bytes},
-          {"nesting", limits.nesting},
-          {"memory_bytes", limits.memory_bytes},
-          {"queue_pairs", limits.queue_pairs},
-          {"threads", limits.threads},
-          {"run_seconds", limits.run_seconds},
-          {"clients", limits.clients},
-          {"concurrent", limits.concurrent},
-          {"silent", limits.silent}};
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(ServerLimits, message_bytes, nesting, memory_bytes, queue_pairs, threads,
+                                   run_seconds, clients, concurrent, silent)
+
+void send_limits(Channel& service, const ServerLimits& limits, bool once) {
+  service.send({{"limits", nlohmann::json(limits)}, {"once", once}});
 }
 
-void from_json(const Json& json, ServerLimits& limits) {
-  json.at("message_bytes").get_to(limits.message_bytes);
-  json.at("nesting").get_to(limits.nesting);
-  json.at("memory_bytes").get_to(limits.memory_bytes);
-  json.at("queue_pairs").get_to(limits.queue_pairs);
-  json.at("threads").get_to(limits.threads);
-  json.at("run_seconds").get_to(limits.run_seconds);
-  json.at("clients").get_to(limits.clients);
-  json.at("concurrent").get_to(limits.concurrent);
-  json.at("silent").get_to(limits.silent);
+std::pair<ServerLimits, bool> receive_limits(Channel& server) {
+  const nlohmann::json message = server.receive().value_or(Json());
+  return {message.at("limits").get<ServerLimits>(), message.at("once").get<bool>()};
 }
 
 }  // namespace fabperf

@@ -16,14 +16,15 @@ struct ServerLimits {
   std::uint64_t run_seconds = 7 * 24 * 3600;
   std::uint64_t clients = 256;
   bool concurrent = false;  ///< Runs share a NIC instead of taking turns.
-  bool silent = false;      ///< It prints nothing of its clients, which report for both ends.
+  bool silent = false;      ///< It logs nothing, because its clients report for both ends.
 
-  /// Refuses what the plan alone shows to be too much. Memory, and the length of a counted run, show only later.
+  /// Throws if the plan exceeds a limit. Memory, and the length of an --iters run, are checked during the run.
   void check(const Plan& plan) const;
   [[nodiscard]] Error too_long() const;
 };
 
-void to_json(Json& json, const ServerLimits& limits);
-void from_json(const Json& json, ServerLimits& limits);
+// A server's first message to the process that it starts for a client: its limits, and whether it has --once.
+void send_limits(Channel& service, const ServerLimits& limits, bool once);
+[[nodiscard]] std::pair<ServerLimits, bool> receive_limits(Channel& server);
 
 }  // namespace fabperf

@@ -3,11 +3,7 @@
 #include <fcntl.h>
 
 #include "bench/control/supervisor.h"
-#include "bench/doctor/host_check.h"
-#include "bench/plan/options.h"
-#include "bench/protocol/native/wire.h"
 #include "common/host.h"
-#include "common/json.h"
 #include "common/process.h"
 #include "common/socket.h"
 
@@ -16,68 +12,70 @@ namespace {
 
 using namespace std::chrono_literals;
 
-/// Also ends a run whose length only the clock shows.
+/// Also applies --max-duration to runs whose plan does not give their length.
 class TimedForwarder final : public Forwarder {
  public:
-  TimedForwarder(Channel& client, const std::optional<Terms>& terms) : Forwarder(Side::server, client), terms_(terms) {}
+  TimedForwarder(Channel& client, const std::optional<ServerLimits>& limits)
+      : Forwarder(Side::server, client), limits_(limits) {}
 
-  void on_tick(const SharedStatus& board) override {
+  void on_tick(const SharedStatus& status) override {
     const Deadline now = Steady::now();
-    // Time in the queue is not the client's doing.
-    if (const Deadline before = std::exchange(last_tick_, now); !board.step().starts_with(queueing_step)) {
+    if (const Deadline before = std::exchange(last_tick_, now); status.step_kind() != StepKind::queued) {
       used_ += now - before;
     }
-    if (terms_ && used_ > std::chrono::seconds(terms_->limits.run_seconds)) {
-      throw terms_->limits.too_long();
+    if (limits_ && used_ > std::chrono::seconds(limits_->run_seconds)) {
+      throw limits_->too_long();
     }
   }
 
  private:
-  const std::optional<Terms>& terms_;
+  const std::optional<ServerLimits>& limits_;
   Deadline last_tick_ = Steady::now();
   Duration used_{};
 };
 
+void apply_limits(const ServerLimits& limits, RunSpec& spec) {
+  limits.check(spec.plan);
+  spec.memory_limit = limits.memory_bytes;
+  spec.takes_turns = !limits.concurrent && !spec.plan.concurrent;
+  // A frozen client must not hold a NIC for longer than a working one may.
+  spec.plan.timeout = std::min(spec.plan.timeout, std::max<Duration>(std::chrono::seconds(limits.run_seconds), 10s));
+}
+
 }  // namespace
 
-std::optional<Problem> serve_client(Channel& client, const std::optional<Terms>& terms,
-                                    const std::function<void(const Plan&)>& on_first_plan) {
-  client.send({{"type", "ready"}, {"machine", describe_host()}, {"once", terms && terms->once}});
-  TimedForwarder forwarder(client, terms);
-  Duration patience = grace(10s);
+std::optional<Problem> serve_client(Channel& client, const ServiceSettings& settings) {
+  native::send(client, native::Ready{describe_host(), settings.once});
+  TimedForwarder forwarder(client, settings.limits);
+  Duration timeout = grace(10s);
   try {
     for (bool first = true;;) {
-      const Json message = await_message(client, patience, "the client");
-      if (message.at("type") == "bye") {
+      const auto request = native::await<native::ClientRequest>(client, timeout, "the client");
+      if (std::holds_alternative<native::Bye>(request)) {
         return std::nullopt;
       }
-      if (message.at("type") == "examine") {
-        client.send({{"type", "examined"}, {"findings", examine_host()}});
+      if (std::holds_alternative<native::Examine>(request)) {
+        native::send(client, native::Examined{settings.examine_host()});
         continue;
       }
-      Assignment assignment{plan_from_json(message.at("plan")), Side::server, checked_run_id(message.at("run_id")),
-                            local_address(client.fd())};
-      if (terms) {
-        terms->limits.check(assignment.plan);
-        assignment.most_memory = terms->limits.memory_bytes;
-        assignment.takes_turns = !terms->limits.concurrent && !assignment.plan.concurrent;
-        // A frozen client must not hold a NIC for longer than a working one may.
-        assignment.plan.timeout = std::min<Duration>(
-            assignment.plan.timeout, std::max<Duration>(std::chrono::seconds(terms->limits.run_seconds), 10s));
+      const auto& run = std::get<native::Run>(request);
+      RunSpec spec{run.plan, Side::server, run.run_id, local_address(client.fd())};
+      if (settings.limits) {
+        apply_limits(*settings.limits, spec);
       }
-      patience = std::max(patience, assignment.plan.timeout);
-      if (std::exchange(first, false)) {
-        on_first_plan(assignment.plan);
+      timeout = std::max(timeout, spec.plan.timeout);
+      if (std::exchange(first, false) && settings.on_first_plan) {
+        settings.on_first_plan(spec.plan);
       }
-      if (auto problem = supervise(assignment, client, forwarder,
-                                   Fd(assignment.takes_turns ? fcntl(terms->turnstile, F_DUPFD_CLOEXEC, 0) : -1))) {
+      Fd server(spec.takes_turns ? fcntl(settings.server_fd, F_DUPFD_CLOEXEC, 0) : -1);
+      if (auto problem = supervise(spec, &client, forwarder, std::move(server))) {
         return problem;
       }
     }
   } catch (...) {
     Problem problem = current_problem();
     problem.side = "server";
-    turn_away(client, problem);
+    native::refuse_run(client, problem);
     return problem;
   }
 }

@@ -7,9 +7,9 @@
 
 namespace fabperf {
 
-/// Tells a link that is slow from one that is stuck. One large message may take longer than the timeout, so while
-/// nothing completes, bytes that still reach the port count as progress. Other traffic reaches it too, so they count
-/// only until everything in flight could have come.
+/// Distinguishes a slow link from a stuck one. One large message may take longer than the timeout, so while nothing
+/// completes, bytes received by the port count as progress. The port also receives other traffic, so they count only
+/// up to twice the bytes in flight.
 class SlowLink {
  public:
   void watch(const RxCounterReport& counter) { counter_ = counter; }
@@ -17,7 +17,7 @@ class SlowLink {
     last_reading_.reset();
     seen_bytes_ = 0;
   }
-  /// Reads the counter, so it is for when a run has stalled.
+  /// Reads the counter from sysfs, so call it only when a run has stalled.
   [[nodiscard]] bool is_moving();
 
  private:

@@ -3,7 +3,7 @@
 #include <fmt/format.h>
 
 #include "bench/control/client.h"
-#include "bench/protocol/native/wire.h"
+#include "bench/protocol/native/messages.h"
 #include "bench/worker/route.h"
 #include "common/signals.h"
 #include "transports/capabilities.h"
@@ -125,15 +125,16 @@ Findings try_backends(const Inventory& inventory, const Plan& base, const Destin
 Findings check_server(const Destination& destination, Duration timeout) {
   TrialObserver observer;
   Control control(destination, timeout, observer);
-  control.channel().send({{"type", "examine"}});
+  native::send(control.channel(), native::Examine{});
   // Long enough for the server to give up on a provider that hangs.
-  const Json answer = await_message(control.channel(), timeout + std::chrono::seconds(25), "the server");
-  control.channel().send({{"type", "bye"}});
-  if (answer.at("type") != "examined") {
+  const auto answer =
+      native::await<native::Examined>(control.channel(), timeout + std::chrono::seconds(25), "the server");
+  native::send(control.channel(), native::Bye{});
+  if (!answer.findings) {
     return {{Finding::Level::warning, "old_server", "the server's fabperf is too old to check its own host",
              "upgrade it, or run its checks by hand"}};
   }
-  return answer.at("findings").get<Findings>();
+  return *answer.findings;
 }
 
 }  // namespace fabperf

@@ -22,9 +22,6 @@ enum class Test : std::uint8_t { bandwidth, latency, setup };
   return std::array{"bw", "lat", "setup"}.at(static_cast<std::size_t>(test));
 }
 
-// TRANSITION: with Plan::dialect, speak and has_stock_peer, this goes to bench/protocol/.
-enum class Dialect : std::uint8_t { own, perftest, pingpong };
-
 /// What may differ between the two ends.
 struct EndPlan {
   std::string device;
@@ -121,9 +118,8 @@ struct Plan {
 
   /// As in the stock programs: the MTU, inline size and read depth are ceilings, and receives are posted singly.
   bool drop_in = false;
-  bool marks_pages = false;        ///< rc_pingpong's check: each page of a message starts with a zero.
-  Dialect dialect = Dialect::own;  // TRANSITION
-  PeerBehaviour peer;              ///< Never sent to a peer.
+  bool marks_pages = false;  ///< rc_pingpong's check: each page of a message starts with a zero.
+  PeerBehaviour peer;        ///< Never sent to a peer.
 
   [[nodiscard]] const EndPlan& end(Side side) const { return side == Side::client ? client : server; }
   [[nodiscard]] bool streams() const { return test == Test::bandwidth; }
@@ -145,13 +141,8 @@ struct Plan {
       adds_immediates = false;
     }
   }
-  void speak(Dialect peers) {  // TRANSITION
-    dialect = peers;
-    set_peer(has_stock_peer() ? PeerBehaviour{false, false, true, peers == Dialect::perftest, 65536} : PeerBehaviour{});
-  }
   /// A latency test in which the other end's CPU answers each message.
   [[nodiscard]] bool echoes() const { return !streams() && !fetches(op); }
-  [[nodiscard]] bool has_stock_peer() const { return dialect != Dialect::own; }  // TRANSITION
   /// Both ends time one ping-pong, and neither is the other's echo.
   [[nodiscard]] bool is_symmetric_ping_pong() const { return echoes() && !peer.sends_measurements; }
   /// Whether this end receives a stream and times its arrivals.

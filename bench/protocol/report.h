@@ -1,12 +1,15 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
+#include <optional>
 #include <string>
 #include <variant>
 
 #include "common/error.h"
 #include "common/json.h"
 #include "results/model/measurement.h"
+#include "transports/queue_pair.h"
 
 // What a worker reports to its supervisor, and a server to its client. See docs/protocol.md.
 
@@ -57,9 +60,9 @@ struct PeerTotalsReport {
   double peak_share = 0;  ///< Its peak rate, divided by its average.
 };
 
-/// Both ends' queue pairs, as Endpoint::wiring gives them, for the drop-ins to print.
+/// Both ends' queue pairs, for the drop-ins to print. Empty on a transport that has none.
 struct QueuePairsReport {
-  Json wiring;
+  std::optional<ConnectedQps> qps;
 };
 
 /// The port counter that shows whether a case's payload is still arriving.
@@ -73,7 +76,6 @@ struct RxCounterReport {
 using Report = std::variant<std::monostate, MachineReport, WarningReport, FailureReport, WaitingReport, SettingsReport,
                             IntervalReport, MeasurementReport, PeerTotalsReport, QueuePairsReport, RxCounterReport>;
 
-[[nodiscard]] Json report_to_json(const Report& report);
-[[nodiscard]] Report report_from_json(const Json& json);
+using Reporter = std::function<void(const Report&)>;
 
 }  // namespace fabperf

@@ -7,7 +7,7 @@
 
 namespace fabperf {
 
-// A new file is all zeroes, which is the header's starting state. A lane's flow is set before each use.
+// A new file is all zeroes, which is a valid Header. A lane's flow is set before each use.
 Fd SharedStatus::create_file(unsigned lanes) { return shared_memory_file(bytes_for(lanes)); }
 
 SharedStatus::SharedStatus(const Fd& file, unsigned lanes) : memory_(file, bytes_for(lanes)), lanes_(lanes) {}
@@ -38,8 +38,9 @@ std::string SharedStatus::load(const Text& place) {
   return text.substr(0, text.find('\0'));
 }
 
-void SharedStatus::begin_step(std::string_view doing) const {
+void SharedStatus::begin_step(std::string_view doing, StepKind kind) const {
   store(header().step, doing);
+  header().step_kind = kind;
   ++header().steps;
 }
 
@@ -64,9 +65,9 @@ SharedStatus::~SharedStatus() {
 
 std::string SharedStatus::describe_death(int status) const {
   const std::string site = load(header().crash_site);
-  const std::string subject = load(header().subject);
+  const std::string device = load(header().device_text);
   return fmt::format("{}{} while {}{}", describe_status(status), site.empty() ? "" : " in " + site, step(),
-                     subject.empty() ? "" : " [" + subject + "]");
+                     device.empty() ? "" : " [" + device + "]");
 }
 
 std::optional<std::size_t> SharedStatus::open_case() const {

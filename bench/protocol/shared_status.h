@@ -15,9 +15,12 @@
 
 namespace fabperf {
 
-// How the names begin of the steps that a supervisor treats specially.
-inline constexpr std::string_view closing_step = "closing";
-inline constexpr std::string_view queueing_step = "waiting for a turn";
+/// What a supervisor must know about the worker's current step.
+enum class StepKind : std::uint8_t {
+  ordinary,
+  queued,   ///< Waiting for its turn on a NIC, which does not count against the server's time limit.
+  closing,  ///< Releasing the device. A crash here did not cause an earlier failure.
+};
 
 /// What one polling thread has done so far.
 struct alignas(cache_line_bytes) LaneStatus {
@@ -38,21 +41,24 @@ class SharedStatus {
   [[nodiscard]] std::atomic<Stop>& stop() const { return header().stop; }
   [[nodiscard]] LaneStatus& lane(std::size_t index) const;
 
-  /// Changes whenever the worker gets anywhere.
+  /// A count that changes with each step of the set-up, and as requests complete.
   [[nodiscard]] std::uint64_t progress() const;
-  void begin_step(std::string_view doing) const;
+  void begin_step(std::string_view doing, StepKind kind = StepKind::ordinary) const;
   [[nodiscard]] std::string step() const;
+  [[nodiscard]] StepKind step_kind() const { return header().step_kind; }
 
-  /// The device and the libraries in use, for a crash to be blamed on.
-  void set_subject(std::string_view text) const { store(header().subject, text); }
-  /// From now on, a crash of this process leaves the name of the library that it was in.
+  /// The device and the libraries in use, for the message about a crash.
+  void set_device_text(std::string_view text) const { store(header().device_text, text); }
+  /// From now on, a crash of this process records the library that it happened in.
   void watch_for_crashes() const;
-  /// How a worker that ended with this wait status came to do so.
+  /// "was killed by signal 11 in libfoo.so while ...", for this status from waitpid.
   [[nodiscard]] std::string describe_death(int status) const;
 
-  /// Until then the worker is at something that shows no progress, and no deadline applies.
-  void excuse_until(Deadline when) const { header().excused_until = when.time_since_epoch().count(); }
-  [[nodiscard]] bool is_excused() const { return Steady::now().time_since_epoch().count() < header().excused_until; }
+  /// For a call that shows no progress: the timeout does not run until then. `{}` cancels the extension.
+  void extend_deadline(Deadline when) const { header().extended_until = when.time_since_epoch().count(); }
+  [[nodiscard]] bool is_deadline_extended() const {
+    return Steady::now().time_since_epoch().count() < header().extended_until;
+  }
 
   /// The case whose figures the lanes hold, from the start of its measuring until the worker has reported it.
   [[nodiscard]] std::optional<std::size_t> open_case() const;
@@ -68,11 +74,12 @@ class SharedStatus {
 
   struct alignas(cache_line_bytes) Header {
     std::atomic<Stop> stop{Stop::no};
-    std::atomic<Steady::rep> excused_until{0};
+    std::atomic<Steady::rep> extended_until{0};
     std::atomic<std::size_t> open_case_plus_one{0};
     std::atomic<std::uint64_t> steps{0};
+    std::atomic<StepKind> step_kind{StepKind::ordinary};
     Text step{};
-    Text subject{};
+    Text device_text{};
     Text crash_site{};
   };
 

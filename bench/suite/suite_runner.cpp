@@ -102,7 +102,7 @@ void SuiteRunner::run_step(std::size_t index, unsigned round, SuiteObserver& obs
   const std::optional<Problem> problem = run_repetition(once, destination, connect, recorder, observer);
   result_.assign_ends(index);
   if (!problem) {
-    return control->channel().send({{"type", "bye"}});
+    return native::send(control->channel(), native::Bye{});
   }
   if (signals::stop_requested()) {
     throw signals::interruption();

@@ -43,7 +43,7 @@ Placement::Placement(const std::vector<unsigned>& named, bool pins) : pins_(pins
   }
 }
 
-void Placement::settle_near(std::optional<unsigned> node, unsigned pollers) {
+void Placement::bind_near(std::optional<unsigned> node, unsigned pollers) {
   nic_node_ = node;
   pollers_ = pollers;
   std::vector<Cpu> near = topology_.cpus();
@@ -71,9 +71,9 @@ void Placement::pin_lane(std::size_t lane) const {
   }
 }
 
-std::shared_ptr<Buffer> Placement::allocate(std::uint64_t bytes, std::byte filling, SetupMonitor& pulse, bool huge) {
+std::shared_ptr<Buffer> Placement::allocate(std::uint64_t bytes, std::byte fill, SetupMonitor& monitor, bool huge) {
   auto buffer = huge ? std::make_shared<Buffer>(bytes, Buffer::Huge{}) : std::make_shared<Buffer>(bytes);
-  // With no NIC to be near, be near the thread.
+  // Without a NIC, use the first polling thread's node.
   std::optional<unsigned> node = nic_node_;
   if (!node && !claims_.claimed().empty()) {
     node = node_of_cpu(claims_.claimed().front());
@@ -83,8 +83,8 @@ std::shared_ptr<Buffer> Placement::allocate(std::uint64_t bytes, std::byte filli
   }
   constexpr std::uint64_t chunk = 16U << 20U;
   for (std::uint64_t done = 0; done < bytes; done += chunk) {
-    pulse.step("preparing " + format_bytes(bytes) + " of buffers");
-    std::memset(buffer->data() + done, std::to_integer<int>(filling), std::min(chunk, bytes - done));
+    monitor.step("preparing " + format_bytes(bytes) + " of buffers");
+    std::memset(buffer->data() + done, std::to_integer<int>(fill), std::min(chunk, bytes - done));
   }
   memory_node_ = memory_node_ ? memory_node_ : topology_.node_of(*buffer);
   return buffer;
@@ -100,15 +100,6 @@ Json Placement::describe() const {
           {"cpu_numa_nodes", nodes},
           {"governor", or_null(governor_of(cpus.empty() ? topology_.cpus().front().id : cpus.front()))},
           {"memory_numa_node", or_null(memory_node_)}};
-}
-
-void require_memory(std::uint64_t bytes) {
-  if (const std::uint64_t available = available_memory(); bytes > available) {
-    throw machine_error("out_of_memory",
-                        fmt::format("this run needs {} of buffers on this machine, which has {} available",
-                                    format_bytes(bytes), format_bytes(available)),
-                        "lower --size or --threads, or with --verify, --depth or --qps");
-  }
 }
 
 }  // namespace fabperf

@@ -9,7 +9,7 @@
 
 namespace fabperf {
 
-/// Where one end's threads and buffers go: near the NIC, and within what the process inherited.
+/// Places one end's threads and buffers on the NIC's NUMA node, within the CPU mask that the process inherited.
 class Placement {
  public:
   /// Throws if `named` has a CPU that this process may not use. Without `pins` nothing is moved, and CPUs are claimed
@@ -17,15 +17,15 @@ class Placement {
   Placement(const std::vector<unsigned>& named, bool pins);
 
   /// Moves the calling thread near the NIC, so that the queues it creates are there too, and claims any named CPUs.
-  /// Both ends do this before either chooses, so that a choice never takes a CPU that the other end was told to use.
-  void settle_near(std::optional<unsigned> node, unsigned pollers);
+  /// Both ends do this before either calls choose_cpus, which must not take a CPU that --cpus gave to the other end.
+  void bind_near(std::optional<unsigned> node, unsigned pollers);
   void choose_cpus();
 
   void pin_lane(std::size_t lane) const;
-  [[nodiscard]] bool crowded() const { return claims_.crowded(); }
+  [[nodiscard]] bool shares_cpus() const { return claims_.crowded(); }
 
-  /// A buffer whose every page exists and holds `filling`.
-  [[nodiscard]] std::shared_ptr<Buffer> allocate(std::uint64_t bytes, std::byte filling, SetupMonitor& pulse,
+  /// A buffer with every page touched, and every byte set to `fill`.
+  [[nodiscard]] std::shared_ptr<Buffer> allocate(std::uint64_t bytes, std::byte fill, SetupMonitor& monitor,
                                                  bool huge = false);
 
   [[nodiscard]] Json describe() const;
@@ -41,8 +41,5 @@ class Placement {
   unsigned pollers_ = 0;
   bool pins_;
 };
-
-/// Throws unless this machine can spare `bytes`.
-void require_memory(std::uint64_t bytes);
 
 }  // namespace fabperf

@@ -4,11 +4,9 @@ namespace fabperf {
 
 PollerThreads::~PollerThreads() {
   if (!threads_.empty()) {
-    board_.stop() = Stop::abandon;
+    status_.stop() = Stop::abandon;
   }
-  for (std::thread& thread : threads_) {
-    thread.join();
-  }
+  join();
 }
 
 void PollerThreads::start(const std::function<void(LaneJob&)>& run) {
@@ -20,32 +18,27 @@ void PollerThreads::start(const std::function<void(LaneJob&)>& run) {
         run(job);
         job.report();
       } catch (...) {
-        const std::lock_guard lock(failure_guard_);
+        const std::lock_guard lock(failure_mutex_);
         failure_ = failure_ ? failure_ : std::current_exception();
-        cues_.reported.notify();
+        barrier_.reported.notify();
       }
     });
   }
 }
 
-void PollerThreads::cue(Phase stage) {
+void PollerThreads::begin_phase(Phase phase) {
   for (const LaneJob& job : jobs_) {
-    reports_due_ += job.has_part_in(stage) ? 1U : 0U;
+    reports_due_ += job.has_part_in(phase) ? 1U : 0U;
   }
-  cues_.phase.store(stage, std::memory_order_release);
+  barrier_.phase.store(phase, std::memory_order_release);
 }
 
-bool PollerThreads::has_reported() {
-  cues_.reported.clear();
-  rethrow_failure();
-  return cues_.reports == reports_due_;
-}
-
-void PollerThreads::rethrow_failure() {
-  const std::lock_guard lock(failure_guard_);
-  if (failure_) {
+bool PollerThreads::is_phase_done() {
+  barrier_.reported.clear();
+  if (const std::lock_guard lock(failure_mutex_); failure_) {
     std::rethrow_exception(failure_);
   }
+  return barrier_.reports == reports_due_;
 }
 
 void PollerThreads::join() {

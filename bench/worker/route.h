@@ -3,18 +3,11 @@
 #include <string>
 #include <vector>
 
-#include "bench/plan/plan.h"
+#include "bench/protocol/peer.h"
 #include "bench/worker/backends.h"
 #include "transports/host/port_choice.h"
 
 namespace fabperf {
-
-/// The backend that a run uses, which the client chooses for both ends.
-struct Route {
-  std::string transport;
-  std::string provider;
-  bool fell_back = false;  ///< Nothing was asked for, and there is no RDMA hardware.
-};
 
 struct Hardware {
   std::vector<Port> usable;   ///< What libibverbs can drive.

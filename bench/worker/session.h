@@ -1,17 +1,12 @@
 #pragma once
 
-#include <vector>
-
-#include "bench/protocol/assignment.h"
-#include "bench/protocol/conversation.h"
-#include "bench/protocol/shared_status.h"
 #include "bench/worker/backends.h"
+#include "bench/worker/context.h"
 
 namespace fabperf {
 
 /// One end of one repetition, from opening the device to releasing it. Success, an error, a dead peer and a stop
-/// request all leave by the same path. Everything, failure included, is told through `conversation.report`.
-void run_session(const Assignment& assignment, const std::vector<Backend>& available, Conversation& conversation,
-                 const SharedStatus& board);
+/// request all leave by the same path. Results and failures go to `worker.report`.
+void run_session(const WorkerContext& worker, const std::vector<Backend>& available);
 
 }  // namespace fabperf

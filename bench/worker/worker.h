@@ -2,10 +2,10 @@
 
 namespace fabperf {
 
-/// The word on the command line that makes this program a worker.
+/// The argument that makes this program a worker.
 inline constexpr const char* worker_command = "internal-worker";
 
-/// The body of a worker process. Its supervisor passes it a channel and the board.
+/// The main function of a worker process, which WorkerProcess starts.
 void run_worker();
 
 }  // namespace fabperf

@@ -161,9 +161,9 @@ TEST_P(Contract, AllocatesNothingForMoreMessages) {
 }
 
 TEST_P(Contract, CatchesAByteThatChangesInFlight) {
-  const auto vandalise = [](LaneJob& job, const std::function<void()>& run) {
+  const auto corrupt_buffers = [](LaneJob& job, const std::function<void()>& run) {
     const LaneMemory& memory = job.state->memory;
-    const std::jthread vandal([&](const std::stop_token& stop) {
+    const std::jthread corrupter([&](const std::stop_token& stop) {
       for (; !stop.stop_requested(); std::this_thread::sleep_for(std::chrono::microseconds(200))) {
         for (std::uint32_t slot = 0; slot < job.config.layout.slots; ++slot) {
           std::byte* buffer = memory.local != nullptr ? memory.local : memory.exposed;
@@ -174,7 +174,7 @@ TEST_P(Contract, CatchesAByteThatChangesInFlight) {
     run();
   };
   const auto ends =
-      Pair{plan("bw", {{"size", 300}, {"depth", 8}, {"duration", "50s"}, {"verify", true}}), vandalise}.run();
+      Pair{plan("bw", {{"size", 300}, {"depth", 8}, {"duration", "50s"}, {"verify", true}}), corrupt_buffers}.run();
   if (cannot_verify(ends)) {
     GTEST_SKIP() << failures_of(ends);
   }

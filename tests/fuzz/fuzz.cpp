@@ -5,10 +5,12 @@
 
 #include <iostream>
 
+#include "bench/loops/loop_config.h"
 #include "bench/plan/buffer_layout.h"
 #include "bench/plan/options.h"
-#include "bench/protocol/stock/conversation.h"
-#include "bench/protocol/stock/records.h"
+#include "bench/protocol/dialect.h"
+#include "bench/protocol/native/messages.h"
+#include "bench/protocol/perftest/records.h"
 #include "bench/suite/plan_file.h"
 #include "common/channel.h"
 #include "common/json.h"
@@ -61,6 +63,9 @@ void fuzz_frames(std::string_view bytes) {
 
 void fuzz_message(std::string_view text) {
   const Json message = parse_message(text);
+  tolerate_refusal([&] { return native::decode<native::AdmissionReply>(message); });
+  tolerate_refusal([&] { return native::decode<native::ClientRequest>(message); });
+  tolerate_refusal([&] { return native::decode<native::RunMessage>(message); });
   tolerate_refusal([&] { return message.at("problem").get<Problem>(); });
   tolerate_refusal([&] {
     const auto gids = message.at("gids").get<std::vector<Candidate>>();
@@ -80,32 +85,63 @@ void fuzz_message(std::string_view text) {
   result.write([](std::string_view /*text*/) {});
 }
 
-class Deaf final : public Conversation {
+/// One queue pair with no device behind it: as much as a stock handshake uses.
+class FakeEndpoint final : public Endpoint, QpConnector {
  public:
-  Json exchange(std::string_view /*topic*/, const Json& own, const Wait& /*wait*/) override { return own; }
-  void report(const Json& /*news*/) override {}
+  QpConnector* qp_connector() override { return this; }
+  [[nodiscard]] PortInfo port_info() const override { return {{"", "", 4, 4}, 4096, 1}; }
+  void select_gid(const std::vector<Candidate>& /*peer_gids*/) override {}
+  std::vector<QpInfo> create_qps(const Shape& /*shape*/, const Memory& /*memory*/) override {
+    return {{1, 4, 7, 1, 1, 2}};
+  }
+  void set_peer_port(const PortInfo& /*peer*/) override {}
+  void connect_qps(const std::vector<QpInfo>& peers) override { require(peers.size() == 1); }
+  void attach_buffer(const QpInfo& /*peer*/) override {}
+
+  // A stock handshake uses none of the JSON interface.
+  [[nodiscard]] Json offer() const override { std::abort(); }
+  void agree(const Json& /*peer_offer*/) override { std::abort(); }
+  Json create(const Shape& /*shape*/, const Memory& /*memory*/) override { std::abort(); }
+  void connect(const Json& /*peer_address*/) override { std::abort(); }
+  [[nodiscard]] Json keys() const override { std::abort(); }
+  void attach(const Json& /*peer_keys*/) override { std::abort(); }
+  void disconnect() noexcept override { std::abort(); }
+  [[nodiscard]] Limits limits() const override { std::abort(); }
+  [[nodiscard]] Traits traits() const override { std::abort(); }
+  [[nodiscard]] Location location() const override { std::abort(); }
+  [[nodiscard]] Json describe() const override { std::abort(); }
+  [[nodiscard]] std::uint32_t inline_bytes() const override { std::abort(); }
+  std::shared_ptr<void> register_spare(const std::shared_ptr<Buffer>& /*buffer*/) override { std::abort(); }
+  [[nodiscard]] Json settings() const override { std::abort(); }
 };
 
 /// The next byte picks the program and the end.
 void fuzz_handshake(std::string_view bytes) {
   const unsigned choice = bytes.empty() ? 0 : static_cast<unsigned char>(bytes.front());
   bytes.remove_prefix(bytes.empty() ? 0 : 1);
-  tolerate_refusal([&] { return stock::read_greeting(bytes.substr(0, stock::version_bytes)); });
-  Assignment assignment{Plan((choice & 1U) != 0 ? Test::latency : Test::bandwidth),
-                        (choice & 2U) != 0 ? Side::client : Side::server};
-  assignment.plan.op = (choice & 4U) != 0 ? Op::send : Op::read;
-  assignment.plan.dialect = (choice & 8U) != 0 ? Dialect::pingpong : Dialect::perftest;
-  complete_plan(assignment.plan);
-  static const SharedStatus board(SharedStatus::create_file(1), 1);
-  Deaf supervisor;
+  tolerate_refusal([&] { return perftest::read_version(bytes.substr(0, perftest::version_bytes)); });
+  RunSpec spec{Plan((choice & 1U) != 0 ? Test::latency : Test::bandwidth),
+               (choice & 2U) != 0 ? Side::client : Side::server};
+  spec.plan.op = (choice & 4U) != 0 ? Op::send : Op::read;
+  complete_plan(spec.plan);
+  const Dialect& dialect = (choice & 8U) != 0 ? rc_pingpong_dialect : perftest_dialect;
+  spec.plan.set_peer(dialect.behaviour);
+  static const SharedStatus status(SharedStatus::create_file(1), 1);
+  status.lane(0).flow.messages = status.lane(0).flow.elapsed_ns = 1000;
+  Channel supervisor{Fd()};
   auto ends = delivering(bytes);
-  const auto peer = stock::converse(assignment, std::move(ends.first), board, supervisor);
-  static const Json own =
-      Json::parse(R"({"path": {"mtu": 4096, "lid": 1, "global": false, "reads_in": 4}, "first_sequence": 1,
-      "queue_pairs": [7], "keys": {"exposed": {"key": 1, "address": 2}}})");
-  for (const char* topic : {"offer", "address", "keys", "start", "counts"}) {
-    static_cast<void>(peer->exchange(topic, own, [](int /*fd*/) { std::abort(); }));
-  }
+  const auto peer =
+      dialect.make_peer({spec, status, supervisor, [](const Report& /*report*/) {}}, std::move(ends.first));
+  const Peer::Wait wait = [](int /*fd*/) { std::abort(); };
+  FakeEndpoint endpoint;
+  static_cast<void>(peer->exchange_offers({}, endpoint, wait));
+  peer->select_path(endpoint);
+  peer->create_queues(endpoint, {}, {});
+  static_cast<void>(peer->exchange_addresses(endpoint, wait));
+  peer->connect_queues(endpoint);
+  peer->exchange_keys(endpoint, wait);
+  peer->barrier(Barrier::ready, wait);
+  static_cast<void>(peer->exchange_final_counts({1000}, 1000, wait));
 }
 
 void fuzz_plan(std::string_view text) {

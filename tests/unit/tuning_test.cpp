@@ -2,7 +2,7 @@
 
 #include <random>
 
-#include "bench/control/supervisor.h"
+#include "bench/control/root_cause.h"
 #include "tests/support/helpers.h"
 
 namespace fabperf::testing {

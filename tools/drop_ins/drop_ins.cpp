@@ -2,7 +2,7 @@
 
 #include <fmt/format.h>
 
-#include "bench/protocol/stock/records.h"
+#include "bench/protocol/perftest/records.h"
 #include "common/host.h"
 #include "tools/drop_ins/session.h"
 #include "tools/terminal/console.h"
@@ -87,9 +87,10 @@ int run(const std::string& name, const std::vector<std::string>& command, std::s
       flag_error = std::current_exception();
     }
     if (program->info() != Program::Info::none) {
-      console::print_verbatim(program->info() == Program::Info::help
-                                  ? help(name)
-                                  : fmt::format("Version: {} (fabperf {})\n", stock::imitated_version, own_version()));
+      console::print_verbatim(
+          program->info() == Program::Info::help
+              ? help(name)
+              : fmt::format("Version: {} (fabperf {})\n", perftest::imitated_version, own_version()));
       // The stock programs exit with 1 here too.
       return 1;
     }

@@ -48,7 +48,7 @@ double parse_limit(const std::string& text) {
 class Perftest final : public Program {
  public:
   Perftest(Test test, Op op) : Program(test, op) {
-    job().dialect = Dialect::perftest;
+    job().stock_dialect = &perftest_dialect;
     declare_path();
     declare_work();
     declare_queues();
@@ -69,8 +69,8 @@ class Perftest final : public Program {
     resolve_memory();
     resolve_queues();
     plan().keeps_samples = output_.sorted_samples || output_.unsorted_samples;
-    job().manners.gigabits = output_.gigabits;
-    job().manners.shows_peak = shows_peak(plan(), output_);
+    job().dialect_options.gigabits = output_.gigabits;
+    job().dialect_options.shows_peak = shows_peak(plan(), output_);
   }
 
   void on_listening() const override {
@@ -147,7 +147,7 @@ class Perftest final : public Program {
     add_option(0, "retry_count", "<value>", "Resends before a queue pair fails (default 7)", "retries");
     add(0, "bind_source_ip", "<ip>", "This end's address for the connection", bind);
     add('j', "source_ip", "<ip>", "The same, under its older name", bind);
-    add_switch(0, "ipv6", "Prefer an IPv6 GID", job().manners.prefers_ipv6);
+    add_switch(0, "ipv6", "Prefer an IPv6 GID", job().dialect_options.prefers_ipv6);
   }
 
   void declare_work() {

@@ -70,21 +70,17 @@ std::vector<HeadingField> heading_fields(const View& view) {
   return fields;
 }
 
-std::string address_lines(const View& view, const char* which) {
-  const Json end = view.end(which);
+std::string address_lines(Op op, const char* which, const std::vector<QpInfo>& qps) {
   std::string text;
-  for (const Json& pair : end.at("queue_pairs")) {
-    text += fmt::sprintf(" %s address: LID %#04x QPN %#06x PSN %#06x", which, end.at("lid").get<unsigned>(),
-                         pair.at(0).get<unsigned>(), pair.at(1).get<unsigned>());
-    if (view.plan.op == Op::read) {
-      text += fmt::sprintf(" OUT %#04x", end.at("reads").get<unsigned>());
+  for (const QpInfo& qp : qps) {
+    text += fmt::sprintf(" %s address: LID %#04x QPN %#06x PSN %#06x", which, qp.lid, qp.qpn, qp.psn);
+    if (op == Op::read) {
+      text += fmt::sprintf(" OUT %#04x", qp.read_depth);
     }
-    if (view.plan.op == Op::read || view.plan.op == Op::write) {
-      text += fmt::sprintf(" RKey %#08x VAddr %#016lx", end.at("key").get<unsigned>(),
-                           end.at("address").get<std::uint64_t>());
+    if (op == Op::read || op == Op::write) {
+      text += fmt::sprintf(" RKey %#08x VAddr %#016lx", qp.rkey, qp.address);
     }
-    const auto gid = Address::parse(end.value("gid", ""));
-    text += gid ? fmt::format("\n GID: {:02}\n", fmt::join(gid->bytes, ":")) : "\n";
+    text += qp.gid ? fmt::format("\n GID: {:02}\n", fmt::join(qp.gid->bytes, ":")) : "\n";
   }
   return text;
 }
@@ -224,7 +220,8 @@ std::string perftest_heading(const View& view, const OutputOptions& output) {
     text += separator() +
             " Waiting for client rdma_cm QP to connect\n Please run the same command with the IB/RoCE interface IP\n";
   }
-  text += separator() + address_lines(view, "local") + address_lines(view, "remote");
+  text += separator() + address_lines(view.plan.op, "local", view.qps.local) +
+          address_lines(view.plan.op, "remote", view.qps.remote);
   return has_table(view) ? text + separator() + column_names(view.plan, output) : text;
 }
 

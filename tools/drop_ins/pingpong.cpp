@@ -9,7 +9,7 @@ namespace {
 class Pingpong final : public Program {
  public:
   Pingpong() : Program(Test::latency, Op::send) {
-    job().dialect = Dialect::pingpong;
+    job().stock_dialect = &rc_pingpong_dialect;
     add_size(4096);
     add_iterations(1, 1000);
     add_option('m', "mtu", "<size>", "Path MTU, the same at both ends (default 1024)", "mtu");
@@ -33,12 +33,10 @@ class Pingpong final : public Program {
   }
 
   void on_connected(const View& view) const override {
-    for (const char* which : {"local", "remote"}) {
-      const Json end = view.end(which);
-      const Json& pair = end.at("queue_pairs").at(0);
-      console::print(fmt::format("  {:15} LID 0x{:04x}, QPN 0x{:06x}, PSN 0x{:06x}, GID {}",
-                                 which + std::string(" address:"), end.at("lid").get<unsigned>(),
-                                 pair.at(0).get<unsigned>(), pair.at(1).get<unsigned>(), end.value("gid", "::")));
+    for (const auto& [label, qp] :
+         {std::pair("local address:", view.qps.local.at(0)), std::pair("remote address:", view.qps.remote.at(0))}) {
+      console::print(fmt::format("  {:15} LID 0x{:04x}, QPN 0x{:06x}, PSN 0x{:06x}, GID {}", label, qp.lid, qp.qpn,
+                                 qp.psn, qp.gid ? qp.gid->v6_text() : "::"));
     }
   }
 

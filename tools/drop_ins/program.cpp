@@ -9,17 +9,6 @@
 
 namespace fabperf::drop_ins {
 
-Json View::end(const char* which) const {
-  if (!wiring.is_null()) {
-    return wiring.at(which);
-  }
-  return {{"lid", 0},
-          {"reads", 0},
-          {"key", 0},
-          {"address", 0},
-          {"queue_pairs", std::vector(plan.queue_pairs.value_or(1), std::array{0, 0})}};
-}
-
 const FlowFigures* View::direction(const Row& row, Side initiator) const {
   if (!plan.bidirectional) {
     return initiator == Side::client ? &row.figures : nullptr;

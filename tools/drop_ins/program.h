@@ -2,7 +2,7 @@
 
 #include <memory>
 
-#include "bench/protocol/assignment.h"
+#include "bench/protocol/dialect.h"
 #include "results/model/result.h"
 #include "tools/drop_ins/flags.h"
 
@@ -16,8 +16,8 @@ struct Job {
   std::string host;  ///< Empty at the server.
   std::uint16_t port = 18515;
   std::string own_address;
-  Dialect dialect = Dialect::own;  ///< What it can speak with a stock peer.
-  PerftestManners manners;
+  const Dialect* stock_dialect = nullptr;  ///< Null if the peer must be fabperf.
+  DialectOptions dialect_options;
   bool guesses_inline = false;  ///< `plan.inline_bytes` is only the stock default for a NIC.
 
   [[nodiscard]] Side side() const { return host.empty() ? Side::server : Side::client; }
@@ -34,14 +34,12 @@ struct View {
   };
 
   Plan plan;                 ///< Between two fabperfs, the client's.
-  Side side = Side::client;  ///< Whose part this end plays.
+  Side side = Side::client;  ///< The role, which --reversed swaps.
   Settings settings;
   Machine machine;
-  Json wiring;
+  ConnectedQps qps;  ///< All zeroes through libfabric, which has no queue pairs.
   std::vector<Row> rows;
 
-  /// One end's address, "local" or "remote". Through libfabric there is none, and it is all zeroes.
-  [[nodiscard]] Json end(const char* which) const;
   /// The figures for what `initiator` posted; null if there are none.
   [[nodiscard]] const FlowFigures* direction(const Row& row, Side initiator) const;
 };

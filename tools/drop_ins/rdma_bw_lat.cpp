@@ -53,20 +53,18 @@ class RdmaBwLat final : public Program {
     if (view.side == Side::client) {
       print_settings(view.plan);
     }
-    const auto address = [&](const char* form, const auto& label, const char* which) {
-      const Json end = view.end(which);
-      const Json& pair = end.at("queue_pairs").at(0);
-      console::print_verbatim(fmt::sprintf(form, label, end.at("lid").get<unsigned>(), pair.at(0).get<unsigned>(),
-                                           pair.at(1).get<unsigned>(), end.at("key").get<unsigned>(),
-                                           end.at("address").get<std::uint64_t>()));
+    const auto address = [](const char* form, const auto& label, const QpInfo& qp) {
+      console::print_verbatim(fmt::sprintf(form, label, qp.lid, qp.qpn, qp.psn, qp.rkey, qp.address));
     };
+    const QpInfo& local = view.qps.local.at(0);
+    const QpInfo& remote = view.qps.remote.at(0);
     if (view.plan.streams() || job().uses_rdma_cm()) {
-      address("%d: Local address:  LID %#04x, QPN %#06x, PSN %#06x RKey %#08x VAddr %#016lx\n", getpid(), "local");
-      address("%d: Remote address: LID %#04x, QPN %#06x, PSN %#06x, RKey %#08x VAddr %#016lx\n\n", getpid(), "remote");
+      address("%d: Local address:  LID %#04x, QPN %#06x, PSN %#06x RKey %#08x VAddr %#016lx\n", getpid(), local);
+      address("%d: Remote address: LID %#04x, QPN %#06x, PSN %#06x, RKey %#08x VAddr %#016lx\n\n", getpid(), remote);
       return;
     }
-    for (const char* which : {"local", "remote"}) {
-      address("%8s address: LID %#04x QPN %#06x PSN %#06x RKey %#08x VAddr %#016lx\n", which, which);
+    for (const auto& [which, qp] : {std::pair("local", local), std::pair("remote", remote)}) {
+      address("%8s address: LID %#04x QPN %#06x PSN %#06x RKey %#08x VAddr %#016lx\n", which, qp);
     }
   }
 

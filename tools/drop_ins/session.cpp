@@ -3,89 +3,19 @@
 #include <fmt/format.h>
 
 #include "bench/control/client.h"
-#include "bench/control/drop_in_connect.h"
-#include "bench/doctor/probe.h"
-#include "bench/plan/options.h"
-#include "bench/protocol/native/wire.h"
-#include "bench/worker/route.h"
-#include "common/host.h"
+#include "bench/control/drop_in_listener.h"
+#include "bench/protocol/perftest/version.h"
 #include "common/signals.h"
+#include "tools/drop_ins/device_choice.h"
 #include "transports/capabilities.h"
 
 namespace fabperf::drop_ins {
 namespace {
 
-std::vector<Port> usable_ports() {
-  const Hardware hardware = survey_hardware(backends());
-  if (hardware.usable.empty()) {
-    fail_without_device(hardware.present);
-  }
-  return hardware.usable;
-}
-
-void use_port(Job& job, const Port& port) {
-  job.plan.client.device = port.device;
-  job.plan.client.port = port.number;
-  // perftest goes by a table of NICs, and sends nothing inline on a device that is not in it.
-  if (job.guesses_inline && is_software(port)) {
-    job.plan.inline_bytes = 0;
-  }
-}
-
-/// Before any waiting, so that a server with no device fails at once.
-void choose_device(Job& job) {
-  static_cast<void>(find_backend(backends(), job.plan.transport));
-  if (job.uses_libfabric()) {
-    job.plan.client.port = job.plan.client.device.empty() ? 0 : job.plan.client.port;
-    return;
-  }
-  const std::vector<Port> ports = usable_ports();
-  PortFilter request{.device = job.plan.client.device, .port = std::max(job.plan.client.port, 1U)};
-  const auto first =
-      std::ranges::find_if(ports, [&](const Port& port) { return port.active() && port.number == request.port; });
-  if (request.device.empty()) {
-    request.device = (first == ports.end() ? ports.front() : *first).device;
-  }
-  if (job.uses_rdma_cm() && job.plan.client.device.empty()) {
-    request = {};
-  }
-  use_port(job, choose_port(ports, request).port);
-}
-
-/// perftest lowers a datagram's size to the MTU.
-void fit_datagrams(Plan& plan) {
-  if (!info_of(plan.qp_type).one_packet) {
-    return;
-  }
-  for (const Inventory::PortEntry& port : take_inventory().ports) {
-    if (port.device == plan.client.device && port.number == plan.client.port) {
-      const std::uint64_t mtu = std::min(port.mtu == 0 ? 4096 : port.mtu, plan.mtu.value_or(4096));
-      std::erase_if(plan.sizes, [&](std::uint64_t size) { return size > mtu; });
-      plan.sizes = plan.sizes.empty() ? std::vector{mtu} : plan.sizes;
-    }
-  }
-}
-
-/// With rdma_cm the route to the host is the data path, whatever -d says.
-void follow_route(Job& job, const Address& own) {
-  const auto interfaces = interface_addresses();
-  for (const Port& port : usable_ports()) {
-    if (std::ranges::count(addresses_of(port, interfaces), own) != 0) {
-      use_port(job, port);
-      return;
-    }
-  }
-  if (own.text() != "::1" && !own.text().starts_with("127.")) {
-    throw machine_error("no_address",
-                        fmt::format("the connection uses {}, which belongs to no RDMA device", own.text()),
-                        "with rdma_cm, give the client the address of the server's RDMA interface");
-  }
-}
-
-Fd meet(Program& program) {
+Fd connect_to_peer(Program& program) {
   const Job& job = program.job();
   if (job.side() == Side::server) {
-    return stock::await_client(job.own_address, job.port, job.uses_rdma_cm(), [&] { program.on_listening(); });
+    return await_client(job.own_address, job.port, job.uses_rdma_cm(), [&] { program.on_listening(); });
   }
   try {
     return connect_to(
@@ -104,9 +34,8 @@ Fd meet(Program& program) {
 }
 
 /// The client's plan, on this server's own device and with its own path flags.
-Plan adopt(const Job& job, const Json& offered) {
+Plan adopt_client_plan(const Job& job, Plan plan) {
   const Plan& own = job.plan;
-  Plan plan = plan_from_json(offered);
   if (plan.test != own.test || (plan.asked_op() != own.asked_op() && !(is_atomic(plan.op) && is_atomic(own.op))) ||
       plan.transport != own.transport) {
     throw peer_error("flag_mismatch",
@@ -114,7 +43,7 @@ Plan adopt(const Job& job, const Json& offered) {
                                  name_of(plan.test), plan.transport, name_of(own.op), name_of(own.test), own.transport),
                      "run the same program at both ends, and ask for rdma_cm or libfabric at both or at neither");
   }
-  // There is no token, so a client gets no more than -a would have taken.
+  // There is no token, so a client may not ask for more memory than -a needs.
   const std::uint64_t largest = std::max<std::uint64_t>(own.largest_size(), 8U << 20U);
   if (plan.largest_size() > largest || plan.threads != 1 || plan.verify || plan.mix || plan.working_set != 0 ||
       !plan.drop_in || !plan.no_pin) {
@@ -136,21 +65,21 @@ class Session final : public Observer {
  public:
   Session(Program& program, const std::vector<std::string>& command)
       : program_(program), job_(program.job()), command_(command), view_{job_.plan, job_.side()} {
-    begin(job_.plan);
+    use_plan(job_.plan);
   }
 
   View run() {
     std::optional<Problem> problem;
     try {
       choose_device(job_);
-      fit_datagrams(job_.plan);
-      problem = talk(meet(program_));
+      limit_sizes_to_mtu(job_.plan);
+      problem = run_with_peer(connect_to_peer(program_));
     } catch (...) {
       problem = current_problem();
       problem->side = problem->side.empty() ? name_of(job_.side()) : problem->side;
     }
     result_->head.finish(problem);
-    // In silence, even if it fails: scripts expect the stock program's lines and no others.
+    // It prints nothing, even if it fails: scripts expect the stock program's lines and no others.
     static_cast<void>(Store("", true).save(result_->writer()));
     if (problem) {
       throw Error(*problem);
@@ -160,7 +89,8 @@ class Session final : public Observer {
 
   void on_report(Side from, const Report& report) override {
     if (const auto* own = std::get_if<QueuePairsReport>(&report); own != nullptr && from == job_.side()) {
-      view_.wiring = own->wiring;
+      const std::vector<QpInfo> none(view_.plan.queue_pairs.value_or(1));
+      view_.qps = own->qps.value_or(ConnectedQps{none, none});
     } else if (const auto* totals = std::get_if<PeerTotalsReport>(&report)) {
       peak_shares_[totals->case_index] = totals->peak_share;
     }
@@ -183,26 +113,25 @@ class Session final : public Observer {
  private:
   [[nodiscard]] std::size_t own_end() const { return static_cast<std::size_t>(job_.side()); }
 
-  void begin(const Plan& plan) {
+  void use_plan(const Plan& plan) {
     view_.plan = plan;
     view_.plan.op = plan.asked_op();
     view_.side = plan.role_of(job_.side());
     result_.emplace(start_result(plan, command_, job_.side()));
   }
 
-  std::optional<Problem> talk(Fd socket) {
+  std::optional<Problem> run_with_peer(Fd socket) {
     keep_alive(socket, job_.plan.timeout);
-    const bool can_speak_stock =
-        capabilities_of(job_.plan.transport).connects_qps_itself && job_.dialect != Dialect::own;
-    if (can_speak_stock && job_.dialect == Dialect::pingpong) {
+    const bool allows_stock = job_.stock_dialect != nullptr && capabilities_of(job_.plan.transport).connects_qps_itself;
+    if (allows_stock && !job_.stock_dialect->exchanges_versions) {
       return with_stock_peer(std::move(socket), Json::object());
     }
-    const stock::Version version = stock::trade_greetings(socket, job_.side() == Side::client, job_.plan.timeout);
+    const auto version = perftest::exchange_versions(socket, job_.side() == Side::client, job_.plan.timeout);
     if (version.is_fabperf) {
       Channel channel(std::move(socket));
       return with_fabperf(channel);
     }
-    if (!can_speak_stock) {
+    if (!allows_stock) {
       throw peer_error(
           "stock_peer",
           fmt::format("the peer is stock perftest {}, and this run needs fabperf at both ends", version.text),
@@ -213,55 +142,50 @@ class Session final : public Observer {
 
   std::optional<Problem> with_stock_peer(Fd socket, Json peer) {
     Plan plan = job_.plan;
-    plan.speak(job_.dialect);
+    plan.set_peer(job_.stock_dialect->behaviour);
     if (job_.side() == Side::server) {
       plan.server = std::exchange(plan.client, {});
     }
-    // A passive end cannot tell one size from the next, and is told only of the last.
+    // A passive end cannot see when the size changes, and receives the figures of only the last.
     if (const Side role = plan.role_of(job_.side()); !plan.measures(role) && !plan.times_arrivals(role)) {
       plan.sizes = {plan.largest_size()};
     }
-    begin(plan);
+    use_plan(plan);
     peer["hostname"] = peer_name(socket.get()).host;
     result_->describe_end(1 - own_end(), peer);
-    const Assignment assignment{plan, job_.side(), new_run_id(), local_address(socket.get()), job_.manners};
+    RunSpec spec{plan, job_.side(), new_run_id(), local_address(socket.get())};
+    spec.dialect = job_.stock_dialect->name;
+    spec.dialect_options = job_.dialect_options;
     Recorder recorder(view_.plan, job_.side(), 0, *result_, *this);
-    auto problem = supervise_with_stock_peer(assignment, std::move(socket), recorder);
+    auto problem = supervise(spec, nullptr, recorder, std::move(socket));
     recorder.flush();
     return problem;
   }
 
-  /// Agrees on the plan with another fabperf.
-  Assignment arrange(Channel& peer) {
+  RunSpec agree_on_plan(Channel& peer) {
     const auto address = local_address(peer.fd());
     if (job_.uses_rdma_cm()) {
-      follow_route(job_, address.value_or(Address{}));
+      use_port_with_address(job_, address.value_or(Address{}));
     }
-    const std::string own_id = new_run_id();
-    peer.send({{"type", "run"}, {"run_id", own_id}, {"plan", plan_to_json(job_.plan)}, {"machine", describe_host()}});
-    const Json heard = await_message(peer, job_.plan.timeout, fmt::format("the {}", name_of(other(job_.side()))));
-    if (heard.at("type") == "finished") {
-      throw Error(heard.at("problem").get<Problem>());
-    }
-    const bool is_client = job_.side() == Side::client;
-    begin(is_client ? job_.plan : adopt(job_, heard.at("plan")));
-    result_->describe_end(1 - own_end(), heard.at("machine"));
-    return {view_.plan, job_.side(), is_client ? own_id : checked_run_id(heard.at("run_id")), address};
+    const auto [run, machine] = native::exchange_runs(peer, job_.side(), {new_run_id(), job_.plan});
+    use_plan(job_.side() == Side::client ? run.plan : adopt_client_plan(job_, run.plan));
+    result_->describe_end(1 - own_end(), machine);
+    return {view_.plan, job_.side(), run.run_id, address};
   }
 
   std::optional<Problem> with_fabperf(Channel& peer) {
-    std::optional<Assignment> assignment;
+    std::optional<RunSpec> spec;
     try {
-      assignment = arrange(peer);
+      spec = agree_on_plan(peer);
     } catch (...) {
       Problem problem = current_problem();
       problem.side = problem.side.empty() ? name_of(job_.side()) : problem.side;
-      turn_away(peer, problem);
+      native::refuse_run(peer, problem);
       return problem;
     }
     Recorder recorder(view_.plan, job_.side(), 0, *result_, *this);
     Forwarder both(job_.side(), peer, &recorder);
-    auto problem = supervise(*assignment, peer, both);
+    auto problem = supervise(*spec, &peer, both);
     recorder.flush();
     return problem;
   }

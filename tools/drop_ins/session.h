@@ -4,7 +4,7 @@
 
 namespace fabperf::drop_ins {
 
-/// Finds the peer, runs the program's settled job with it, and saves the result. Throws for any failure.
+/// Finds the peer, runs the program's job with it, and saves the result. Throws for any failure.
 [[nodiscard]] View run_job(Program& program, const std::vector<std::string>& command);
 
 }  // namespace fabperf::drop_ins

@@ -5,7 +5,7 @@
 #include <csignal>
 #include <map>
 
-#include "bench/control/drop_in_connect.h"
+#include "bench/control/drop_in_listener.h"
 #include "bench/control/service.h"
 #include "bench/doctor/probe.h"
 #include "bench/plan/options.h"
@@ -166,8 +166,8 @@ Exit dispatch(const std::vector<std::string>& command) {
     run_probe();
     return Exit::ok;
   }
-  if (role == stock::lookout_command) {
-    stock::run_lookout();
+  if (role == cm_listener_command) {
+    run_cm_listener();
     return Exit::ok;
   }
   if (role == local_service_command) {

@@ -2,8 +2,8 @@
 
 #include "bench/control/server.h"
 #include "bench/control/service.h"
+#include "bench/doctor/host_check.h"
 #include "bench/protocol/native/wire.h"
-#include "common/json.h"
 #include "common/process.h"
 #include "common/signals.h"
 #include "common/socket.h"
@@ -90,32 +90,32 @@ Exit admitted_service() {
   die_with_parent();
   signals::catch_stop_requests();
   Channel server(inherited_fd(1));
-  const Json told = server.receive().value_or(Json());
-  const Terms terms{told.at("limits").get<ServerLimits>(), server.fd(), told.at("once").get<bool>()};
-  Channel client(inherited_fd(0), terms.limits.message_bytes, static_cast<unsigned>(terms.limits.nesting));
-  if (terms.limits.silent) {
-    return serve_client(client, terms, [](const Plan& /*plan*/) {}).value_or(Problem{}).exit;
+  const auto [limits, once] = receive_limits(server);
+  ServiceSettings settings{examine_host, limits, once, server.fd()};
+  Channel client(inherited_fd(0), limits.message_bytes, static_cast<unsigned>(limits.nesting));
+  if (limits.silent) {
+    return serve_client(client, settings).value_or(Problem{}).exit;
   }
   const std::string name = peer_name(client.fd()).text();
-  const auto problem = serve_client(client, terms, [&](const Plan& plan) {
+  settings.on_first_plan = [&](const Plan& plan) {
     const std::size_t others = plan.sizes.size() - 1;
     console::log(fmt::format("{}: {}{}", name, identify_case(plan, plan.sizes.front()).name,
                              others == 0 ? "" : fmt::format(" and {} more", others)));
-  });
+  };
+  const auto problem = serve_client(client, settings);
   if (!problem) {
     console::log(name + ": done");
     return Exit::ok;
   }
-  const bool theirs = problem->side == "client" && !problem->code.starts_with("peer_");
-  console::show(*problem, (theirs ? "on the client " : "serving ") + name);
+  const bool at_client = problem->side == "client" && !problem->code.starts_with("peer_");
+  console::show(*problem, (at_client ? "on the client " : "serving ") + name);
   return problem->exit;
 }
 
 Exit local_service() {
-  // Stop signals stay blocked: the client gets them too, and decides. If it is killed, this end is left to clean up.
+  // Stop signals stay blocked: the client gets them too, and stops the run. If it is killed, this end cleans up.
   Channel client(inherited_fd(0));
-  const auto problem = serve_client(client, std::nullopt, [](const Plan& /*plan*/) {});
-  return problem ? problem->exit : Exit::ok;
+  return serve_client(client, {examine_host}).value_or(Problem{}).exit;
 }
 
 }  // namespace fabperf

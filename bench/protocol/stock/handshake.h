@@ -1,68 +1,79 @@
 #pragma once
 
-#include "bench/protocol/assignment.h"
-#include "bench/protocol/conversation.h"
-#include "bench/protocol/shared_status.h"
-#include "bench/protocol/stock/records.h"
-#include "common/json.h"
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "bench/protocol/dialect.h"
 
 namespace fabperf::stock {
 
-/// Translates between our topics and a stock program's records. Whatever that program does not negotiate, this end
-/// settles alone, by agreeing with itself.
-class Handshake : public Conversation {
- public:
-  Handshake(const Assignment& assignment, Fd socket, const SharedStatus& board, Conversation& supervisor)
-      : assignment_(assignment), socket_(std::move(socket)), board_(board), supervisor_(supervisor) {}
+inline constexpr const char* timeout_hint =
+    "a stock peer needs the same program and flags as this end, and says nothing when it freezes or dies. If it is "
+    "only slow, raise --timeout";
 
-  [[nodiscard]] Json exchange(std::string_view topic, const Json& own, const Wait& wait) final;
-  void report(const Json& news) final { supervisor_.report(news); }
+[[nodiscard]] constexpr PeerBehaviour behaviour(bool server_writes_first) {
+  return {.sends_counts = false,
+          .sends_measurements = false,
+          .stops_by_own_clock = true,
+          .server_writes_first = server_writes_first,
+          .cycle_buffer_bytes = 65536};
+}
+
+/// What the stock programs share: the worker holds the socket, and the ends exchange one record for each queue pair.
+/// For whatever they do not negotiate, this end uses its own value.
+class Handshake : public Peer {
+ public:
+  /// `no_gid_hint` is for a peer that gives no GID where the path needs one.
+  Handshake(PeerContext context, Fd socket, const char* no_gid_hint)
+      : context_(std::move(context)), socket_(std::move(socket)), no_gid_hint_(no_gid_hint) {}
+
+  Route exchange_route(const Route& own, const Wait& wait) final;
+  Offer exchange_offers(const Offer& own, Endpoint& endpoint, const Wait& wait) final;
+  void select_path(Endpoint& endpoint) final;
+  Tuning exchange_tuning(const Tuning& own, const Wait& wait) final;
+  void create_queues(Endpoint& endpoint, const Shape& shape, const Memory& memory) final;
+  bool exchange_addresses(Endpoint& endpoint, const Wait& wait) final;
+  void connect_queues(Endpoint& endpoint) final;
+  void exchange_keys(Endpoint& endpoint, const Wait& wait) final;
+  bool barrier(Barrier barrier, const Wait& wait) final;
+  PostedCounts exchange_warmup_counts(const PostedCounts& own, const Wait& wait) final;
+  PostedCounts exchange_final_counts(const PostedCounts& own, std::uint64_t received, const Wait& wait) final;
 
  protected:
-  struct Opening {
-    unsigned mtu = 0;
-    std::optional<Record> client;  ///< A server hears the client's first record before it has to choose a GID.
-  };
-
-  virtual Opening open(unsigned own_mtu) = 0;
-  /// Returns the peer's records, one for each of ours.
-  virtual std::vector<Record> trade_records(const std::vector<Record>& own) = 0;
+  /// Returns the path MTU. A server also reads `client_qp_` here, because it needs that to choose its GID.
+  virtual unsigned begin(unsigned own_mtu) = 0;
+  /// Fills `peer_qps_`, with one record for each of `own_qps_`.
+  virtual void exchange_qps() = 0;
   virtual void after_connecting() {}
   virtual void before_traffic() = 0;
-  virtual void after_traffic(const Json& /*counts*/) {}
-  virtual void part() {}
+  virtual void after_traffic(std::uint64_t /*received*/) {}
+  virtual void before_closing() {}
 
-  void say(std::string_view bytes) const;
-  [[nodiscard]] std::string hear(std::size_t count) const;
-  void hang_up() { socket_ = Fd(); }
+  void write_bytes(std::string_view bytes) const;
+  [[nodiscard]] std::string read_bytes(std::size_t count) const;
+  [[nodiscard]] Error connection_closed() const;
 
-  [[nodiscard]] const Assignment& assignment() const { return assignment_; }
-  [[nodiscard]] const Plan& plan() const { return assignment_.plan; }
-  [[nodiscard]] bool is_client() const { return assignment_.side == Side::client; }
-  [[nodiscard]] bool initiates() const { return assignment_.role() == Side::client; }
-  [[nodiscard]] const SharedStatus& board() const { return board_; }
-  [[nodiscard]] int socket() const { return socket_.get(); }
-  [[nodiscard]] bool is_talking() const { return wait_ != nullptr; }
-  [[nodiscard]] Error hung_up() const;
+  [[nodiscard]] const Plan& plan() const { return context_.spec.plan; }
+  [[nodiscard]] bool is_client() const { return context_.spec.side == Side::client; }
+  [[nodiscard]] bool is_exchanging() const { return wait_ != nullptr; }
+
+  PeerContext context_;
+  Fd socket_;
+  std::optional<QpInfo> client_qp_;
+  std::vector<QpInfo> own_qps_;
+  std::vector<QpInfo> peer_qps_;
 
  private:
-  [[nodiscard]] Json answer(std::string_view topic, const Json& own);
-  [[nodiscard]] Json answer_offer(const Json& own);
-  [[nodiscard]] Json answer_address(const Json& own);
-  [[nodiscard]] Json path_to(const Record& peer) const;
+  /// Runs one step, in which read_bytes may wait.
+  void run_step(
+      const Wait& wait, const std::function<void()>& step = [] {});
+  [[nodiscard]] PortInfo port_of(const QpInfo& peer) const;
 
-  const Assignment& assignment_;
-  Fd socket_;
-  const SharedStatus& board_;
-  Conversation& supervisor_;
+  const char* no_gid_hint_;
   const Wait* wait_ = nullptr;
-  Json own_path_;
-  Record first_peer_;
+  PortInfo own_port_;
 };
-
-[[nodiscard]] std::unique_ptr<Conversation> perftest_handshake(const Assignment& assignment, Fd socket,
-                                                               const SharedStatus& board, Conversation& supervisor);
-[[nodiscard]] std::unique_ptr<Conversation> pingpong_handshake(const Assignment& assignment, Fd socket,
-                                                               const SharedStatus& board, Conversation& supervisor);
 
 }  // namespace fabperf::stock

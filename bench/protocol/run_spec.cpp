@@ -1,7 +1,6 @@
-#include "bench/protocol/assignment.h"
+#include "bench/protocol/run_spec.h"
 
-#include "bench/plan/options.h"
-#include "common/json.h"
+#include "common/error.h"
 #include "common/secrets.h"
 
 namespace fabperf {
@@ -11,7 +10,7 @@ constexpr std::size_t run_id_bytes = 8;
 
 }  // namespace
 
-Request Assignment::request() const {
+Request RunSpec::request() const {
   EndPlan own = plan.end(side);
   // A local run tests one NIC against itself, unless the other end is given a NIC of its own.
   if (side == Side::server && !control_address && own.device.empty()) {
@@ -57,37 +56,11 @@ Request Assignment::request() const {
 
 std::string new_run_id() { return random_hex(run_id_bytes); }
 
-std::string checked_run_id(const Json& json) {
-  auto id = json.get<std::string>();
+std::string checked_run_id(std::string id) {
   if (id.size() != 2 * run_id_bytes || id.find_first_not_of("0123456789abcdef") != std::string::npos) {
     throw protocol_error("a run's id is malformed");
   }
   return id;
-}
-
-Json assignment_to_json(const Assignment& assignment) {
-  return {{"plan", plan_to_json(assignment.plan)},
-          {"side", name_of(assignment.side)},
-          {"run_id", assignment.run_id},
-          {"takes_turns", assignment.takes_turns},
-          {"most_memory", assignment.most_memory},
-          {"dialect", assignment.plan.dialect},
-          {"gigabits", assignment.manners.gigabits},
-          {"shows_peak", assignment.manners.shows_peak},
-          {"prefers_ipv6", assignment.manners.prefers_ipv6},
-          {"control_address", assignment.control_address ? assignment.control_address->text() : ""}};
-}
-
-Assignment assignment_from_json(const Json& json) {
-  Plan plan = plan_from_json(json.at("plan"));
-  plan.speak(json.at("dialect").get<Dialect>());
-  return {plan,
-          json.at("side") == "client" ? Side::client : Side::server,
-          checked_run_id(json.at("run_id")),
-          Address::parse(json.at("control_address").get<std::string>()),
-          {json.at("gigabits").get<bool>(), json.at("shows_peak").get<bool>(), json.at("prefers_ipv6").get<bool>()},
-          json.at("takes_turns").get<bool>(),
-          json.at("most_memory").get<std::uint64_t>()};
 }
 
 }  // namespace fabperf

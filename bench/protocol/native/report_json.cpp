@@ -1,8 +1,8 @@
-#include "bench/protocol/report.h"
+#include "bench/protocol/native/report_json.h"
 
 #include <array>
 
-namespace fabperf {
+namespace fabperf::native {
 namespace {
 
 Json encode(std::monostate /*unknown*/) { return Json::object(); }
@@ -12,7 +12,7 @@ Json encode(const FailureReport& report) { return {{"failed", report.problem}}; 
 Json encode(const WaitingReport& report) { return {{"waiting", report.reason}}; }
 Json encode(const SettingsReport& report) { return {{"case", report.case_index}, {"settings", report.settings}}; }
 Json encode(const MeasurementReport& report) { return {{"case", report.case_index}, {"measured", report.measurement}}; }
-Json encode(const QueuePairsReport& report) { return {{"wiring", report.wiring}}; }
+Json encode(const QueuePairsReport& report) { return {{"wiring", or_null(report.qps)}}; }
 
 Json encode(const IntervalReport& report) {
   const Interval& interval = report.interval;
@@ -74,7 +74,8 @@ Report report_from_json(const Json& json) {
     return WaitingReport{json.at("waiting").get<std::string>()};
   }
   if (json.contains("wiring")) {
-    return QueuePairsReport{json.at("wiring")};
+    const Json& qps = json.at("wiring");
+    return qps.is_null() ? QueuePairsReport{} : QueuePairsReport{qps.get<ConnectedQps>()};
   }
   if (const Json& counter = member(json, "odometer"); !counter.is_null()) {
     return RxCounterReport{counter.at("file").get<std::string>(), counter.at("unit_bytes").get<std::uint64_t>(),
@@ -83,4 +84,4 @@ Report report_from_json(const Json& json) {
   return json.contains("case") ? decode_case_report(json) : Report();
 }
 
-}  // namespace fabperf
+}  // namespace fabperf::native

@@ -1,0 +1,219 @@
+#include <fmt/format.h>
+#include <sys/socket.h>
+
+#include <bit>
+
+#include "bench/protocol/perftest/records.h"
+#include "bench/protocol/stock/handshake.h"
+#include "bench/protocol/stock/hex_fields.h"
+#include "results/model/figures.h"
+
+namespace fabperf::perftest {
+namespace {
+
+using namespace std::chrono_literals;
+
+/// From after the exchange of versions, which is in version.h.
+class PerftestHandshake final : public stock::Handshake {
+ public:
+  PerftestHandshake(const PeerContext& context, Fd socket)
+      : Handshake(context, std::move(socket), "give -x at both ends or at neither") {}
+
+  [[nodiscard]] pollfd hangup_fd() const override {
+    return {is_exchanging() || closed_at_ ? -1 : socket_.get(), POLLRDHUP, 0};
+  }
+
+  void check_alive() override {
+    std::array watched{hangup_fd()};
+    wait_for(watched, Steady::now());
+    if (watched[0].revents != 0) {
+      closed_at_ = Steady::now();
+    }
+    // With no final barrier, a peer that has finished may leave before we have read our last completion.
+    if (closed_at_ && (has_final_barrier() || Steady::now() - *closed_at_ > 500ms)) {
+      throw connection_closed();
+    }
+  }
+
+ private:
+  [[nodiscard]] bool is_send_test() const { return plan().op == Op::send; }
+  [[nodiscard]] bool is_sweep() const { return plan().sizes.size() > 1; }
+  [[nodiscard]] bool is_initiator() const { return context_.spec.role() == Side::client; }
+  [[nodiscard]] bool has_final_barrier() const { return plan().streams() || plan().op != Op::write; }
+
+  /// The client writes first.
+  std::string exchange(std::string_view own) {
+    if (is_client()) {
+      write_bytes(own);
+    }
+    std::string peer = read_bytes(own.size());
+    if (!is_client()) {
+      write_bytes(own);
+    }
+    return peer;
+  }
+
+  /// The short form ends where the long form's GID begins.
+  QpInfo receive_key() {
+    std::string bytes = read_bytes(short_key_bytes);
+    if (bytes.back() != '\0') {
+      static_cast<void>(read_key(bytes));
+      bytes += read_bytes(long_key_bytes - short_key_bytes);
+    }
+    return read_key(bytes);
+  }
+
+  QpInfo exchange_key(std::size_t link) {
+    if (is_client()) {
+      write_bytes(write_key(own_qps_.at(link)));
+    }
+    const QpInfo peer = client_qp_ ? *std::exchange(client_qp_, std::nullopt) : receive_key();
+    if (!is_client()) {
+      write_bytes(write_key(own_qps_.at(link)));
+    }
+    return peer;
+  }
+
+  /// perftest's barrier is to send a key again, so a peer with another number of queue pairs shows at once.
+  void key_barrier(std::size_t link = 0) {
+    if (exchange_key(link).qpn != peer_qps_.at(link).qpn) {
+      throw stock::mismatch("it has another number of queue pairs");
+    }
+  }
+
+  unsigned begin(unsigned own_mtu) override {
+    exchange(big_endian(page_bytes(), 4));
+    exchange(big_endian(cache_line_bytes, 4));
+    // An enum ibv_mtu, as text.
+    const char code = exchange(std::to_string(std::bit_width(own_mtu >> 8U)) + '\0').front();
+    if (code < '1' || code > '5') {
+      throw stock::mismatch("it sent no MTU");
+    }
+    if (!is_client()) {
+      client_qp_ = receive_key();
+    }
+    return std::min(own_mtu, 128U << static_cast<unsigned>(code - '0'));
+  }
+
+  void exchange_qps() override {
+    for (std::size_t link = 0; link < own_qps_.size(); ++link) {
+      context_.status.begin_step("exchanging queue pair numbers");
+      peer_qps_.push_back(exchange_key(link));
+      if (link != 0 && peer_qps_.back().qpn == peer_qps_.front().qpn) {
+        throw stock::mismatch(fmt::format("it has {} of this end's {} queue pairs", link, own_qps_.size()));
+      }
+    }
+    if (!plan().streams() && !is_send_test()) {
+      key_barrier();
+    }
+  }
+
+  void after_connecting() override {
+    if (is_send_test()) {
+      key_barrier();
+    }
+    for (std::size_t link = 0; link < own_qps_.size(); ++link) {
+      context_.status.begin_step("confirming queue pair numbers");
+      key_barrier(link);
+    }
+  }
+
+  void before_traffic() override {
+    // The set-up's last barrier is delayed to here, so that the peer's clock does not run while we start threads.
+    if (case_index_ == 0 && !is_send_test()) {
+      key_barrier();
+    }
+    if (is_send_test() || plan().bidirectional) {
+      key_barrier();
+    }
+  }
+
+  void after_traffic(std::uint64_t received) override {
+    const bool is_last = case_index_ + 1 == plan().sizes.size();
+    context_.status.begin_step("waiting for the peer to finish");
+    // These waits may span traffic of which this end sees nothing.
+    if (plan().bidirectional || (!is_initiator() && !plan().is_symmetric_ping_pong())) {
+      context_.status.extend_deadline(Deadline::max());
+    }
+    if (plan().streams() && is_send_test()) {
+      finish_send_stream(received);
+    } else if (plan().streams() && (plan().bidirectional || is_last)) {
+      if (!plan().bidirectional || is_sweep()) {
+        key_barrier();
+      }
+      exchange_totals();
+    }
+    if (is_last && has_final_barrier()) {
+      key_barrier();
+      // Releases up to 6.16 write this. None reads it.
+      static_cast<void>(send(socket_.get(), "done", 5, MSG_NOSIGNAL));
+      socket_ = Fd();
+    }
+    context_.status.extend_deadline({});
+    ++case_index_;
+  }
+
+  void finish_send_stream(std::uint64_t received) {
+    if (plan().bidirectional && plan().iterations) {
+      exchange_totals();
+    } else if (plan().bidirectional) {
+      context_.report(
+          PeerTotalsReport{case_index_, plan().sizes.at(case_index_), received, context_.status.flow().elapsed_ns, 0});
+    }
+    if (is_sweep()) {
+      key_barrier();
+    }
+  }
+
+  [[nodiscard]] Totals own_totals() const {
+    if (const Side role = context_.spec.role(); !plan().measures(role) && !plan().times_arrivals(role)) {
+      return {};
+    }
+    const CaseIdentity identity = identify_case(plan(), plan().sizes.at(case_index_));
+    const FlowFigures figures =
+        repetition_of(identity, {Measurement{context_.status.flow(), {}, {}}, std::nullopt}, 1).value();
+    const DialectOptions& options = context_.spec.dialect_options;
+    const double unit = static_cast<double>(identity.size_bytes) / (options.gigabits ? 1e9 / 8 : 1U << 20U);
+    return {identity.size_bytes, figures.messages, options.shows_peak ? figures.peak_rate() * unit : 0,
+            figures.messages_per_s * unit, figures.messages_per_s / 1e6};
+  }
+
+  void exchange_totals() {
+    const std::string own = write_totals(own_totals());
+    std::string bytes;
+    for (std::size_t offset = 0; offset < totals_bytes; offset += 8) {
+      bytes += exchange(std::string_view(own).substr(offset, 8));
+    }
+    if (is_initiator() && !plan().bidirectional) {
+      return;
+    }
+    const Totals peer = read_totals(bytes);
+    if (const std::uint64_t size = plan().sizes.at(case_index_); plan().bidirectional && peer.size != size) {
+      throw stock::mismatch(fmt::format("it measured {} bytes, and this end {}", peer.size, size));
+    }
+    const auto elapsed_ns = static_cast<std::uint64_t>(static_cast<double>(peer.messages) * 1e3 / peer.millions_per_s);
+    // Its bandwidths are in a unit that it does not name, so only their ratio is used.
+    context_.report(PeerTotalsReport{case_index_, peer.size, peer.messages, elapsed_ns, peer.peak / peer.average});
+  }
+
+  void before_closing() override {
+    if (!has_final_barrier()) {
+      // The peer may retransmit its last write, and then needs our queue pair to acknowledge it.
+      shutdown(socket_.get(), SHUT_WR);
+      std::array closing{pollfd{socket_.get(), POLLRDHUP, 0}};
+      wait_for(closing, Steady::now() + std::min<Duration>(plan().timeout / 2, 600ms));
+    }
+  }
+
+  std::optional<Deadline> closed_at_;
+  std::size_t case_index_ = 0;
+};
+
+}  // namespace
+}  // namespace fabperf::perftest
+
+constexpr fabperf::Dialect fabperf::perftest_dialect{
+    "perftest", stock::behaviour(/*server_writes_first=*/true), /*exchanges_versions=*/true, stock::timeout_hint,
+    [](const PeerContext& context, Fd socket) -> std::unique_ptr<Peer> {
+      return std::make_unique<perftest::PerftestHandshake>(context, std::move(socket));
+    }};

@@ -1,0 +1,101 @@
+#include "bench/protocol/perftest/records.h"
+
+#include <fmt/format.h>
+
+#include <bit>
+#include <cmath>
+
+#include "bench/protocol/stock/hex_fields.h"
+
+namespace fabperf::perftest {
+namespace {
+
+constexpr std::string_view fabperf_suffix = " fabperf";
+
+std::uint64_t word_at(std::string_view bytes, std::size_t index) {
+  std::uint64_t value = 0;
+  for (const char byte : bytes.substr(8 * index, 8)) {
+    value = value << 8U | static_cast<unsigned char>(byte);
+  }
+  return value;
+}
+
+}  // namespace
+
+std::string write_version() {
+  std::string field = fmt::format("{}{}", imitated_version, fabperf_suffix);
+  field.resize(version_bytes);
+  return field;
+}
+
+Version read_version(std::string_view bytes) {
+  const std::string text(bytes.substr(0, bytes.find('\0')));
+  const double number = std::strtod(text.c_str(), nullptr);
+  if (text.size() < 3 || text[1] != '.' || !(number >= 1)) {
+    throw peer_error("protocol", fmt::format("the peer opened with '{}', which is not perftest's version field", text),
+                     "run the same program at both ends, with the same --transport");
+  }
+  const long hundredths = std::lround(std::min(number, 100.0) * 100);
+  if (hundredths < 570 || hundredths == 628) {
+    throw peer_error("protocol_version",
+                     fmt::format("the peer is perftest {}, whose handshake differs from its other releases'", text),
+                     "use perftest 5.70 to 6.27, 6.29 or later, or fabperf there");
+  }
+  return {text.substr(0, text.find(' ')), text.ends_with(fabperf_suffix)};
+}
+
+std::string write_key(const QpInfo& record) {
+  std::string text = fmt::format("{:04x}:{:04x}:{:06x}:{:06x}:{:08x}:{:016x}:", record.lid, record.read_depth,
+                                 record.qpn, record.psn, record.rkey, record.address);
+  // The last field numbers an XRC receive queue.
+  text += record.gid ? fmt::format("{:02x}:00000000:", fmt::join(record.gid->bytes, ":")) : "00000000";
+  return text + '\0';
+}
+
+QpInfo read_key(std::string_view bytes) {
+  stock::HexFields fields(bytes, "a queue pair's record");
+  QpInfo record{fields.take<std::uint16_t>(4),
+                fields.take<std::uint32_t>(4),
+                fields.take<std::uint32_t>(6),
+                fields.take<std::uint32_t>(6),
+                fields.take<std::uint32_t>(8),
+                fields.take<std::uint64_t>(16),
+                std::nullopt};
+  if (bytes.size() == long_key_bytes) {
+    record.gid = fields.take_gid(":");
+  }
+  return record;
+}
+
+std::string big_endian(std::uint64_t value, std::size_t bytes) {
+  std::string text(bytes, '\0');
+  for (auto byte = text.rbegin(); byte != text.rend(); ++byte, value >>= 8U) {
+    *byte = static_cast<char>(value & 0xffU);
+  }
+  return text;
+}
+
+std::string write_totals(const Totals& totals) {
+  std::string bytes = big_endian(totals.size, 8) + big_endian(totals.messages, 8);
+  for (const double figure : {totals.peak, totals.average, totals.millions_per_s}) {
+    bytes += big_endian(std::bit_cast<std::uint64_t>(figure), 8);
+  }
+  return bytes;
+}
+
+Totals read_totals(std::string_view bytes) {
+  const auto figure = [&](std::size_t index) { return std::bit_cast<double>(word_at(bytes, index)); };
+  const Totals totals{word_at(bytes, 0), word_at(bytes, 1), figure(2), figure(3), figure(4)};
+  const double seconds = static_cast<double>(totals.messages) / totals.millions_per_s / 1e6;
+  if (totals.size == 0 || totals.size > std::uint64_t{1} << 32U) {
+    throw stock::mismatch("it sent no figures");
+  }
+  if (!(seconds > 1e-9 && seconds < 1e9) || !std::isnormal(totals.average) || !std::isfinite(totals.peak)) {
+    throw peer_error("stock_peer", "the peer's figures are not numbers",
+                     "perftest sends those when it fails to calibrate its clock, as on a busy CPU; run it again, or "
+                     "use fabperf there");
+  }
+  return totals;
+}
+
+}  // namespace fabperf::perftest

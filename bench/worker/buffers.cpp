@@ -1,0 +1,114 @@
+#include "bench/worker/buffers.h"
+
+#include <fmt/format.h>
+
+#include "bench/plan/buffer_layout.h"
+#include "common/host.h"
+
+namespace fabperf {
+namespace {
+
+/// An end has a local buffer if it posts, and an exposed one if its peer does.
+std::uint64_t buffer_count(const Plan& plan) {
+  return (plan.posts(Side::client) ? 1U : 0U) + (plan.posts(Side::server) ? 1U : 0U);
+}
+
+void require_within_server_limit(std::uint64_t bytes, std::uint64_t limit) {
+  if (bytes > limit) {
+    throw machine_error(
+        "server_limit",
+        fmt::format("this run needs {} of memory, and the server allows {}", format_bytes(bytes), format_bytes(limit)),
+        "lower --size (a load's is --load-size), --working-set, --threads or --qps, or start the server with a higher "
+        "--max-memory");
+  }
+}
+
+void require_host_memory(const MemoryKind& kind, std::uint64_t bytes) {
+  if (const std::uint64_t available = available_memory(); !kind.is_gpu() && bytes > available) {
+    throw machine_error("out_of_memory",
+                        fmt::format("this run needs {} of buffers on this machine, which has {} available",
+                                    format_bytes(bytes), format_bytes(available)),
+                        "lower --size or --threads, or with --verify, --depth or --qps");
+  }
+}
+
+}  // namespace
+
+Buffers::Buffers(const WorkerContext& worker, Monitor& monitor)
+    : worker_(worker), plan_(worker.spec.plan), monitor_(monitor), kind_(plan_.end(worker.spec.side).memory) {
+  const std::uint64_t least = plan_.largest_size() * plan_.threads;
+  require_within_server_limit(least, worker.spec.memory_limit);
+  require_host_memory(kind_, least * buffer_count(plan_) * (worker.spec.control_address ? 1 : 2));
+}
+
+void Buffers::open_gpu(const Location& nic) {
+  if (kind_.is_gpu()) {
+    monitor_.step("opening " + kind_.text());
+    // A GPU runtime can take many seconds to start, and shows no progress meanwhile.
+    worker_.status.extend_deadline(Steady::now() + std::chrono::minutes(1));
+    gpu_ = Gpu::open(kind_, nic.device_folder / "device");
+    worker_.status.extend_deadline({});
+  }
+}
+
+void Buffers::allocate(Placement& placement, ConnectionInfo& info) {
+  const Shape& shape = info.shape;
+  const BufferLayout layout(plan_, info.tuning);
+  const std::uint64_t payload_bytes = layout.buffer_bytes() * buffer_count(plan_);
+  // On most NICs a work request and its completion take about two cache lines.
+  info.locked_bytes =
+      payload_bytes + std::uint64_t{shape.links()} * (shape.send_slots + shape.receive_slots) * 2 * cache_line_bytes;
+  require_within_server_limit(info.locked_bytes, worker_.spec.memory_limit);
+  require_host_memory(kind_, payload_bytes * (info.same_host ? 2 : 1));
+  // Neither end allocates until both have checked that there is enough.
+  worker_.peer.barrier(Barrier::memory, monitor_.waiting_for("memory"));
+  memory_.lane_bytes = layout.lane_bytes;
+  if (plan_.posts(worker_.spec.role())) {
+    // Not zeroes, which some layers treat specially.
+    memory_.local = allocate_payload(placement, layout.buffer_bytes(), std::byte{0x5a});
+  }
+  if (shape.responds) {
+    memory_.exposed = allocate_payload(placement, layout.buffer_bytes(), std::byte{0});
+  }
+  memory_.mailboxes = placement.allocate(shape.links() * sizeof(Mailbox), std::byte{0}, monitor_);
+  // ibv_rc_pingpong sends back what it received, so the server's messages carry the marks too.
+  const bool marks = plan_.marks_pages && memory_.local && memory_.exposed;
+  for (std::uint64_t offset = 0; marks && offset < plan_.largest_size(); offset += page_bytes()) {
+    memory_.local->data()[offset] = std::byte{0};
+    memory_.exposed->data()[offset] = std::byte{0xff};
+  }
+}
+
+std::shared_ptr<Buffer> Buffers::allocate_spare(Placement& placement, std::uint64_t bytes) {
+  require_host_memory(kind_, bytes);
+  return allocate_payload(placement, bytes, std::byte{0});
+}
+
+std::shared_ptr<Buffer> Buffers::allocate_payload(Placement& placement, std::uint64_t bytes, std::byte fill) {
+  if (gpu_) {
+    monitor_.step(fmt::format("preparing {} on {}", format_bytes(bytes), gpu_->kind().text()));
+    return std::make_shared<Buffer>(gpu_, bytes, fill);
+  }
+  return placement.allocate(bytes, fill, monitor_, kind_.type == MemoryKind::huge);
+}
+
+void Buffers::check_page_marks() const {
+  const bool checks =
+      plan_.marks_pages && worker_.spec.side == Side::server && memory_.exposed && worker_.status.stop() == Stop::no;
+  for (std::uint64_t offset = 0; checks && offset < plan_.largest_size(); offset += page_bytes()) {
+    if (memory_.exposed->data()[offset] != std::byte{0}) {
+      throw Error({Exit::corrupt, "corrupt_data", fmt::format("invalid data in page {}", offset / page_bytes()),
+                   "give the client -c and the same size too; if it has them, suspect the NIC, PCIe or memory"});
+    }
+  }
+}
+
+LaneMemory Buffers::lane_memory(const ConnectionInfo& info, std::size_t lane) const {
+  const std::uint64_t offset = BufferLayout(plan_, info.tuning).lane_offset(lane);
+  const auto part = [&](const std::shared_ptr<Buffer>& buffer) { return buffer ? buffer->data() + offset : nullptr; };
+  const std::uint32_t first = info.shape.first_link(lane);
+  return {part(memory_.local), part(memory_.exposed), reinterpret_cast<Mailbox*>(memory_.mailboxes->data()) + first,
+          first, gpu_.get()};
+}
+
+}  // namespace fabperf

@@ -1,0 +1,70 @@
+#include "bench/worker/description.h"
+
+#include <fmt/format.h>
+
+#include "bench/plan/buffer_layout.h"
+#include "bench/plan/settings.h"
+#include "common/host.h"
+#include "transports/host/description.h"
+
+namespace fabperf {
+namespace {
+
+const char* arrival_name(const LoopConfig& config) {
+  if (config.times_arrivals || config.counts_loss) {
+    return "receive";
+  }
+  if (config.streams) {
+    return std::array{"completion", "probe", "peer_count"}.at(static_cast<std::size_t>(config.mailbox.proof));
+  }
+  if (fetches(config.work.op)) {
+    return "completion";
+  }
+  return notifies(config.work.op) ? "receive" : "last_byte";
+}
+
+}  // namespace
+
+std::string report_machine(const WorkerContext& worker, const ConnectionInfo& info, const Endpoint& endpoint,
+                           const Placement& placement, const Gpu* gpu) {
+  Json facts = endpoint.describe();
+  const std::string address = facts.value("gid", facts.value("address", ""));
+  std::string device_text = info.location.name;
+  for (const auto& library : facts.at("libraries").items()) {
+    device_text += fmt::format(", {} {}", library.key(), library.value().get<std::string>());
+  }
+  worker.status.set_device_text(device_text);
+  if (!facts.contains("nics")) {
+    facts["nics"] = describe_nics(kernel_ports());
+  }
+  if (gpu != nullptr) {
+    facts["gpu"] = {{"name", gpu->kind().text()}, {"address", gpu->pci_address()}};
+  }
+  facts.update(placement.describe());
+  facts["clock"] = {{"source", Clock::get().name()}, {"tick_ns", Clock::get().tick_ns()}};
+  worker.report(MachineReport{std::move(facts)});
+  return fmt::format("the {} ({}, {}{})", name_of(worker.spec.side), text_at(describe_host(), "hostname"),
+                     info.location.name, address.empty() ? "" : ", " + address);
+}
+
+Json describe_settings(const Plan& plan, const ConnectionInfo& info, const Endpoint& endpoint,
+                       const LoopConfig& config) {
+  Json settings = {{"transport", info.route.transport}};
+  settings.update(endpoint.settings());
+  settings.update({{"fallback", info.route.fell_back},
+                   {"loopback", info.loopback},
+                   {"depth", config.depth},
+                   {"batch", config.work.batch},
+                   {"signal_every", config.work.signal_every},
+                   {"receive_depth", info.tuning.receive_slots * (plan.shares_receives ? config.links : 1)},
+                   {"inline_bytes", endpoint.inline_bytes()},
+                   {"inlined", config.work.inlined},
+                   {"arrival", arrival_name(config)}});
+  add_plan_settings(settings, plan, config.work.size);
+  if (plan.working_set != 0) {
+    settings["working_set_bytes"] = BufferLayout(plan, info.tuning).working_set_bytes(config.work.size);
+  }
+  return settings;
+}
+
+}  // namespace fabperf

@@ -1,0 +1,20 @@
+#pragma once
+
+#include "bench/loops/loop_config.h"
+#include "bench/worker/context.h"
+#include "bench/worker/placement.h"
+#include "common/gpu.h"
+
+// What a worker contributes to the result, apart from its measurements.
+
+namespace fabperf {
+
+/// Reports the device, the CPUs and the clock. Returns how messages should name this end.
+[[nodiscard]] std::string report_machine(const WorkerContext& worker, const ConnectionInfo& info,
+                                         const Endpoint& endpoint, const Placement& placement, const Gpu* gpu);
+
+/// The settings in effect in the case whose first lane has this `config`.
+[[nodiscard]] Json describe_settings(const Plan& plan, const ConnectionInfo& info, const Endpoint& endpoint,
+                                     const LoopConfig& config);
+
+}  // namespace fabperf

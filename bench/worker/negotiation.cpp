@@ -1,0 +1,77 @@
+#include "bench/worker/negotiation.h"
+
+#include "bench/loops/loop_config.h"
+#include "bench/worker/route.h"
+#include "common/host.h"
+#include "transports/quirks.h"
+
+namespace fabperf {
+namespace {
+
+Shape shape_of(const RunSpec& spec, const Tuning& tuning, const Traits& traits) {
+  const Plan& plan = spec.plan;
+  const MailboxRules rules(plan, traits);
+  const bool posts = plan.posts(spec.role());
+  const bool responds = plan.posts(other(spec.role()));
+  return {.lane_links = links_by_lane(plan),
+          .send_slots = (posts ? tuning.send_slots : 0) + 1,
+          .receive_slots = responds ? tuning.receive_slots : 0,
+          .inline_bytes = posts && plan.end(spec.side).memory.is_readable() ? tuning.inline_bytes : 0,
+          .responds = responds,
+          .probes = rules.probes() || traits.needs_greeting,
+          .announces = rules.announces,
+          // Relaxed ordering lets writes arrive in any order, which would break last-byte polling and --verify.
+          .relaxed_ordering = plan.streams() && !plan.verify && !plan.no_relaxed_ordering};
+}
+
+}  // namespace
+
+Route negotiate_route(const WorkerContext& worker, Monitor& monitor, const std::vector<Backend>& available) {
+  const Plan& plan = worker.spec.plan;
+  Route own;
+  if (worker.spec.side == Side::client) {
+    monitor.step("looking for RDMA hardware");
+    own = choose_route(plan, worker.spec.request(), needs_survey(plan) ? survey_hardware(available) : Hardware{});
+    // If both ends lack the backend, the error should come from the client.
+    static_cast<void>(find_backend(available, own.transport));
+  }
+  return worker.peer.exchange_route(own, monitor.waiting_for("route"));
+}
+
+void await_turn(const WorkerContext& worker, Monitor& monitor, const Location& location) {
+  // The ports of one NIC share its PCIe link.
+  const std::string nic = location.name.substr(0, location.name.find(':'));
+  worker.peer.await_turn(nic, [&](int fd) {
+    monitor.check();
+    // Each step counts as progress, so that neither end times out in the queue.
+    worker.status.begin_step("waiting for a turn on " + nic, StepKind::queued);
+    std::array answer{readable(fd)};
+    wait_for(answer, Steady::now() + std::chrono::milliseconds(20));
+  });
+}
+
+void negotiate_queues(const WorkerContext& worker, Monitor& monitor, Endpoint& endpoint, Placement& placement,
+                      ConnectionInfo& info) {
+  const RunSpec& spec = worker.spec;
+  const Offer own{boot_id(), info.location.name, info.own_label, endpoint.limits(), endpoint.traits()};
+  const Offer peer = worker.peer.exchange_offers(own, endpoint, monitor.waiting_for("offer"));
+  info.peer_label = peer.label;
+  info.same_host = !spec.control_address || (peer.boot_id == own.boot_id && !own.boot_id.empty());
+  info.loopback = info.same_host && peer.location == own.location;
+  if (provider_has(info.route.provider, Quirk::uses_shared_memory) && !info.same_host) {
+    refuse_option("shm cannot reach another machine", "use --provider tcp, or leave HOST out");
+  }
+  monitor.step("agreeing on a path");
+  worker.peer.select_path(endpoint);
+
+  info.traits = cautious_union(endpoint.traits(), peer.traits);
+  const Tuning tuning = tune(spec.plan, tighter_of(endpoint.limits(), peer.limits), info.traits);
+  const LoopConfig first_lane(spec.plan, tuning, info.traits, spec.role(), links_by_lane(spec.plan).front(),
+                              work_for(spec.plan, tuning, info.traits, 0, 0), 1);
+  placement.bind_near(info.location.numa_node, first_lane.polls() ? spec.plan.threads : 0);
+  info.tuning = worker.peer.exchange_tuning(tuning, monitor.waiting_for("tuning"));
+  placement.choose_cpus();
+  info.shape = shape_of(spec, info.tuning, info.traits);
+}
+
+}  // namespace fabperf

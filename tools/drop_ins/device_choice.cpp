@@ -1,0 +1,77 @@
+#include "tools/drop_ins/device_choice.h"
+
+#include <fmt/format.h>
+
+#include "bench/doctor/probe.h"
+#include "bench/worker/route.h"
+
+namespace fabperf::drop_ins {
+namespace {
+
+std::vector<Port> usable_ports() {
+  const Hardware hardware = survey_hardware(backends());
+  if (hardware.usable.empty()) {
+    fail_without_device(hardware.present);
+  }
+  return hardware.usable;
+}
+
+void use_port(Job& job, const Port& port) {
+  job.plan.client.device = port.device;
+  job.plan.client.port = port.number;
+  // perftest has a table of NICs, and sends nothing inline on a device that is not in it.
+  if (job.guesses_inline && is_software(port)) {
+    job.plan.inline_bytes = 0;
+  }
+}
+
+}  // namespace
+
+void choose_device(Job& job) {
+  static_cast<void>(find_backend(backends(), job.plan.transport));
+  if (job.uses_libfabric()) {
+    job.plan.client.port = job.plan.client.device.empty() ? 0 : job.plan.client.port;
+    return;
+  }
+  const std::vector<Port> ports = usable_ports();
+  PortFilter filter{.device = job.plan.client.device, .port = std::max(job.plan.client.port, 1U)};
+  const auto first =
+      std::ranges::find_if(ports, [&](const Port& port) { return port.active() && port.number == filter.port; });
+  if (filter.device.empty()) {
+    filter.device = (first == ports.end() ? ports.front() : *first).device;
+  }
+  if (job.uses_rdma_cm() && job.plan.client.device.empty()) {
+    filter = {};
+  }
+  use_port(job, choose_port(ports, filter).port);
+}
+
+void limit_sizes_to_mtu(Plan& plan) {
+  if (!info_of(plan.qp_type).one_packet) {
+    return;
+  }
+  for (const Inventory::PortEntry& port : take_inventory().ports) {
+    if (port.device == plan.client.device && port.number == plan.client.port) {
+      const std::uint64_t mtu = std::min(port.mtu == 0 ? 4096 : port.mtu, plan.mtu.value_or(4096));
+      std::erase_if(plan.sizes, [&](std::uint64_t size) { return size > mtu; });
+      plan.sizes = plan.sizes.empty() ? std::vector{mtu} : plan.sizes;
+    }
+  }
+}
+
+void use_port_with_address(Job& job, const Address& own) {
+  const auto interfaces = interface_addresses();
+  for (const Port& port : usable_ports()) {
+    if (std::ranges::count(addresses_of(port, interfaces), own) != 0) {
+      use_port(job, port);
+      return;
+    }
+  }
+  if (own.text() != "::1" && !own.text().starts_with("127.")) {
+    throw machine_error("no_address",
+                        fmt::format("the connection uses {}, which belongs to no RDMA device", own.text()),
+                        "with rdma_cm, give the client the address of the server's RDMA interface");
+  }
+}
+
+}  // namespace fabperf::drop_ins
