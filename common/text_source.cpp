@@ -24,9 +24,11 @@ Error oversized(const std::string& name, std::uint64_t max_bytes) {
                      "check that it is the right file, or split the work over several");
 }
 
+}  // namespace
+
 // NOLINTBEGIN(readability-identifier-naming): RapidJSON's stream concept fixes these names.
 /// The bytes in `buffer`, and then those of `file`, as a RapidJSON input stream.
-struct ByteStream {
+struct FileByteStream {
   using Ch = char;
 
   std::string name;
@@ -75,14 +77,12 @@ struct ByteStream {
 };
 // NOLINTEND(readability-identifier-naming)
 
-}  // namespace
-
 struct TextSource::Decoder {
-  explicit Decoder(ByteStream stream) : bytes(std::move(stream)) {}
+  explicit Decoder(FileByteStream stream) : bytes(std::move(stream)) {}
 
-  ByteStream bytes;
+  FileByteStream bytes;
   /// RapidJSON uses the second argument only if the file starts with zero bytes that match none of its patterns.
-  rapidjson::AutoUTFInputStream<unsigned, ByteStream> input{bytes, rapidjson::kUTF16LE};
+  rapidjson::AutoUTFInputStream<unsigned, FileByteStream> input{bytes, rapidjson::kUTF16LE};
 };
 
 TextSource::TextSource(const Path& path, std::uint64_t max_bytes)
@@ -95,11 +95,11 @@ TextSource::TextSource(const Path& path, std::uint64_t max_bytes)
   if (static_cast<std::uint64_t>(status.st_size) > max_bytes) {
     throw oversized(name_, max_bytes);
   }
-  decoder_ = std::make_unique<Decoder>(ByteStream{name_, "", std::move(file), max_bytes});
+  decoder_ = std::make_unique<Decoder>(FileByteStream{name_, "", std::move(file), max_bytes});
 }
 
 TextSource::TextSource(std::string name, std::string bytes)
-    : name_(std::move(name)), decoder_(std::make_unique<Decoder>(ByteStream{name_, std::move(bytes)})) {}
+    : name_(std::move(name)), decoder_(std::make_unique<Decoder>(FileByteStream{name_, std::move(bytes)})) {}
 
 TextSource::~TextSource() = default;
 
