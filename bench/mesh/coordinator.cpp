@@ -212,7 +212,7 @@ ResultHead Coordinator::head() const {
   return head;
 }
 
-Author Coordinator::writer() const {
+TextProducer Coordinator::writer() const {
   return [this](const Emit& emit) { cases_.write(head(), emit); };
 }
 

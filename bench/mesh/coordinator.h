@@ -27,7 +27,7 @@ class Coordinator {
   /// Returns the error that ended the job early, or else the most serious failure of a pair.
   [[nodiscard]] std::optional<Problem> run(Store& store);
 
-  [[nodiscard]] Author writer() const;
+  [[nodiscard]] TextProducer writer() const;
   /// For a heat map. Each case has only its ends, status, metric and first missed mark.
   [[nodiscard]] Result result() const { return {head(), "this run", false, brief_cases_}; }
   [[nodiscard]] const MeshOverview& overview() const { return overview_; }

@@ -45,7 +45,7 @@ class ResultBuilder {
 
   /// Emits the file piece by piece, so that it is never all in memory.
   void write(const Emit& emit) const;
-  [[nodiscard]] Author writer() const {
+  [[nodiscard]] TextProducer writer() const {
     return [this](const Emit& emit) { write(emit); };
   }
 

@@ -27,9 +27,9 @@ bool is_standard_output(const struct stat& file) {
   return fstat(STDOUT_FILENO, &output) == 0 && output.st_dev == file.st_dev && output.st_ino == file.st_ino;
 }
 
-void write_to(int fd, const Author& author, const std::string& what) {
+void write_to(int fd, const TextProducer& produce, const std::string& what) {
   std::string block;
-  author([&](std::string_view text) {
+  produce([&](std::string_view text) {
     if ((block += text).size() >= 65536) {
       write_all(fd, block, what);
       block.clear();
@@ -69,7 +69,7 @@ Store::Store(const std::string& json_path, bool use_state_folder, const std::str
   }
 }
 
-void Store::replace_file(const Author& author) {
+void Store::replace_file(const TextProducer& produce) {
   if (in_state_folder_ && file_.empty()) {
     const Path folder = xdg_folder("XDG_STATE_HOME", ".local/state");
     if (folder.empty()) {
@@ -81,19 +81,19 @@ void Store::replace_file(const Author& author) {
   }
   if (!file_.empty()) {
     AtomicFile replacement(file_);
-    write_to(replacement.fd(), author, file_);
+    write_to(replacement.fd(), produce, file_);
     replacement.commit();
     saved_ = true;
   }
 }
 
-void Store::checkpoint(const Author& author, bool force) {
+void Store::checkpoint(const TextProducer& produce, bool force) {
   const Deadline start = Steady::now();
   if (start < next_checkpoint_ && !force) {
     return;
   }
   try {
-    replace_file(author);
+    replace_file(produce);
   } catch (const Error&) {
     // The run goes on. The final save reports the error if it happens again.
   }
@@ -101,15 +101,15 @@ void Store::checkpoint(const Author& author, bool force) {
   next_checkpoint_ = Steady::now() + std::max<Duration>(spacing_, 20 * (Steady::now() - start));
 }
 
-std::optional<Problem> Store::save(const Author& author) {
+std::optional<Problem> Store::save(const TextProducer& produce) {
   saved_ = false;
   if (takes_standard_output_ || stream_) {
-    write_to(stream_ ? stream_.get() : STDOUT_FILENO, author, "the output");
+    write_to(stream_ ? stream_.get() : STDOUT_FILENO, produce, "the output");
   } else if (!in_state_folder_) {
-    replace_file(author);
+    replace_file(produce);
   } else {
     try {
-      replace_file(author);
+      replace_file(produce);
       prune_runs(file_.parent_path(), runs_kept);
     } catch (const Error& error) {
       return warning("not_saved", "the result was not saved: " + error.problem().message,

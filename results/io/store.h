@@ -12,7 +12,7 @@ namespace fabperf {
 /// Takes the next piece of an output text.
 using Emit = std::function<void(std::string_view)>;
 /// Writes a whole text, piece by piece.
-using Author = std::function<void(const Emit&)>;
+using TextProducer = std::function<void(const Emit&)>;
 
 /// Where a result, an export or a report is saved.
 class Store {
@@ -28,17 +28,17 @@ class Store {
   }
 
   /// Saves the run so far, if the last save is old enough and the destination can be replaced.
-  void checkpoint(const Author& author, bool force = false);
+  void checkpoint(const TextProducer& produce, bool force = false);
 
   /// Throws if a named destination fails. A state folder that fails only gives a warning, which is returned.
-  std::optional<Problem> save(const Author& author);
+  std::optional<Problem> save(const TextProducer& produce);
 
   /// The file that was saved; empty for a stream or when there is none.
   [[nodiscard]] Path saved_file() const { return saved_ ? file_ : Path(); }
   [[nodiscard]] bool takes_standard_output() const { return takes_standard_output_; }
 
  private:
-  void replace_file(const Author& author);
+  void replace_file(const TextProducer& produce);
 
   Path file_;
   Fd stream_;  ///< A pipe or a device, which is written once and never replaced.

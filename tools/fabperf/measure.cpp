@@ -3,7 +3,7 @@
 #include "bench/control/token.h"
 #include "common/signals.h"
 #include "tools/fabperf/commands.h"
-#include "tools/fabperf/ending.h"
+#include "tools/fabperf/final_steps.h"
 #include "tools/fabperf/shared_flags.h"
 #include "tools/fabperf/summary.h"
 #include "tools/fabperf/table.h"
@@ -45,17 +45,17 @@ Exit measure(const Plan& plan, const Destination& destination, OutputFlags flags
   Table table(plan, result, destination.server.has_value(), verbosity, std::move(lines));
   const std::optional<Problem> problem = run_plan(plan, destination, result, store, table);
 
-  Ending ending(flags, store, problem);
-  ending.attempt([&] { table.finish(); });
+  FinalSteps steps(flags, store, problem);
+  steps.attempt([&] { table.finish(); });
   if (problem) {
     console::show(*problem, table.where(*problem));
   }
-  ending.attempt([&] {
+  steps.attempt([&] {
     const Result finished = result.result();
-    ending.print([&] { print_plots(finished); });
-    ending.note(show_missed_marks(finished) ? Exit::missed : Exit::ok);
+    steps.print([&] { print_plots(finished); });
+    steps.note(show_missed_marks(finished) ? Exit::missed : Exit::ok);
   });
-  return ending.save(result.writer());
+  return steps.save(result.writer());
 }
 
 Runner declare_test(CLI::App& command, Test test) {

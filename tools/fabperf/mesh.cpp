@@ -5,7 +5,7 @@
 #include "common/signals.h"
 #include "common/text.h"
 #include "tools/fabperf/commands.h"
-#include "tools/fabperf/ending.h"
+#include "tools/fabperf/final_steps.h"
 #include "tools/fabperf/mesh_flags.h"
 #include "tools/fabperf/mesh_summary.h"
 #include "tools/terminal/console.h"
@@ -38,7 +38,7 @@ struct MeshOutputs {
   Store bad;
 };
 
-Author host_list(const std::vector<std::string>& hosts) {
+TextProducer host_list(const std::vector<std::string>& hosts) {
   return [text = hosts.empty() ? "" : join(hosts, "\n") + "\n"](const Emit& emit) { emit(text); };
 }
 
@@ -50,20 +50,20 @@ Exit run_and_report(mesh::Coordinator& coordinator, OutputFlags flags, MeshOutpu
   console::clear_progress();
 
   flags.quiet = flags.quiet || outputs.good.takes_standard_output() || outputs.bad.takes_standard_output();
-  Ending ending(flags, outputs.result, problem);
+  FinalSteps steps(flags, outputs.result, problem);
   // Saved first, because a launcher that is ending the job does not wait long.
-  ending.save_now(coordinator.writer());
-  ending.attempt([&] { outputs.good.save(host_list(coordinator.overview().good_hosts)); });
-  ending.attempt([&] { outputs.bad.save(host_list(coordinator.overview().bad_hosts)); });
-  ending.print([&] { print_mesh(coordinator); });
+  steps.save_now(coordinator.writer());
+  steps.attempt([&] { outputs.good.save(host_list(coordinator.overview().good_hosts)); });
+  steps.attempt([&] { outputs.bad.save(host_list(coordinator.overview().bad_hosts)); });
+  steps.print([&] { print_mesh(coordinator); });
   if (const auto missed = coordinator.missed_marks()) {
     console::show(*missed);
-    ending.note(Exit::missed);
+    steps.note(Exit::missed);
   }
   if (problem) {
     console::show(*problem);
   }
-  return ending.finish();
+  return steps.finish();
 }
 
 Exit run_rank_zero(const MeshFlags& flags, const mesh::Job& job, mesh::Relay* relay,

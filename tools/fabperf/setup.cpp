@@ -1,7 +1,7 @@
 #include "bench/control/client.h"
 #include "common/signals.h"
 #include "tools/fabperf/commands.h"
-#include "tools/fabperf/ending.h"
+#include "tools/fabperf/final_steps.h"
 #include "tools/fabperf/progress.h"
 #include "tools/terminal/console.h"
 
@@ -51,12 +51,12 @@ Exit time_steps(const SetupFlags& flags, const std::vector<std::string>& command
   ResultBuilder result = start_result(plan, command);
   Progress progress(result, flags.output.quiet);
   const std::optional<Problem> problem = run_plan(plan, destination, result, store, progress);
-  Ending ending(flags.output, store, problem);
-  ending.print([&] { print_steps(result); });
+  FinalSteps steps(flags.output, store, problem);
+  steps.print([&] { print_steps(result); });
   if (problem) {
     console::show(*problem, destination.server && problem->side == "server" ? "on the server" : "");
   }
-  return ending.save(result.writer());
+  return steps.save(result.writer());
 }
 
 }  // namespace

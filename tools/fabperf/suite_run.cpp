@@ -9,7 +9,7 @@
 #include "common/signals.h"
 #include "common/text.h"
 #include "results/export/tables.h"
-#include "tools/fabperf/ending.h"
+#include "tools/fabperf/final_steps.h"
 #include "tools/fabperf/progress.h"
 #include "tools/fabperf/summary.h"
 #include "tools/terminal/console.h"
@@ -111,21 +111,21 @@ Exit run_suite(const SuiteRun& run, const SuiteFlags& flags, const std::vector<s
   const std::optional<Problem> problem = runner.run(seed, store, progress);
   console::clear_progress();
 
-  Ending ending(flags.output, store, problem);
-  ending.attempt([&] {
+  FinalSteps steps(flags.output, store, problem);
+  steps.attempt([&] {
     const Result result = builder.result();
     std::optional<Comparison>& comparison = builder.head.comparison;
     if (run.compare) {
       comparison = run.compare(result, flags.rules);
-      ending.attempt([&] { store.checkpoint(builder.writer(), true); });
+      steps.attempt([&] { store.checkpoint(builder.writer(), true); });
       if (const auto retest_problem = retest(run, flags, seed, *comparison)) {
-        ending.note(retest_problem->exit);
+        steps.note(retest_problem->exit);
       }
     }
-    ending.print([&] { comparison ? print_comparison(*comparison) : print_results(result); });
-    ending.print([&] { print_plots(result); });
-    ending.note(show_missed_marks(result) ? Exit::missed : Exit::ok);
-    ending.note(comparison ? comparison->exit() : Exit::ok);
+    steps.print([&] { comparison ? print_comparison(*comparison) : print_results(result); });
+    steps.print([&] { print_plots(result); });
+    steps.note(show_missed_marks(result) ? Exit::missed : Exit::ok);
+    steps.note(comparison ? comparison->exit() : Exit::ok);
     if (comparison && comparison->exit() != Exit::ok && (flags.output.quiet || store.takes_standard_output())) {
       console::note("verdict: " + verdict_line(*comparison));
     }
@@ -133,7 +133,7 @@ Exit run_suite(const SuiteRun& run, const SuiteFlags& flags, const std::vector<s
   if (problem) {
     console::show(*problem);
   }
-  return ending.save(builder.writer());
+  return steps.save(builder.writer());
 }
 
 }  // namespace fabperf

@@ -1,10 +1,10 @@
-#include "tools/fabperf/ending.h"
+#include "tools/fabperf/final_steps.h"
 
 #include "tools/terminal/console.h"
 
 namespace fabperf {
 
-void Ending::attempt(const std::function<void()>& step) {
+void FinalSteps::attempt(const std::function<void()>& step) {
   try {
     step();
   } catch (...) {
@@ -14,21 +14,21 @@ void Ending::attempt(const std::function<void()>& step) {
   }
 }
 
-void Ending::print(const std::function<void()>& step) {
+void FinalSteps::print(const std::function<void()>& step) {
   if (prints_) {
     attempt(step);
   }
 }
 
-void Ending::save_now(const Author& author) {
+void FinalSteps::save_now(const TextProducer& produce) {
   attempt([&] {
-    if (const auto warning = store_.save(author)) {
+    if (const auto warning = store_.save(produce)) {
       console::show(*warning);
     }
   });
 }
 
-Exit Ending::finish() {
+Exit FinalSteps::finish() {
   if (!store_.saved_file().empty()) {
     print([&] { console::print("saved: " + store_.saved_file().string()); });
   }
