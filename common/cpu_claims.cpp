@@ -71,7 +71,7 @@ void CpuClaims::claim(const Cpu& cpu) {
   claimed_.push_back(cpu.id);
 }
 
-bool CpuClaims::crowded() const {
+bool CpuClaims::any_shared() const {
   return std::ranges::any_of(claimed_, [&](unsigned cpu) {
     struct flock others = write_lock(slot_byte(cpu, 0), slots_per_cpu);
     return std::ranges::count(claimed_, cpu) > 1 ||

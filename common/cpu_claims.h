@@ -22,7 +22,7 @@ class CpuClaims {
   void claim(const Cpu& cpu);
 
   /// Whether a CPU claimed here has another claim on it, by this process or another.
-  [[nodiscard]] bool crowded() const;
+  [[nodiscard]] bool any_shared() const;
 
   [[nodiscard]] const std::vector<unsigned>& claimed() const { return claimed_; }
 

@@ -22,7 +22,7 @@ class Placement {
   void choose_cpus();
 
   void pin_lane(std::size_t lane) const;
-  [[nodiscard]] bool shares_cpus() const { return claims_.crowded(); }
+  [[nodiscard]] bool shares_cpus() const { return claims_.any_shared(); }
 
   /// A buffer with every page touched, and every byte set to `fill`.
   [[nodiscard]] std::shared_ptr<Buffer> allocate(std::uint64_t bytes, std::byte fill, SetupMonitor& monitor,

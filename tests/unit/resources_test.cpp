@@ -24,13 +24,13 @@ TEST(CpuClaims, TwoRunsTakeFreeCoresBeforeSiblingsAndSiblingsBeforeSharing) {
     }
     EXPECT_THAT(first.claimed(), ElementsAre(2, 1, 6));
     EXPECT_THAT(second.claimed(), ElementsAre(3, 0, 7));
-    EXPECT_FALSE(first.crowded() || second.crowded());
+    EXPECT_FALSE(first.any_shared() || second.any_shared());
     EXPECT_EQ(second.claim_best(cpus, 1), 2U);
-    EXPECT_TRUE(first.crowded() && second.crowded());
+    EXPECT_TRUE(first.any_shared() && second.any_shared());
   }
-  EXPECT_FALSE(first.crowded());
+  EXPECT_FALSE(first.any_shared());
   first.claim(cpus[1]);
-  EXPECT_TRUE(first.crowded());
+  EXPECT_TRUE(first.any_shared());
 }
 
 TEST(Handles, AParentOutlivesItsChildrenAndAFailedReleaseIsReported) {
