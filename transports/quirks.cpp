@@ -1,6 +1,6 @@
 #include "transports/quirks.h"
 
-#include <initializer_list>
+#include <array>
 #include <optional>
 
 namespace fabperf {
@@ -33,7 +33,7 @@ constexpr std::uint32_t libfabric_release(std::uint32_t major, std::uint32_t min
   return (major * 100 + minor) << 16U;
 }
 
-constexpr std::initializer_list<DeviceQuirk> device_quirks{
+constexpr auto device_quirks = std::to_array<DeviceQuirk>({
     {.quirk = Quirk::no_rc, .fabric = Fabric::efa},
     {.quirk = Quirk::needs_grh, .fabric = Fabric::roce},
     {.quirk = Quirk::needs_rdma_cm, .fabric = Fabric::iwarp},
@@ -48,9 +48,9 @@ constexpr std::initializer_list<DeviceQuirk> device_quirks{
     // the interface, or may do the same work in more calls.
     {.quirk = Quirk::prefers_extended_posting, .vendor_id = mellanox},
     {.quirk = Quirk::may_have_data_direct, .vendor_id = mellanox},
-};
+});
 
-constexpr std::initializer_list<ProviderQuirk> provider_quirks{
+constexpr auto provider_quirks = std::to_array<ProviderQuirk>({
     {.quirk = Quirk::uses_sockets, .core = "tcp"},
     {.quirk = Quirk::uses_sockets, .core = "net"},
     {.quirk = Quirk::uses_sockets, .core = "sockets"},
@@ -67,7 +67,7 @@ constexpr std::initializer_list<ProviderQuirk> provider_quirks{
     // Seen in libfabric 2.x.
     {.quirk = Quirk::atomics_need_remote_key, .top = "ofi_rxm"},
     {.quirk = Quirk::crashes_if_closed_early, .top = "ofi_rxm"},
-};
+});
 
 template <class Field, class Actual>
 bool unset_or_equal(const Field& field, const Actual& actual) {

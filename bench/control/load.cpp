@@ -1,5 +1,7 @@
 #include "bench/control/load.h"
 
+#include "bench/plan/case_names.h"
+#include "bench/plan/defaults.h"
 #include "bench/plan/options.h"
 #include "common/socket.h"
 
@@ -20,8 +22,8 @@ Plan bulk_plan(const Plan& latency_plan) {
   plan.op = load.op.value_or(Op::write);
   plan.sizes = load.size ? std::vector{*load.size} : plan.sizes;
   plan.queue_pairs = load.queue_pairs;
-  plan.traffic_class = load.traffic_class ? load.traffic_class : plan.traffic_class;
-  plan.service_level = load.service_level ? load.service_level : plan.service_level;
+  plan.request.traffic_class = load.traffic_class ? load.traffic_class : plan.request.traffic_class;
+  plan.request.service_level = load.service_level ? load.service_level : plan.request.service_level;
   plan.rate = load.rates.front().value_or(Rate{});
   plan.endless = true;
   plan.warmup = Duration(0);

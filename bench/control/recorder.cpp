@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "bench/plan/case_names.h"
 #include "results/model/warnings.h"
 #include "transports/quirks.h"
 

@@ -3,6 +3,7 @@
 #include <map>
 
 #include "bench/control/supervisor.h"
+#include "bench/plan/case_names.h"
 #include "results/io/result_builder.h"
 
 namespace fabperf {

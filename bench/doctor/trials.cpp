@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include "bench/control/client.h"
+#include "bench/plan/defaults.h"
 #include "bench/protocol/native/messages.h"
 #include "bench/worker/route.h"
 #include "common/signals.h"
@@ -50,7 +51,7 @@ Finding large_packets_lost(const std::string& what, Plan plan, const Destination
                   "raise the MTU of every switch on the path, or lower the hosts': ip link set INTERFACE mtu 1500"};
   for (unsigned mtu = failed.settings.value("mtu", 0U) / 2;
        capabilities_of(plan.transport).connects_qps_itself && mtu >= 256; mtu /= 2) {
-    plan.mtu = mtu;
+    plan.request.mtu = mtu;
     if (!run_trial(plan, destination).problem) {
       finding.fix += fmt::format("; meanwhile --mtu {} works", mtu);
       break;
@@ -62,8 +63,8 @@ Finding large_packets_lost(const std::string& what, Plan plan, const Destination
 Finding try_one(const Plan& plan, const Destination& destination) {
   const Trial trial = run_trial(plan, destination);
   const std::string device = trial.settings.value("device", plan.client.device);
-  std::string what = plan.provider.empty() ? plan.transport : "libfabric " + plan.provider;
-  what += device.empty() || device == plan.provider ? "" : " on " + device;
+  std::string what = plan.request.provider.empty() ? plan.transport : "libfabric " + plan.request.provider;
+  what += device.empty() || device == plan.request.provider ? "" : " on " + device;
   if (!trial.problem) {
     return {Finding::Level::ok, "messages",
             fmt::format("{} passed verified messages of 8 bytes and 64K{}", what,
@@ -85,7 +86,7 @@ Findings try_backends(const Inventory& inventory, const Plan& base, const Destin
   Findings found;
   const auto attempt = [&](Plan plan, const Route& route) {
     plan.transport = route.transport;
-    plan.provider = route.provider;
+    plan.request.provider = route.provider;
     if (std::ranges::find(backends(), route.transport, &Backend::name)->built()) {
       found.push_back(try_one(plan, destination));
     }

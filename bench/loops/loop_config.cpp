@@ -5,7 +5,7 @@ namespace fabperf {
 
 MailboxRules::MailboxRules(const Plan& plan, const Traits& traits) {
   // In a ping-pong each answer proves arrival and gives a credit. Probes are reads, which UC and UD do not have.
-  if (plan.echoes() || !info_of(plan.qp_type).supports(Op::read)) {
+  if (plan.echoes() || !info_of(plan.request.qp_type).supports(Op::read)) {
     return;
   }
   if (plan.verify) {
@@ -43,7 +43,7 @@ LoopConfig::LoopConfig(const Plan& plan, const Tuning& tuning, const Traits& tra
       addresses(layout.addresses(work.size)),
       has_working_set(plan.working_set != 0),
       poisson(plan.poisson),
-      lossy(!info_of(plan.qp_type).reliable),
+      lossy(!info_of(plan.request.qp_type).reliable),
       counts_loss(plan.counts_loss()),
       is_windowed(plan.is_windowed()) {
   const auto led_by = [&](Side leader) -> LinkRange {
@@ -61,7 +61,7 @@ LoopConfig::LoopConfig(const Plan& plan, const Tuning& tuning, const Traits& tra
 
 Work work_for(const Plan& plan, const Tuning& tuning, const Traits& traits, std::size_t index,
               std::uint32_t inline_bytes) {
-  const QueueParams& params = tuning.paces.at(index);
+  const QueueParams& params = tuning.queue_params.at(index);
   Work work;
   work.op = plan.op;
   work.size = plan.sizes.at(index);

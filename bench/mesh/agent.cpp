@@ -10,6 +10,7 @@
 #include "bench/control/server.h"
 #include "bench/mesh/rank_channel.h"
 #include "bench/plan/options.h"
+#include "bench/plan/plan_json.h"
 #include "common/signals.h"
 #include "common/socket.h"
 

@@ -3,7 +3,8 @@
 #include <fmt/format.h>
 
 #include "bench/mesh/schedule.h"
-#include "bench/plan/options.h"
+#include "bench/plan/case_names.h"
+#include "bench/plan/plan_json.h"
 #include "common/text.h"
 #include "results/mesh/findings.h"
 

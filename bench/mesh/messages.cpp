@@ -1,6 +1,7 @@
 #include "bench/mesh/messages.h"
 
 #include "bench/plan/options.h"
+#include "bench/plan/plan_json.h"
 
 namespace fabperf::mesh {
 namespace {

@@ -24,7 +24,7 @@ std::string rail_of(const Machine::NicPort& port) {
 }
 
 bool names_verbs_devices(const Plan& plan) {
-  return plan.provider.empty() || provider_has(plan.provider, Quirk::runs_over_verbs);
+  return plan.request.provider.empty() || provider_has(plan.request.provider, Quirk::runs_over_verbs);
 }
 
 /// The ports that are active on at least half of the ranks. With only one host, an unused port looks like a failed

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "bench/loops/variants/make_loop.h"
+#include "bench/plan/defaults.h"
 
 namespace fabperf {
 namespace {
@@ -54,7 +55,7 @@ void run_loop(benchmark::State& state, Plan plan) {
   const Traits traits{.proves_arrival = true, .favours_batching = true};
   const Tuning tuning = tune(plan, Limits{}, traits);
   const LoopConfig config(plan, tuning, traits, Side::client, 1, work_for(plan, tuning, traits, 0, 0),
-                          tuning.paces[0].depth);
+                          tuning.queue_params[0].depth);
   Mailbox mailbox;
   LaneState lane_state(1, {nullptr, nullptr, &mailbox, 0});
   const std::atomic<Stop> stop{Stop::no};

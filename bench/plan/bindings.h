@@ -19,6 +19,18 @@ struct Binding {
   std::function<Json(const Plan&)> get;
 };
 
+/// A field of the plan, or of one of its parts.
+template <class Owner, class Value>
+auto& field_of(auto& plan, Value Owner::*field) {
+  if constexpr (std::is_same_v<Owner, Request>) {
+    return plan.request.*field;
+  } else if constexpr (std::is_same_v<Owner, LoadPlan>) {
+    return plan.load.*field;
+  } else {
+    return plan.*field;
+  }
+}
+
 inline std::string one_of(std::string_view text, const std::vector<std::string>& choices) {
   std::string word = plain_word(text);
   if (std::ranges::count(choices, word) == 0) {
@@ -28,44 +40,43 @@ inline std::string one_of(std::string_view text, const std::vector<std::string>&
   return word;
 }
 
-inline std::string a_name(std::string_view text) {
+inline std::string parse_name(std::string_view text) {
   if (trim(text).empty() || text.size() > 128) {
     throw usage_error(fmt::format("'{}' is not a name", text), "`fabperf devices` lists the names");
   }
   return std::string(trim(text));
 }
 
-inline Binding word(std::string Plan::*field, const std::vector<std::string>& choices) {
+Binding word(auto field, const std::vector<std::string>& choices) {
   return {[=](Plan& plan, std::string_view text) {
-            plan.*field = choices.empty() ? lower(a_name(text)) : one_of(text, choices);
+            field_of(plan, field) = choices.empty() ? lower(parse_name(text)) : one_of(text, choices);
           },
-          [=](const Plan& plan) { return or_null(plan.*field); }};
+          [=](const Plan& plan) { return or_null(field_of(plan, field)); }};
 }
 
-inline Binding toggle(bool Plan::*field) {
+Binding toggle(auto field) {
   return {[=](Plan& plan, std::string_view text) {
-            plan.*field = one_of(text, {"true", "false"}) == "true";
+            field_of(plan, field) = one_of(text, {"true", "false"}) == "true";
           },
-          [=](const Plan& plan) { return plan.*field ? Json(true) : Json(); }};
+          [=](const Plan& plan) { return field_of(plan, field) ? Json(true) : Json(); }};
 }
 
-template <class Field>
-Binding count(Field Plan::*field, unsigned least, unsigned most) {
-  return {
-      [=](Plan& plan, std::string_view text) { plan.*field = static_cast<unsigned>(parse_count(text, least, most)); },
-      [=](const Plan& plan) { return or_null(std::optional<unsigned>(plan.*field)); }};
+Binding count(auto field, unsigned least, unsigned most) {
+  return {[=](Plan& plan, std::string_view text) {
+            field_of(plan, field) = static_cast<unsigned>(parse_count(text, least, most));
+          },
+          [=](const Plan& plan) { return or_null(std::optional<unsigned>(field_of(plan, field))); }};
 }
 
-template <class Field>
-Binding span(Field Plan::*field, Duration least) {
+Binding time_span(auto field, Duration least) {
   return {[=](Plan& plan, std::string_view text) {
             if (parse_duration(text) < least) {
               throw usage_error(fmt::format("'{}' is too short", text), "give at least " + format_duration(least));
             }
-            plan.*field = parse_duration(text);
+            field_of(plan, field) = parse_duration(text);
           },
           [=](const Plan& plan) {
-            const std::optional<Duration> value = plan.*field;
+            const std::optional<Duration> value = field_of(plan, field);
             return value ? Json(format_duration(*value)) : Json();
           }};
 }
@@ -73,7 +84,7 @@ Binding span(Field Plan::*field, Duration least) {
 inline Binding device(EndPlan Plan::*end) {
   return {[=](Plan& plan, std::string_view text) {
             const std::size_t colon = text.rfind(':');
-            (plan.*end).device = a_name(text.substr(0, colon));
+            (plan.*end).device = parse_name(text.substr(0, colon));
             (plan.*end).port =
                 colon == std::string::npos ? 0 : static_cast<unsigned>(parse_count(text.substr(colon + 1), 1, 255));
           },
@@ -98,9 +109,9 @@ inline Binding cpus(EndPlan Plan::*end) {
 inline Binding mtu() {
   return {[](Plan& plan, std::string_view text) {
             const std::string bytes = one_of(std::to_string(parse_bytes(text)), {"256", "512", "1024", "2048", "4096"});
-            plan.mtu = static_cast<unsigned>(std::stoul(bytes));
+            plan.request.mtu = static_cast<unsigned>(std::stoul(bytes));
           },
-          [](const Plan& plan) { return or_null(plan.mtu); }};
+          [](const Plan& plan) { return or_null(plan.request.mtu); }};
 }
 
 inline Op parse_op(std::string_view text) {
@@ -140,9 +151,10 @@ inline Binding queue_pairs() {
 }
 
 /// A time that is left out of a plan while it is zero, so that a server which does not know the option still runs it.
-inline Binding optional_span(Duration Plan::*field) {
-  return {span(field, Duration(0)).set,
-          [=](const Plan& plan) { return plan.*field == Duration(0) ? Json() : Json(format_duration(plan.*field)); }};
+inline Binding optional_time_span(Duration Plan::*field) {
+  return {time_span(field, Duration(0)).set, [=](const Plan& plan) {
+            return field_of(plan, field) == Duration(0) ? Json() : Json(format_duration(field_of(plan, field)));
+          }};
 }
 
 inline std::string bit_rate_text(std::uint64_t rate) { return rate == 0 ? "" : format_rate(rate) + "b/s"; }
@@ -171,9 +183,9 @@ inline Binding count_mark(unsigned Marks::*field) {
 /// A switch under two names, of which the first is the default.
 inline Binding either(bool Plan::*field, const char* usual, const char* otherwise) {
   return {[=](Plan& plan, std::string_view text) {
-            plan.*field = one_of(text, {usual, otherwise}) == otherwise;
+            field_of(plan, field) = one_of(text, {usual, otherwise}) == otherwise;
           },
-          [=](const Plan& plan) { return plan.*field ? Json(otherwise) : Json(); }};
+          [=](const Plan& plan) { return field_of(plan, field) ? Json(otherwise) : Json(); }};
 }
 
 inline Binding qp_type() {
@@ -184,9 +196,11 @@ inline Binding qp_type() {
               throw usage_error(fmt::format("fabperf has no {} queue pairs", text),
                                 "choose from " + join(names) + "; EFA's SRD runs through --provider efa");
             }
-            plan.qp_type = std::ranges::find(qp_types, one_of(text, names), &QpTypeInfo::name)->type;
+            plan.request.qp_type = std::ranges::find(qp_types, one_of(text, names), &QpTypeInfo::name)->type;
           },
-          [](const Plan& plan) { return plan.qp_type == QpType::rc ? Json() : Json(name_of(plan.qp_type)); }};
+          [](const Plan& plan) {
+            return plan.request.qp_type == QpType::rc ? Json() : Json(name_of(plan.request.qp_type));
+          }};
 }
 
 inline Binding memory(EndPlan Plan::*end) {
@@ -240,13 +254,6 @@ inline Binding loads() {
             }
             return or_null(join(items, ","));
           }};
-}
-
-inline Binding load_count(std::optional<unsigned> LoadPlan::*field, unsigned least, unsigned most) {
-  return {[=](Plan& plan, std::string_view text) {
-            plan.load.*field = static_cast<unsigned>(parse_count(text, least, most));
-          },
-          [=](const Plan& plan) { return or_null(plan.load.*field); }};
 }
 
 }  // namespace fabperf::bindings

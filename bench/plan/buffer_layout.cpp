@@ -18,7 +18,7 @@ BufferLayout::BufferLayout(const Plan& plan, const Tuning& tuning)
       lanes_(plan.threads),
       links_(links_by_lane(plan).front()),
       lane_working_set_(plan.working_set / plan.threads),
-      is_random_(plan.walks_at_random),
+      is_random_(plan.random_walk),
       cycles_(plan.streams() && !plan.verify) {
   const std::uint64_t shared = std::max(plan.peer.cycle_buffer_bytes, lane_working_set_);
   const Wide bytes = slots == 0 ? Wide{slot_bytes} + shared : Wide{slot_bytes} * slots * links_;

@@ -41,22 +41,20 @@ Mix::Mix(std::string_view text) {
     throw usage_error("the weights of the mix are too fine to be kept exactly",
                       fmt::format("round them, so that they add up to {} at most", longest_period));
   }
-  lay_out_order(period);
+  build_order(period, total);
 }
 
-void Mix::lay_out_order(std::uint64_t period) {
+void Mix::build_order(std::uint64_t period, std::uint64_t total_weight) {
   reciprocal_ = std::numeric_limits<std::uint64_t>::max() / std::max<std::uint64_t>(period, 1);
-  // Each turn goes to the part that is furthest behind its share.
-  std::vector<std::int64_t> owed(parts_.size());
-  for (std::size_t turn = 0; turn < period; ++turn) {
-    std::int64_t total = 0;
+  // Each message goes to the part that is furthest behind its share.
+  std::vector<std::int64_t> deficit(parts_.size());
+  for (std::size_t index = 0; index < period; ++index) {
     for (std::size_t part = 0; part < parts_.size(); ++part) {
-      owed[part] += static_cast<std::int64_t>(parts_[part].weight);
-      total += static_cast<std::int64_t>(parts_[part].weight);
+      deficit[part] += static_cast<std::int64_t>(parts_[part].weight);
     }
-    const auto neediest = std::ranges::max_element(owed);
-    *neediest -= total;
-    order_.push_back(static_cast<std::uint8_t>(neediest - owed.begin()));
+    const auto most_behind = std::ranges::max_element(deficit);
+    *most_behind -= static_cast<std::int64_t>(total_weight);
+    order_.push_back(static_cast<std::uint8_t>(most_behind - deficit.begin()));
     sends_before_.push_back(
         static_cast<std::uint16_t>(sends_before_.back() + (parts_[order_.back()].op == Op::send ? 1 : 0)));
   }
@@ -71,12 +69,12 @@ std::string Mix::text() const {
 }
 
 std::uint64_t Mix::count_of(std::size_t part, std::uint64_t messages) const {
-  const auto among = [&](std::uint64_t turns) {
+  const auto among = [&](std::uint64_t count) {
     return static_cast<std::uint64_t>(
-        std::count(order_.begin(), order_.begin() + static_cast<std::ptrdiff_t>(turns), part));
+        std::count(order_.begin(), order_.begin() + static_cast<std::ptrdiff_t>(count), part));
   };
-  const Place place = place_of(messages);
-  return place.laps * among(order_.size()) + among(place.turn);
+  const Position position = position_of(messages);
+  return position.periods * among(order_.size()) + among(position.index);
 }
 
 std::vector<Op> Mix::ops() const {

@@ -23,37 +23,37 @@ class Mix {
   [[nodiscard]] std::string text() const;
 
   [[nodiscard]] const std::vector<Part>& parts() const { return parts_; }
-  [[nodiscard]] const Part& at(std::uint64_t message) const { return parts_[order_[place_of(message).turn]]; }
+  [[nodiscard]] const Part& at(std::uint64_t message) const { return parts_[order_[position_of(message).index]]; }
   /// Of the first `messages`.
   [[nodiscard]] std::uint64_t count_of(std::size_t part, std::uint64_t messages) const;
   [[nodiscard]] std::uint64_t sends_in(std::uint64_t messages) const {
-    const Place place = place_of(messages);
-    return place.laps * sends_before_.back() + sends_before_[place.turn];
+    const Position position = position_of(messages);
+    return position.periods * sends_before_.back() + sends_before_[position.index];
   }
 
   [[nodiscard]] std::vector<Op> ops() const;
-  /// The one that asks the most of the target: send before write before read.
+  /// The one that needs the most from the target: send before write before read.
   [[nodiscard]] Op leading_op() const;
   [[nodiscard]] std::uint64_t largest_size() const;
   [[nodiscard]] double mean_size() const;
 
  private:
-  struct Place {
-    std::uint64_t laps;
-    std::uint64_t turn;
+  struct Position {
+    std::uint64_t periods;
+    std::uint64_t index;
   };
 
   /// Divides by the table's length with a multiplication, whose quotient is at most one short.
-  [[nodiscard]] Place place_of(std::uint64_t message) const {
-    const auto laps = static_cast<std::uint64_t>(static_cast<__uint128_t>(message) * reciprocal_ >> 64U);
-    const std::uint64_t turn = message - laps * order_.size();
-    return turn < order_.size() ? Place{laps, turn} : Place{laps + 1, turn - order_.size()};
+  [[nodiscard]] Position position_of(std::uint64_t message) const {
+    const auto periods = static_cast<std::uint64_t>(static_cast<__uint128_t>(message) * reciprocal_ >> 64U);
+    const std::uint64_t index = message - periods * order_.size();
+    return index < order_.size() ? Position{periods, index} : Position{periods + 1, index - order_.size()};
   }
 
-  void lay_out_order(std::uint64_t period);
+  void build_order(std::uint64_t period, std::uint64_t total_weight);
 
   std::vector<Part> parts_;
-  std::vector<std::uint8_t> order_;  ///< The shortest that holds the weights exactly.
+  std::vector<std::uint8_t> order_;  ///< One period: the shortest sequence of parts that has the exact weights.
   std::vector<std::uint16_t> sends_before_{0};
   std::uint64_t reciprocal_ = 0;
 };

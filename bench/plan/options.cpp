@@ -21,7 +21,7 @@ constexpr unsigned most_slots = 32768;
 // The flags of a row. The first three are described in Option.
 constexpr unsigned names_case = 1;
 constexpr unsigned only_verbs = 2;
-constexpr unsigned stays_here = 4;
+constexpr unsigned client_only = 4;
 /// The value in effect is in the result's settings, under the option's name with `_` for `-`.
 constexpr unsigned read_back = 8;
 /// Runs that differ in its settings can still be compared.
@@ -67,7 +67,7 @@ struct Group {
   Row operator()(std::string name, const std::string& value, const char* help, Binding binding,
                  unsigned flags = 0) const {
     table.push_back({name, value, title, help, std::move(binding.set), std::move(binding.get),
-                     (flags & names_case) != 0, (flags & only_verbs) != 0, (flags & stays_here) != 0});
+                     (flags & names_case) != 0, (flags & only_verbs) != 0, (flags & client_only) != 0});
     Row row(table.back(), flags);
     std::ranges::replace(name, '-', '_');
     return (flags & read_back) != 0 ? row.setting(name) : row;
@@ -76,7 +76,8 @@ struct Group {
 
 /// Replaying libfabric's shm or tcp would make a fallback look like the user's choice.
 bool on_queue_pairs(const Plan& plan, const Json& baseline) {
-  return !baseline.contains("provider") && plan.provider.empty() && !capabilities_of(plan.transport).has_providers;
+  return !baseline.contains("provider") && plan.request.provider.empty() &&
+         !capabilities_of(plan.transport).has_providers;
 }
 
 bool in_stream(const Plan& plan, const Json& /*baseline*/) { return plan.streams(); }
@@ -89,26 +90,26 @@ void declare_path(const Group& add) {
   add("transport", join(transports, "|"), "Default: the RDMA hardware that is there, else shm or tcp",
       word(&Plan::transport, transports), read_back)
       .replayed_if(on_queue_pairs);
-  add("provider", "NAME", "libfabric provider, such as shm, tcp, verbs, efa or cxi", word(&Plan::provider, {}),
+  add("provider", "NAME", "libfabric provider, such as shm, tcp, verbs, efa or cxi", word(&Request::provider, {}),
       read_back);
   add("endpoint", "msg|rdm", "libfabric endpoint type. Default: msg where the provider has it",
-      word(&Plan::endpoint_type, {"msg", "rdm"}), read_back);
+      word(&Request::endpoint_type, {"msg", "rdm"}), read_back);
   add("device", "NAME[:PORT]", "Default: the one with the control connection's address, else the fastest",
       device(&Plan::client), read_back | comparable)
       .setting("port");
   add("gid-index", "N", "Default: the best match with the other end's GIDs", gid_index(&Plan::client),
       only_verbs | read_back | comparable);
   add("mtu", "BYTES", "Path MTU, 256 to 4096. Default: the lower of the two ports'", mtu(), only_verbs | read_back);
-  add("sl", "N", "Service level, 0 to 15", count(&Plan::service_level, 0, 15), only_verbs | read_back);
-  add("tclass", "N", "Traffic class, 0 to 255: DSCP times 4, plus ECN", count(&Plan::traffic_class, 0, 255),
+  add("sl", "N", "Service level, 0 to 15", count(&Request::service_level, 0, 15), only_verbs | read_back);
+  add("tclass", "N", "Traffic class, 0 to 255: DSCP times 4, plus ECN", count(&Request::traffic_class, 0, 255),
       only_verbs | read_back);
   add("flow-label", "N", "Flow label, which RoCE v2 hashes into its UDP source port",
-      count(&Plan::flow_label, 0, 0xfffff), only_verbs | read_back);
+      count(&Request::flow_label, 0, 0xfffff), only_verbs | read_back);
   add("pkey-index", "N", "Partition key, by its place in the port's table. Default: 0",
-      count(&Plan::pkey_index, 0, 65535), only_verbs | read_back);
-  add("qp-timeout", "N", "Resend after 4.096 us times 2^N; 0 for never. Default: 14", count(&Plan::qp_timeout, 0, 31),
-      only_verbs | read_back);
-  add("retries", "N", "Resends before a queue pair fails, 0 to 7. Default: 7", count(&Plan::retries, 0, 7),
+      count(&Request::pkey_index, 0, 65535), only_verbs | read_back);
+  add("qp-timeout", "N", "Resend after 4.096 us times 2^N; 0 for never. Default: 14",
+      count(&Request::qp_timeout, 0, 31), only_verbs | read_back);
+  add("retries", "N", "Resends before a queue pair fails, 0 to 7. Default: 7", count(&Request::retries, 0, 7),
       only_verbs | read_back);
   add("qp-type", "rc|uc|ud", "Queue pair type. On UC and UD, loss is counted", qp_type(),
       names_case | only_verbs | read_back);
@@ -129,7 +130,7 @@ void declare_work(const Group& add) {
       names_case | only_verbs)
       .from_plan("events", &Plan::events);
   add("no-relaxed-ordering", "", "Register bandwidth buffers without PCIe relaxed ordering",
-      toggle(&Plan::no_relaxed_ordering))
+      toggle(&Request::forbids_relaxed_ordering))
       .setting("relaxed_ordering");
 }
 
@@ -156,50 +157,50 @@ void declare_workload(const Group& add) {
       names_case)
       .setting("working_set_bytes");
   add("walk", "sequential|random", "The order of that walk. Default: sequential",
-      either(&Plan::walks_at_random, "sequential", "random"), names_case)
+      either(&Plan::random_walk, "sequential", "random"), names_case)
       .from_plan(
-          "walk", [](const Plan& plan) { return plan.walks_at_random ? "random" : "sequential"; },
+          "walk", [](const Plan& plan) { return plan.random_walk ? "random" : "sequential"; },
           [](const Plan& plan) { return plan.working_set != 0; });
   add("memory", "KIND", "host, huge, odp, null, cuda:N or rocm:N; N may be auto. Default: host", memory(&Plan::client),
       names_case)
       .from_plan("memory", [](const Plan& plan) { return plan.client.memory.text(); });
   add("load", "[RATES]", "For lat: beside a bulk flow, unpaced or at each of 0,10G,50G,max", loads(),
-      names_case | stays_here);
+      names_case | client_only);
   add("load-op", "OP", "The bulk flow's operation. Default: write",
       {[](Plan& plan, std::string_view text) { plan.load.op = parse_op(text); },
        [](const Plan& plan) { return plan.load.op ? Json(name_of(*plan.load.op)) : Json(); }},
-      names_case | stays_here);
+      names_case | client_only);
   add("load-size", "BYTES", "Its messages' size. Default: 64K",
       {[](Plan& plan, std::string_view text) {
          plan.load.size = parse_count(std::to_string(parse_bytes(text)), 1, std::uint64_t{1} << 40U);
        },
        [](const Plan& plan) { return or_null(plan.load.size); }},
-      names_case | stays_here);
-  add("load-qps", "N", "Its queue pairs. Default: 1", load_count(&LoadPlan::queue_pairs, 1, 32768),
-      names_case | stays_here);
-  add("load-tclass", "N", "Its traffic class. Default: --tclass", load_count(&LoadPlan::traffic_class, 0, 255),
-      names_case | stays_here | only_verbs);
-  add("load-sl", "N", "Its service level. Default: --sl", load_count(&LoadPlan::service_level, 0, 15),
-      names_case | stays_here | only_verbs);
+      names_case | client_only);
+  add("load-qps", "N", "Its queue pairs. Default: 1", count(&LoadPlan::queue_pairs, 1, 32768),
+      names_case | client_only);
+  add("load-tclass", "N", "Its traffic class. Default: --tclass", count(&LoadPlan::traffic_class, 0, 255),
+      names_case | client_only | only_verbs);
+  add("load-sl", "N", "Its service level. Default: --sl", count(&LoadPlan::service_level, 0, 15),
+      names_case | client_only | only_verbs);
 }
 
 void declare_length(const Group& add) {
-  add("duration", "TIME", "Measure each size for this long. Default: 1s", span(&Plan::duration, 1us), comparable)
+  add("duration", "TIME", "Measure each size for this long. Default: 1s", time_span(&Plan::duration, 1us), comparable)
       .from_plan("duration_s", [](const Plan& plan) { return seconds(plan.duration); });
   add("iters", "N", "Measure exactly N messages on each queue pair, in each direction", iterations(), comparable)
       .from_plan("iters", [](const Plan& plan) { return or_null(plan.iterations); });
   add("endless", "", "Measure until interrupted, with a line for each --interval (1s)", toggle(&Plan::endless));
-  add("warmup", "TIME", "Unmeasured traffic before each size; 0 for none. Default: 100ms", span(&Plan::warmup, 0s),
+  add("warmup", "TIME", "Unmeasured traffic before each size; 0 for none. Default: 100ms", time_span(&Plan::warmup, 0s),
       comparable)
       .from_plan("warmup_s", [](const Plan& plan) { return seconds(plan.warmup); });
   add("cooldown", "TIME", "Unmeasured traffic after each size, for runs side by side. Default: 0",
-      optional_span(&Plan::cooldown), comparable)
+      optional_time_span(&Plan::cooldown), comparable)
       .from_plan("cooldown_s", [](const Plan& plan) { return seconds(plan.cooldown); });
   add("repeat", "N", "Repetitions, each with fresh processes and a fresh connection", count(&Plan::repeat, 1, 100'000));
-  add("interval", "TIME", "Show figures for each interval of this length", span(&Plan::interval, 100us));
+  add("interval", "TIME", "Show figures for each interval of this length", time_span(&Plan::interval, 100us));
   add("samples", "", "Keep every latency sample in the result, in order. Needs --iters", toggle(&Plan::keeps_samples));
   add("timeout", "TIME", "Give up after this long with no server or no progress. Default: 10s",
-      span(&Plan::timeout, 100ms));
+      time_span(&Plan::timeout, 100ms));
 }
 
 void declare_queues(const Group& add) {
@@ -222,14 +223,15 @@ void declare_queues(const Group& add) {
       count(&Plan::receive_depth, 1, most_slots), names_case | read_back)
       .replayed_if([](const Plan& plan, const Json& /*baseline*/) { return notifies(plan.op) && !plan.verify; });
   add("read-depth", "N", "Reads and atomics that the NIC keeps in flight. Default: its most",
-      count(&Plan::read_depth, 1, 254), names_case | only_verbs | read_back);
+      count(&Request::read_depth, 1, 254), names_case | only_verbs | read_back);
   add("srq", "", "Each thread's queue pairs share one receive queue, of --receive-depth",
-      toggle(&Plan::shares_receives), names_case | only_verbs | read_back);
+      toggle(&Request::shares_receives), names_case | only_verbs | read_back);
   add("sge", "N", "Gather and scatter each message in this many pieces",
-      {count(&Plan::pieces, 1, 64).set, [](const Plan& plan) { return plan.pieces == 1 ? Json() : Json(plan.pieces); }},
+      {count(&Request::pieces, 1, 64).set,
+       [](const Plan& plan) { return plan.request.pieces == 1 ? Json() : Json(plan.request.pieces); }},
       names_case | only_verbs | read_back);
   add("post-api", "list|extended", "ibv_post_send or ibv_wr_*. Default: extended on mlx5, else list",
-      word(&Plan::post_api, {"list", "extended"}), only_verbs | read_back)
+      word(&Request::post_api, {"list", "extended"}), only_verbs | read_back)
       .replayed_if(on_queue_pairs);
   add("cpus", "LIST", "CPUs for the threads, such as 2,4-7. Default: free cores near the NIC", cpus(&Plan::client));
   add("no-pin", "", "Leave threads and buffers where the kernel puts them, at both ends", toggle(&Plan::no_pin))
@@ -247,28 +249,28 @@ void declare_other_end(const Group& add) {
 
 void declare_marks(const Group& add) {
   add("min-bandwidth", "RATE", "In each direction: 380G, or a share of the link rate, 90%", bandwidth_mark(),
-      stays_here);
+      client_only);
   add("min-message-rate", "RATE", "In each direction: 10M/s",
       {[](Plan& plan, std::string_view text) { plan.marks.messages_per_s = parse_message_rate(text); },
        [](const Plan& plan) { return or_null(message_rate_text(plan.marks.messages_per_s)); }},
-      stays_here);
+      client_only);
   add("max-latency", "FIGURE=TIME", "Such as p99=3us, or p50=1.5us,max=1ms",
       {[](Plan& plan, std::string_view text) { plan.marks.latencies = parse_latency_marks(text); },
        [](const Plan& plan) { return or_null(format_latency_marks(plan.marks.latencies)); }},
-      stays_here);
+      client_only);
   add("min-link-rate", "RATE", "Of the port in use at each end: 400G",
       {[](Plan& plan, std::string_view text) { plan.marks.link_bits_per_s = parse_bit_rate(text); },
        [](const Plan& plan) { return or_null(bit_rate_text(plan.marks.link_bits_per_s)); }},
-      stays_here);
-  add("min-pcie-width", "N", "PCIe lanes of the NIC in use at each end", count_mark(&Marks::pcie_width), stays_here);
+      client_only);
+  add("min-pcie-width", "N", "PCIe lanes of the NIC in use at each end", count_mark(&Marks::pcie_width), client_only);
   add("min-nics", "N", "Active NICs at each end, counting only those that meet the two marks above",
-      count_mark(&Marks::nics), stays_here);
+      count_mark(&Marks::nics), client_only);
   add("no-new-errors", "", "No port counter of errors, drops or retransmissions may rise",
       {[](Plan& plan, std::string_view text) {
          plan.marks.no_new_errors = one_of(text, {"true", "false"}) == "true";
        },
        [](const Plan& plan) { return plan.marks.no_new_errors ? Json(true) : Json(); }},
-      stays_here);
+      client_only);
 }
 
 std::vector<Option> declare_options() {
@@ -301,26 +303,6 @@ void apply(const Option& option, Plan& plan, std::string_view text) {
   }
 }
 
-Json plan_to_json(const Plan& plan) {
-  Json json = {{"test", name_of(plan.test)}};
-  for (const Option& option : options()) {
-    if (Json value = option.get(plan); !value.is_null()) {
-      json[option.name] = std::move(value);
-    }
-  }
-  return json;
-}
-
-Json plan_for_server(const Plan& plan) {
-  Json json = plan_to_json(plan);
-  for (const Option& option : options()) {
-    if (option.stays_here) {
-      json.erase(option.name);
-    }
-  }
-  return json;
-}
-
 const Option* find_option(std::string_view name) {
   const auto option = std::ranges::find(options(), name, &Option::name);
   return option == options().end() ? nullptr : &*option;
@@ -335,31 +317,6 @@ std::string as_typed(const Json& value) {
   std::vector<std::string> items;
   std::transform(value.begin(), value.end(), std::back_inserter(items), as_text);
   return join(items, ",");
-}
-
-std::string name_part(const Option& option, const Plan& plan) {
-  std::string value = as_typed(option.get(plan));
-  // "100k/s" must not look like two parts.
-  for (std::size_t slash = value.find('/'); slash != std::string::npos; slash = value.find('/')) {
-    value[slash] = 'p';
-  }
-  return value.empty() ? "" : fmt::format("/{}={}", option.name, value);
-}
-
-Test parse_test(std::string_view text) { return one_of(text, {"bw", "lat"}) == "bw" ? Test::bandwidth : Test::latency; }
-
-Plan plan_from_json(const Json& json) {
-  Plan plan(json.at("test") == name_of(Test::setup) ? Test::setup : parse_test(as_typed(json.at("test"))));
-  for (const auto& item : json.items()) {
-    if (const Option* option = find_option(item.key())) {
-      apply(*option, plan, as_typed(item.value()));
-    } else if (item.key() != "test") {
-      throw usage_error(fmt::format("this version of fabperf has no option --{}", item.key()),
-                        "upgrade it, or leave the option out");
-    }
-  }
-  complete_plan(plan);
-  return plan;
 }
 
 }  // namespace fabperf

@@ -29,8 +29,8 @@ struct Option {
   std::function<Json(const Plan&)> get;
   /// A value other than the default changes the work, and so goes into the case's name.
   bool names_case = false;
-  bool only_verbs = false;  ///< libfabric cannot apply it.
-  bool stays_here = false;  ///< The server has no use for it, and is not sent it.
+  bool only_verbs = false;   ///< libfabric cannot apply it.
+  bool client_only = false;  ///< The server has no use for it, and is not sent it.
   std::vector<OptionSetting> settings;
   /// Whether `run --baseline` repeats the baseline's value, which is under the first of `settings`. Null for never.
   bool (*is_replayed)(const Plan& plan, const Json& baseline_settings) = nullptr;
@@ -45,14 +45,5 @@ void apply(const Option& option, Plan& plan, std::string_view text);
 
 /// A JSON value as it would be typed after its flag.
 [[nodiscard]] std::string as_typed(const Json& value);
-/// "/qps=8", for a case's name.
-[[nodiscard]] std::string name_part(const Option& option, const Plan& plan);
-[[nodiscard]] Test parse_test(std::string_view text);
-
-[[nodiscard]] Json plan_to_json(const Plan& plan);
-[[nodiscard]] Json plan_for_server(const Plan& plan);
-
-/// Reads and settles a plan with the same checks as the flags.
-[[nodiscard]] Plan plan_from_json(const Json& json);
 
 }  // namespace fabperf

@@ -12,7 +12,7 @@
 #include "common/units.h"
 #include "results/model/figures.h"
 #include "results/model/marks.h"
-#include "transports/operation.h"
+#include "transports/endpoint.h"
 
 namespace fabperf {
 
@@ -59,35 +59,25 @@ struct Plan {
   Test test;
 
   std::string transport = "auto";
-  std::string provider;
-  std::string endpoint_type;
-  std::optional<unsigned> mtu;
-  std::optional<unsigned> service_level;
-  std::optional<unsigned> traffic_class;
-  std::optional<unsigned> qp_timeout;
-  std::optional<unsigned> retries;
-  std::optional<unsigned> pkey_index;
-  std::optional<unsigned> flow_label;
+  /// The options that go to the backends of both ends as they are. RunSpec::request adds what differs by end.
+  Request request;
   EndPlan client;
   EndPlan server;
 
-  QpType qp_type = QpType::rc;
-
-  Op op;  ///< Once settled, what is posted. See `asked_op`.
+  Op op;  ///< After `complete_plan`, what is posted. See `asked_op`.
   bool op_is_given = false;
-  /// A write was asked for, but only an immediate can show the target that it has come.
+  /// A write was asked for, but the target can see it arrive only if it carries an immediate.
   bool adds_immediates = false;
   std::shared_ptr<const Mix> mix;
   std::vector<std::uint64_t> sizes;
   bool bidirectional = false;
   bool reverse = false;
   bool verify = false;
-  bool no_relaxed_ordering = false;
   bool events = false;
   Rate rate;
   bool poisson = false;
   std::uint64_t working_set = 0;
-  bool walks_at_random = false;
+  bool random_walk = false;
   LoadPlan load;
 
   std::optional<Duration> duration;
@@ -102,15 +92,11 @@ struct Plan {
 
   std::optional<unsigned> depth;
   std::optional<unsigned> receive_depth;
-  std::optional<unsigned> read_depth;
   std::optional<unsigned> batch;
   std::optional<unsigned> signal_every;
   std::optional<unsigned> inline_bytes;
   std::optional<unsigned> queue_pairs;
   unsigned threads = 1;
-  unsigned pieces = 1;
-  bool shares_receives = false;
-  std::string post_api;
   bool no_pin = false;
   bool concurrent = false;
 
@@ -125,10 +111,10 @@ struct Plan {
   [[nodiscard]] bool streams() const { return test == Test::bandwidth; }
   [[nodiscard]] Op asked_op() const { return adds_immediates ? Op::write : op; }
   /// Messages may be lost, and the two ends work out how many.
-  [[nodiscard]] bool counts_loss() const { return !info_of(qp_type).reliable && peer.sends_counts; }
+  [[nodiscard]] bool counts_loss() const { return !info_of(request.qp_type).reliable && peer.sends_counts; }
   /// A latency test that does not simply wait for each answer.
   [[nodiscard]] bool is_windowed() const { return test == Test::latency && (rate || counts_loss()); }
-  /// Whose part the end at `place` plays: in what follows, the client is the end that initiates.
+  /// With --reverse the two ends swap roles. In the methods below, the client is the end that initiates.
   [[nodiscard]] Side role_of(Side place) const { return reverse ? other(place) : place; }
   [[nodiscard]] double mean_size(std::uint64_t size) const {
     return mix ? mix->mean_size() : static_cast<double>(size);
@@ -156,23 +142,14 @@ struct Plan {
   /// Whether this end posts the operation, if only in answer.
   [[nodiscard]] bool posts(Side side) const { return measures(side) || echoes(); }
   [[nodiscard]] std::uint64_t largest_size() const;
-  /// Of a run that is not counted. An endless one is ended by its user long before.
+  /// Of a run without --iters. Ten years stand for --endless.
   [[nodiscard]] Duration length() const {
     return endless ? std::chrono::hours(24 * 365 * 10) : duration.value_or(Duration(0));
   }
   [[nodiscard]] Duration series_width() const { return interval.value_or(std::chrono::milliseconds(100)); }
 };
 
-/// Fills in the defaults, and throws a usage error for options that do not go together.
-void complete_plan(Plan& plan);
-
-[[nodiscard]] CaseIdentity identify_case(const Plan& plan, std::uint64_t size);
-/// Those of one connection, in the order that its workers number them.
-[[nodiscard]] std::vector<CaseIdentity> identify_cases(const Plan& plan);
-/// A plan with a load has a connection for each of its rates and sizes. Any other is its own only part.
+/// A plan with a load has a connection for each of its rates and sizes. Any other has one.
 [[nodiscard]] std::vector<Plan> connections_of(const Plan& plan);
-
-/// The first flag in the plan that only verbs and rdma_cm can apply, or "".
-[[nodiscard]] std::string verbs_only_flag(const Plan& plan);
 
 }  // namespace fabperf

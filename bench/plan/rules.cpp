@@ -4,7 +4,9 @@
 
 #include <algorithm>
 
+#include "bench/plan/options.h"
 #include "common/error.h"
+#include "common/json.h"
 #include "transports/capabilities.h"
 
 namespace fabperf {
@@ -17,7 +19,7 @@ void forbid(bool wrong, const std::string& message, const std::string& hint) {
 }
 
 void check_path(const Plan& plan) {
-  const bool names_provider = !plan.provider.empty() || !plan.endpoint_type.empty();
+  const bool names_provider = !plan.request.provider.empty() || !plan.request.endpoint_type.empty();
   forbid(names_provider && plan.transport != "auto" && !capabilities_of(plan.transport).has_providers,
          fmt::format("--provider and --endpoint belong to libfabric, not to --transport {}", plan.transport),
          "leave them out, or use --transport libfabric");
@@ -48,7 +50,7 @@ void check_queues(const Plan& plan) {
   forbid(plan.receive_depth && plan.verify, "--verify posts one receive for each of its slots",
          "leave --receive-depth out, and set --depth");
   forbid(plan.events && plan.echoes() && plan.op == Op::write,
-         "a plain write raises no event where it lands, so --events has nothing to sleep on", "use --op write-imm");
+         "a plain write raises no event at the target, so --events has nothing to wait for", "use --op write-imm");
   if (!plan.streams()) {
     forbid((plan.depth.value_or(1) != 1 && !plan.rate) || plan.batch.value_or(1) != 1,
            "lat keeps one message in flight on each thread, so --depth and --batch can only be 1",
@@ -67,21 +69,23 @@ void check_queues(const Plan& plan) {
 }
 
 void check_type(const Plan& plan) {
-  const QpTypeInfo& type = info_of(plan.qp_type);
-  const bool is_varied = !type.plain_lane || plan.shares_receives || plan.pieces > 1 || plan.mix;
-  forbid(is_varied && plan.post_api == "extended", "UC, UD, --srq, --sge and --mix post only through ibv_post_send",
-         "leave --post-api out");
-  forbid(plan.shares_receives && !notifies(plan.op),
+  const QpTypeInfo& type = info_of(plan.request.qp_type);
+  const bool needs_general_lane =
+      !type.plain_lane || plan.request.shares_receives || plan.request.pieces > 1 || plan.mix;
+  forbid(needs_general_lane && plan.request.post_api == "extended",
+         "UC, UD, --srq, --sge and --mix post only through ibv_post_send", "leave --post-api out");
+  forbid(plan.request.shares_receives && !notifies(plan.op),
          fmt::format("a {} uses no receives, so --srq has nothing to share", name_of(plan.op)),
          "use --op send or write-imm");
-  forbid(plan.pieces > 1 && (is_atomic(plan.op) || std::ranges::min(plan.sizes) < plan.pieces),
-         fmt::format("an atomic, or a message of under {0} bytes, cannot be cut into {0} pieces", plan.pieces),
+  forbid(plan.request.pieces > 1 && (is_atomic(plan.op) || std::ranges::min(plan.sizes) < plan.request.pieces),
+         fmt::format("an atomic, or a message of under {0} bytes, cannot be split into {0} scatter-gather entries",
+                     plan.request.pieces),
          "lower --sge");
   forbid(!type.supports(plan.op), fmt::format("{} queue pairs have no {}", type.name, name_of(plan.asked_op())),
          "UD has send, and UC also has write and write-imm");
   forbid(!type.rdma_cm && capabilities_of(plan.transport).needs_rdma_cm,
          fmt::format("--qp-type {} cannot be connected through rdma_cm", type.name), "use --transport verbs");
-  forbid(!type.reliable && (plan.qp_timeout || plan.retries || plan.read_depth),
+  forbid(!type.reliable && (plan.request.qp_timeout || plan.request.retries || plan.request.read_depth),
          fmt::format("{} queue pairs neither resend nor read", type.name),
          "leave --qp-timeout, --retries and --read-depth out");
   forbid(!type.reliable && plan.cooldown != Duration(0) && !plan.drop_in,
@@ -97,11 +101,11 @@ void check_workload(const Plan& plan) {
   forbid(plan.rate && plan.events, "--rate needs a thread that watches the clock, and --events puts it to sleep",
          "leave one out");
   forbid(plan.poisson && !plan.rate, "--arrivals needs a rate", "give --rate");
-  forbid(plan.walks_at_random && plan.working_set == 0, "--walk needs a region to walk through", "give --working-set");
+  forbid(plan.random_walk && plan.working_set == 0, "--walk needs a region to walk through", "give --working-set");
   forbid(plan.working_set != 0 && plan.working_set / plan.threads < plan.largest_size(),
          "--working-set does not hold one message for each thread", "raise it, or lower --size");
-  forbid(plan.mix && (!plan.streams() || !info_of(plan.qp_type).reliable || plan.pieces > 1 ||
-                      plan.inline_bytes.value_or(0) != 0 || (plan.verify && plan.shares_receives)),
+  forbid(plan.mix && (!plan.streams() || !info_of(plan.request.qp_type).reliable || plan.request.pieces > 1 ||
+                      plan.inline_bytes.value_or(0) != 0 || (plan.verify && plan.request.shares_receives)),
          "--mix is for bw on RC, without --sge or --inline, and is not verified with --srq", "leave those out");
   const LoadPlan& load = plan.load;
   forbid(!load.rates.empty() && (plan.test != Test::latency || plan.endless), "--load is for a latency test that ends",
@@ -120,7 +124,7 @@ void check_memory(const Plan& plan) {
            "leave --verify out");
     forbid(memory.type == MemoryKind::null && !(plan.drop_in && !plan.bidirectional) && plan.posts(other(role)) &&
                (plan.op != Op::send || plan.mix),
-           "null memory has no remote key, so only a send can be aimed at it",
+           "null memory has no remote key, so it can only receive sends",
            "use --op send, or null memory at the initiator alone");
   }
 }
@@ -133,6 +137,12 @@ void check_marks(const Plan& plan) {
 }
 
 }  // namespace
+
+std::string verbs_only_flag(const Plan& plan) {
+  const auto given = std::ranges::find_if(
+      options(), [&](const Option& option) { return option.only_verbs && !option.get(plan).is_null(); });
+  return given == options().end() ? "" : "--" + given->name;
+}
 
 void check_plan(const Plan& plan) {
   forbid(is_atomic(plan.op) && plan.sizes != std::vector{atomic_bytes},

@@ -12,7 +12,7 @@ namespace {
 
 /// perftest's depth. At 10 ns a message it covers the round trip of a NIC and a switch or two.
 constexpr std::uint64_t deepest_default = 128;
-/// Always something queued behind the message on the wire, even while a completion is on its way.
+/// Enough that a request is queued behind the one on the wire, even while a completion is on its way.
 constexpr std::uint64_t shallowest_default = 4;
 /// 80 us at 800 Gb/s, which is ample for a data centre. More would only make a slow link take long to drain.
 constexpr std::uint64_t bytes_in_flight = 8U << 20U;
@@ -20,13 +20,13 @@ constexpr std::uint64_t bytes_in_flight = 8U << 20U;
 constexpr std::uint64_t largest_default_batch = 32;
 /// A doorbell and a completion for this much data cost nothing measurable.
 constexpr std::uint64_t bytes_per_batch = 256U << 10U;
-/// Inline data saves the NIC a DMA read, but swells the request. In a stream that stops paying at about a cache line.
+/// Inline data saves the NIC a DMA read, but enlarges the WQE. In a stream that stops paying at about a cache line.
 constexpr std::uint32_t stream_inline = 64;
 /// For one message at a time it pays while the request fits the 256 bytes that a NIC takes in one write.
 constexpr std::uint32_t round_trip_inline = 220;
-/// libfabric providers state how much is worth injecting, so there we ask for plenty and take what they give.
+/// libfabric providers state how much is worth injecting, so we ask for more than any has and take what it grants.
 constexpr std::uint32_t provider_inline = 4096;
-/// A ping-pong needs its own completions only to free the queue, so it keeps most of them off the critical path.
+/// A ping-pong needs its own completions only to free slots in the send queue, so it asks for few.
 constexpr std::uint32_t round_trip_signal_every = 16;
 constexpr std::uint32_t round_trip_slots = 16;
 /// With no receive posted, an unreliable message is simply lost.
@@ -42,8 +42,8 @@ void require_within(std::uint64_t needed, std::uint64_t limit, const char* what,
   }
 }
 
-QueueParams stream_pace(const Plan& plan, const Traits& traits, std::uint64_t size, std::uint64_t links,
-                        std::uint64_t deepest) {
+QueueParams stream_params(const Plan& plan, const Traits& traits, std::uint64_t size, std::uint64_t links,
+                          std::uint64_t deepest) {
   const std::uint64_t grouped = std::max(plan.batch.value_or(1), plan.signal_every.value_or(1));
   const std::uint64_t by_size = std::clamp(bytes_in_flight / size / links, shallowest_default, deepest_default);
   const std::uint64_t depth = plan.depth.value_or(std::max(std::min(std::max(by_size, 2 * grouped), deepest), grouped));
@@ -61,7 +61,7 @@ QueueParams stream_pace(const Plan& plan, const Traits& traits, std::uint64_t si
 
 /// Each link's share. A shared queue is as deep in all as a few queues of their own would be.
 std::uint32_t receives_for(const Plan& plan, std::uint64_t links, std::uint64_t usual) {
-  if (!plan.shares_receives) {
+  if (!plan.request.shares_receives) {
     return plan.receive_depth.value_or(narrow(usual));
   }
   return narrow((plan.receive_depth.value_or(narrow(usual * std::min<std::uint64_t>(links, 8))) + links - 1) / links);
@@ -78,21 +78,21 @@ void tune_stream(Tuning& tuning, const Plan& plan, const Limits& limits, const T
   }
   for (const std::uint64_t size : plan.sizes) {
     // Verified slots are laid out once for the whole sweep, so its largest size decides how many there can be.
-    tuning.paces.push_back(
-        stream_pace(plan, traits, plan.verify ? plan.largest_size() : static_cast<std::uint64_t>(plan.mean_size(size)),
-                    links, deepest));
-    tuning.send_slots = std::max(tuning.send_slots, tuning.paces.back().depth);
+    tuning.queue_params.push_back(stream_params(
+        plan, traits, plan.verify ? plan.largest_size() : static_cast<std::uint64_t>(plan.mean_size(size)), links,
+        deepest));
+    tuning.send_slots = std::max(tuning.send_slots, tuning.queue_params.back().depth);
   }
   tuning.message_slots = plan.verify ? std::bit_ceil(tuning.send_slots) : 0;
   if (notifies(plan.op)) {
-    // A receiver that falls behind stalls the sender for a whole RNR delay, so it gets plenty of slack.
+    // A receiver that falls behind stalls the sender for a whole RNR delay, so it gets four times the depth.
     const std::uint64_t spare = completions > tuning.send_slots ? completions - tuning.send_slots : 1;
-    const std::uint64_t plenty =
+    const std::uint64_t wanted =
         std::min({std::max<std::uint64_t>(4 * tuning.send_slots,
-                                          info_of(plan.qp_type).reliable ? 0 : unreliable_receives / links),
+                                          info_of(plan.request.qp_type).reliable ? 0 : unreliable_receives / links),
                   limits.receive_slots, spare});
     tuning.receive_slots =
-        plan.verify ? tuning.message_slots : receives_for(plan, links, std::max<std::uint64_t>(plenty, 1));
+        plan.verify ? tuning.message_slots : receives_for(plan, links, std::max<std::uint64_t>(wanted, 1));
   }
 }
 
@@ -101,8 +101,8 @@ void tune_window(Tuning& tuning, const Plan& plan, const Limits& limits, std::ui
                                        bytes_in_flight / plan.largest_size() / links});
   const std::uint32_t depth =
       plan.rate ? plan.depth.value_or(narrow(std::clamp<std::uint64_t>(room, 1, deepest_default))) : 1;
-  const std::uint32_t signal_every = tuning.paces.front().signal_every;
-  tuning.paces.assign(plan.sizes.size(), {depth, 1, signal_every});
+  const std::uint32_t signal_every = tuning.queue_params.front().signal_every;
+  tuning.queue_params.assign(plan.sizes.size(), {depth, 1, signal_every});
   tuning.send_slots = depth + 2 * signal_every;
   // Twice the window, because an answer leaves before its receive is posted again.
   tuning.message_slots = plan.verify ? std::bit_ceil(2 * depth) : 0;
@@ -115,12 +115,13 @@ void tune_round_trip(Tuning& tuning, const Plan& plan, const Limits& limits, con
   // With very many links, smaller queues let them all fit one completion queue.
   const std::uint32_t share =
       narrow(std::bit_floor(std::clamp<std::uint64_t>(limits.completions / links / 4, 1, round_trip_slots)));
-  const bool lazy = plan.echoes() && traits.favours_batching;
-  const std::uint32_t signal_every = plan.signal_every.value_or(lazy ? std::min(round_trip_signal_every, share) : 1);
-  tuning.paces.assign(plan.sizes.size(), {1, 1, signal_every});
+  const bool skips_signals = plan.echoes() && traits.favours_batching;
+  const std::uint32_t signal_every =
+      plan.signal_every.value_or(skips_signals ? std::min(round_trip_signal_every, share) : 1);
+  tuning.queue_params.assign(plan.sizes.size(), {1, 1, signal_every});
   tuning.send_slots = 2 * signal_every;
   if (plan.op == Op::write) {
-    // The byte that is watched has to stay in one place.
+    // The last byte, which the target polls, has to stay at one address.
     tuning.message_slots = 1;
   } else if (plan.verify) {
     tuning.message_slots = std::min<std::uint32_t>(share, shallowest_default);
@@ -148,9 +149,9 @@ std::uint32_t default_inline(const Plan& plan, const Traits& traits) {
 
 Tuning tune(const Plan& plan, const Limits& limits, const Traits& traits) {
   const std::vector<std::uint32_t> lanes = links_by_lane(plan);
-  require_within(
-      plan.largest_size(), limits.message_bytes, "bytes in one message",
-      info_of(plan.qp_type).one_packet ? "lower --size: a datagram cannot be larger than the MTU" : "lower --size");
+  require_within(plan.largest_size(), limits.message_bytes, "bytes in one message",
+                 info_of(plan.request.qp_type).one_packet ? "lower --size: a datagram cannot be larger than the MTU"
+                                                          : "lower --size");
   require_within(Shape{.lane_links = lanes}.links(), limits.links, "queue pairs", "lower --qps");
   Tuning tuning;
   (plan.streams() ? tune_stream : tune_round_trip)(tuning, plan, limits, traits, lanes.front());
@@ -176,11 +177,11 @@ Tuning tune(const Plan& plan, const Limits& limits, const Traits& traits) {
 }
 
 void to_json(Json& json, const Tuning& tuning) {
-  Json paces = Json::array();
-  for (const QueueParams& pace : tuning.paces) {
-    paces.push_back({{"depth", pace.depth}, {"batch", pace.batch}, {"signal_every", pace.signal_every}});
+  Json list = Json::array();
+  for (const QueueParams& params : tuning.queue_params) {
+    list.push_back({{"depth", params.depth}, {"batch", params.batch}, {"signal_every", params.signal_every}});
   }
-  json = {{"paces", std::move(paces)},
+  json = {{"paces", std::move(list)},
           {"send_slots", tuning.send_slots},
           {"receive_slots", tuning.receive_slots},
           {"message_slots", tuning.message_slots},
@@ -204,10 +205,10 @@ Tuning read_tuning(const Json& json, const Plan& plan) {
       bounded(json, "message_slots", slotted ? 1 : 0, slotted ? most_message_slots / links_by_lane(plan).front() : 0));
   tuning.inline_bytes = bounded(json, "inline_bytes", 0, 65536);
   for (std::size_t index = 0; index < plan.sizes.size(); ++index) {
-    const Json& pace = json.at("paces").at(index);
-    const std::uint32_t depth = bounded(pace, "depth", 1, tuning.send_slots);
-    tuning.paces.push_back({depth, bounded(pace, "batch", 1, depth),
-                            bounded(pace, "signal_every", 1, plan.streams() ? depth : tuning.send_slots)});
+    const Json& params = json.at("paces").at(index);
+    const std::uint32_t depth = bounded(params, "depth", 1, tuning.send_slots);
+    tuning.queue_params.push_back({depth, bounded(params, "batch", 1, depth),
+                                   bounded(params, "signal_every", 1, plan.streams() ? depth : tuning.send_slots)});
   }
   return tuning;
 }
@@ -218,7 +219,7 @@ Limits tighter_of(const Limits& left, const Limits& right) {
           std::min(left.completions, right.completions)};
 }
 
-Traits cautious_union(const Traits& left, const Traits& right) {
+Traits safer_of(const Traits& left, const Traits& right) {
   return {left.needs_progress || right.needs_progress,     left.proves_arrival && right.proves_arrival,
           left.needs_credits || right.needs_credits,       left.needs_greeting || right.needs_greeting,
           left.favours_batching && right.favours_batching, left.silent_inline && right.silent_inline,

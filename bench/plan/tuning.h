@@ -17,8 +17,8 @@ struct QueueParams {
 /// The queue settings of a run. The client works them out and the server follows, so that the two ends agree even if
 /// their versions have different defaults.
 struct Tuning {
-  std::vector<QueueParams> paces;  ///< One for each size.
-  std::uint32_t send_slots = 1;    ///< For measured messages; a probe takes one more.
+  std::vector<QueueParams> queue_params;  ///< One for each size.
+  std::uint32_t send_slots = 1;           ///< For measured messages; a probe takes one more.
   std::uint32_t receive_slots = 0;
   std::uint32_t message_slots = 0;  ///< Each link's own buffers, a power of two; 0 where a lane's links share one.
   std::uint32_t inline_bytes = 0;
@@ -33,7 +33,7 @@ void to_json(Json& json, const Tuning& tuning);
 [[nodiscard]] Tuning tune(const Plan& plan, const Limits& limits, const Traits& traits);
 
 [[nodiscard]] Limits tighter_of(const Limits& left, const Limits& right);
-[[nodiscard]] Traits cautious_union(const Traits& left, const Traits& right);
+[[nodiscard]] Traits safer_of(const Traits& left, const Traits& right);
 
 /// The links of each thread. When both ends lead a ping-pong, each has its own set, the client's first.
 [[nodiscard]] std::vector<std::uint32_t> links_by_lane(const Plan& plan);

@@ -1,5 +1,6 @@
 #include "bench/protocol/run_spec.h"
 
+#include "bench/plan/rules.h"
 #include "common/error.h"
 #include "common/secrets.h"
 
@@ -18,40 +19,28 @@ Request RunSpec::request() const {
     own.port = plan.client.port;
     own.gid_index = own.gid_index ? own.gid_index : plan.client.gid_index;
   }
-  return {.side = role(),
-          .run_id = run_id,
-          .control_address = control_address,
-          .provider = plan.provider,
-          .endpoint_type = plan.endpoint_type,
-          .device = own.device,
-          .port = own.port,
-          .gid_index = own.gid_index,
-          .mtu = plan.mtu,
-          .service_level = plan.service_level,
-          .traffic_class = plan.traffic_class,
-          .qp_timeout = plan.qp_timeout,
-          .retries = plan.retries,
-          .pkey_index = plan.pkey_index,
-          .flow_label = plan.flow_label,
-          .read_depth = plan.read_depth,
-          .depth = plan.depth,
-          .post_api = plan.post_api,
-          .op = plan.op,
-          .streams = plan.streams(),
-          .verified = plan.verify,
-          .threaded = plan.threads > 1,
-          .skips_signals = plan.signal_every.value_or(1) > 1,
-          .forbids_relaxed_ordering = plan.no_relaxed_ordering,
-          .sleeps = plan.events,
-          .takes_less = plan.drop_in,
-          .verbs_only_flag = verbs_only_flag(plan),
-          .place = side,
-          .mixed_ops = plan.mix ? plan.mix->ops() : std::vector<Op>(),
-          .qp_type = plan.qp_type,
-          .shares_receives = plan.shares_receives,
-          .pieces = plan.pieces,
-          .memory = own.memory,
-          .involves_gpu = plan.client.memory.is_gpu() || plan.server.memory.is_gpu()};
+  Request request = plan.request;
+  request.side = role();
+  request.place = side;
+  request.run_id = run_id;
+  request.control_address = control_address;
+  request.device = own.device;
+  request.port = own.port;
+  request.gid_index = own.gid_index;
+  request.memory = own.memory;
+  // A summary of the work, from which the backend chooses its queues and access flags.
+  request.op = plan.op;
+  request.mixed_ops = plan.mix ? plan.mix->ops() : std::vector<Op>();
+  request.depth = plan.depth;
+  request.streams = plan.streams();
+  request.verified = plan.verify;
+  request.threaded = plan.threads > 1;
+  request.skips_signals = plan.signal_every.value_or(1) > 1;
+  request.sleeps = plan.events;
+  request.takes_less = plan.drop_in;
+  request.verbs_only_flag = verbs_only_flag(plan);
+  request.involves_gpu = plan.client.memory.is_gpu() || plan.server.memory.is_gpu();
+  return request;
 }
 
 std::string new_run_id() { return random_hex(run_id_bytes); }

@@ -5,7 +5,9 @@
 #include <algorithm>
 #include <set>
 
+#include "bench/plan/case_names.h"
 #include "bench/plan/options.h"
+#include "bench/plan/plan_json.h"
 #include "common/json_file.h"
 #include "common/text.h"
 

@@ -3,7 +3,10 @@
 #include <set>
 #include <unordered_map>
 
+#include "bench/plan/case_names.h"
+#include "bench/plan/defaults.h"
 #include "bench/plan/options.h"
+#include "bench/plan/plan_json.h"
 #include "common/clock.h"
 
 namespace fabperf {
@@ -15,7 +18,7 @@ void extend_names(std::vector<SuiteCase>& cases, const std::vector<std::size_t>&
   for (const std::size_t index : same_name) {
     const Plan plan = plan_from(cases[index].options);
     for (const Option& option : options()) {
-      if (!option.stays_here && option.get(plan) != option.get(first)) {
+      if (!option.client_only && option.get(plan) != option.get(first)) {
         differing.insert(&option);
       }
     }

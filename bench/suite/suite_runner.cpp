@@ -4,6 +4,7 @@
 
 #include <numeric>
 
+#include "bench/plan/case_names.h"
 #include "bench/suite/plan_file.h"
 #include "common/host.h"
 #include "common/shuffle.h"

@@ -66,8 +66,9 @@ void CaseController::report_rx_counter() const {
   const ConnectionInfo& info = connection_.info();
   const Side poster = fetches(plan_.op) ? worker_.spec.role() : other(worker_.spec.role());
   if (const auto counter = find_rx_counter(info.location); counter && plan_.posts(poster)) {
-    worker_.report(RxCounterReport{counter->file, counter->unit_bytes,
-                                   plan_.sizes.at(index_) * info.tuning.paces.at(index_).depth * info.shape.links()});
+    worker_.report(
+        RxCounterReport{counter->file, counter->unit_bytes,
+                        plan_.sizes.at(index_) * info.tuning.queue_params.at(index_).depth * info.shape.links()});
   }
 }
 

@@ -96,7 +96,7 @@ void Connection::time_registration(std::uint64_t bytes) {
 LoopConfig Connection::loop_config(std::size_t case_index, std::size_t lane) const {
   LoopConfig config(plan_, info_.tuning, info_.traits, worker_.spec.role(), info_.shape.lane_links.at(lane),
                     work_for(plan_, info_.tuning, info_.traits, case_index, endpoint_->inline_bytes()),
-                    info_.tuning.paces.at(case_index).depth);
+                    info_.tuning.queue_params.at(case_index).depth);
   config.seed = (2 * lane + static_cast<std::size_t>(worker_.spec.side)) << 32U;
   config.shares_cpu = placement_->shares_cpus();
   return config;

@@ -52,10 +52,11 @@ void warn_about_path(const WorkerContext& worker, const ConnectionInfo& info, co
     worker.warn(warning("loopback", fmt::format("loopback within {}: no cable or switch was tested", device),
                         "to test the fabric, run `fabperf serve` on another host and name it as HOST"));
   }
-  if (const Json level = endpoint.settings().value("sl", Json()); plan.service_level && level != *plan.service_level) {
+  if (const Json level = endpoint.settings().value("sl", Json());
+      plan.request.service_level && level != *plan.request.service_level) {
     worker.warn(warning(
         "unconfirmed_setting",
-        fmt::format("{} accepted --sl {}, but reports {}", device, *plan.service_level, to_text(level)),
+        fmt::format("{} accepted --sl {}, but reports {}", device, *plan.request.service_level, to_text(level)),
         "some RoCE drivers drop the service level, and some only fail to report it; --tclass is the surer way"));
   }
   if (plan.echoes() && plan.op == Op::write && !plan.verify && !endpoint.writes_in_order()) {

@@ -21,7 +21,7 @@ Shape shape_of(const RunSpec& spec, const Tuning& tuning, const Traits& traits) 
           .probes = rules.probes() || traits.needs_greeting,
           .announces = rules.announces,
           // Relaxed ordering lets writes arrive in any order, which would break last-byte polling and --verify.
-          .relaxed_ordering = plan.streams() && !plan.verify && !plan.no_relaxed_ordering};
+          .relaxed_ordering = plan.streams() && !plan.verify && !plan.request.forbids_relaxed_ordering};
 }
 
 }  // namespace
@@ -64,7 +64,7 @@ void negotiate_queues(const WorkerContext& worker, Monitor& monitor, Endpoint& e
   monitor.step("agreeing on a path");
   worker.peer.select_path(endpoint);
 
-  info.traits = cautious_union(endpoint.traits(), peer.traits);
+  info.traits = safer_of(endpoint.traits(), peer.traits);
   const Tuning tuning = tune(spec.plan, tighter_of(endpoint.limits(), peer.limits), info.traits);
   const LoopConfig first_lane(spec.plan, tuning, info.traits, spec.role(), links_by_lane(spec.plan).front(),
                               work_for(spec.plan, tuning, info.traits, 0, 0), 1);

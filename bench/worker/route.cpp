@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "bench/plan/rules.h"
 #include "common/error.h"
 #include "transports/capabilities.h"
 #include "transports/host/checks.h"
@@ -25,12 +26,12 @@ Hardware survey_hardware(const std::vector<Backend>& available) {
 }
 
 bool needs_survey(const Plan& plan) {
-  return plan.provider.empty() && (plan.transport == "auto" || capabilities_of(plan.transport).has_providers);
+  return plan.request.provider.empty() && (plan.transport == "auto" || capabilities_of(plan.transport).has_providers);
 }
 
 Route choose_route(const Plan& plan, const Request& request, const Hardware& hardware) {
   if (!needs_survey(plan)) {
-    return {plan.provider.empty() ? plan.transport : "libfabric", plan.provider};
+    return {plan.request.provider.empty() ? plan.transport : "libfabric", plan.request.provider};
   }
   // A Slingshot host's verbs devices, if it has any, are its management network.
   if (hardware.slingshot && std::ranges::count(hardware.usable, request.device, &Port::device) == 0) {
@@ -39,14 +40,14 @@ Route choose_route(const Plan& plan, const Request& request, const Hardware& har
   if (!hardware.usable.empty()) {
     const Fabric fabric =
         choose_port(hardware.usable, {request.device, request.port, request.control_address}).port.fabric;
-    const bool wants_libfabric = plan.transport != "auto" || !plan.endpoint_type.empty();
+    const bool wants_libfabric = plan.transport != "auto" || !plan.request.endpoint_type.empty();
     return route_for(fabric, wants_libfabric ? "libfabric" : info_of(fabric).default_transport);
   }
   const bool names_hardware = !request.device.empty() || !plan.server.device.empty() || !verbs_only_flag(plan).empty();
   if (!hardware.present.empty() || hardware.has_driverless_card || names_hardware) {
     fail_without_device(hardware.present);
   }
-  const bool shares_memory = !request.control_address && plan.endpoint_type != "msg";
+  const bool shares_memory = !request.control_address && plan.request.endpoint_type != "msg";
   return {"libfabric", shares_memory ? "shm" : "tcp", true};
 }
 

@@ -1,5 +1,6 @@
 #include "bench/worker/session.h"
 
+#include "bench/plan/case_names.h"
 #include "bench/worker/case_controller.h"
 
 namespace fabperf {

@@ -5,6 +5,7 @@
 
 #include <thread>
 
+#include "bench/plan/plan_json.h"
 #include "common/text.h"
 #include "tests/contract/pair.h"
 #include "tests/support/allocations.h"

@@ -7,7 +7,9 @@
 
 #include "bench/loops/loop_config.h"
 #include "bench/plan/buffer_layout.h"
-#include "bench/plan/options.h"
+#include "bench/plan/case_names.h"
+#include "bench/plan/defaults.h"
+#include "bench/plan/plan_json.h"
 #include "bench/protocol/dialect.h"
 #include "bench/protocol/native/messages.h"
 #include "bench/protocol/perftest/records.h"

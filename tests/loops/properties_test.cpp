@@ -2,6 +2,7 @@
 
 #include <numeric>
 
+#include "bench/plan/plan_json.h"
 #include "tests/loops/trial.h"
 #include "tests/support/helpers.h"
 

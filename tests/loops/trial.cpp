@@ -79,7 +79,7 @@ class TrialRun {
   void run_case(Bench& bench, Side side, std::size_t index) {
     const LoopConfig config(trial_.plan, tuning_, trial_.traits, side, links_,
                             work_for(trial_.plan, tuning_, trial_.traits, index, tuning_.inline_bytes),
-                            tuning_.paces[index].depth);
+                            tuning_.queue_params[index].depth);
     bench.lane.expect(config);
     Flow flow;
     flow.series = Series(1'000'000);

@@ -3,6 +3,7 @@
 
 #include <fmt/format.h>
 
+#include "bench/plan/defaults.h"
 #include "results/io/result_json.h"
 #include "tests/support/simulated_fleet.h"
 

@@ -5,7 +5,7 @@
 
 #include <fstream>
 
-#include "bench/plan/options.h"
+#include "bench/plan/plan_json.h"
 #include "common/files.h"
 #include "common/json.h"
 #include "common/secrets.h"

@@ -1,3 +1,5 @@
+#include "bench/plan/case_names.h"
+#include "bench/plan/plan_json.h"
 #include "common/address.h"
 #include "common/json_file.h"
 #include "common/text.h"

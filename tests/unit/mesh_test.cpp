@@ -1,5 +1,6 @@
 #include <gmock/gmock.h>
 
+#include "bench/plan/defaults.h"
 #include "common/text.h"
 #include "results/io/result_reader.h"
 #include "results/mesh/heat_grid.h"

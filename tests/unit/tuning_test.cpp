@@ -3,6 +3,7 @@
 #include <random>
 
 #include "bench/control/root_cause.h"
+#include "bench/plan/plan_json.h"
 #include "tests/support/helpers.h"
 
 namespace fabperf::testing {
@@ -24,7 +25,7 @@ TEST(Tuning, DefaultsFitAnyDeviceAndAreAcceptedByTheServer) {
     SCOPED_TRACE(to_text(plan_to_json(plan)));
     const Tuning tuning = tune(plan, limits, verbs_traits);
     EXPECT_EQ(Json(read_tuning(tuning, plan)), Json(tuning));
-    for (const QueueParams& pace : tuning.paces) {
+    for (const QueueParams& pace : tuning.queue_params) {
       EXPECT_LE(pace.batch, std::clamp(pace.depth / 4, 1U, 32U));
     }
   }

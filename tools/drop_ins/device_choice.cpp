@@ -47,12 +47,12 @@ void choose_device(Job& job) {
 }
 
 void limit_sizes_to_mtu(Plan& plan) {
-  if (!info_of(plan.qp_type).one_packet) {
+  if (!info_of(plan.request.qp_type).one_packet) {
     return;
   }
   for (const Inventory::PortEntry& port : take_inventory().ports) {
     if (port.device == plan.client.device && port.number == plan.client.port) {
-      const std::uint64_t mtu = std::min(port.mtu == 0 ? 4096 : port.mtu, plan.mtu.value_or(4096));
+      const std::uint64_t mtu = std::min(port.mtu == 0 ? 4096 : port.mtu, plan.request.mtu.value_or(4096));
       std::erase_if(plan.sizes, [&](std::uint64_t size) { return size > mtu; });
       plan.sizes = plan.sizes.empty() ? std::vector{mtu} : plan.sizes;
     }

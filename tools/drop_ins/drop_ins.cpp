@@ -2,6 +2,7 @@
 
 #include <fmt/format.h>
 
+#include "bench/plan/defaults.h"
 #include "bench/protocol/perftest/records.h"
 #include "common/host.h"
 #include "tools/drop_ins/session.h"
@@ -38,13 +39,13 @@ std::string help(const std::string& name) {
 void complete_job(Program& program) {
   Job& job = program.job();
   Plan& plan = job.plan;
-  if (!plan.provider.empty() && !job.uses_libfabric()) {
+  if (!plan.request.provider.empty() && !job.uses_libfabric()) {
     throw usage_error("--provider belongs to libfabric", "add --transport libfabric, or leave it out");
   }
   program.complete_plan();
   if (job.uses_rdma_cm()) {
     // The route decides these, and the saved result records what it gave.
-    plan.client.gid_index = plan.mtu = plan.service_level = std::nullopt;
+    plan.client.gid_index = plan.request.mtu = plan.request.service_level = std::nullopt;
   }
   complete_plan(plan);
 }

@@ -2,6 +2,7 @@
 #include <fmt/format.h>
 #include <unistd.h>
 
+#include "bench/plan/defaults.h"
 #include "common/files.h"
 #include "common/text.h"
 #include "tools/drop_ins/perftest_output.h"
@@ -129,7 +130,7 @@ class Perftest final : public Program {
       job().own_address = text;
     };
     const auto set_tos = [this](const std::string& text) {
-      plan().traffic_class = stock_number(text, 0, 255);
+      plan().request.traffic_class = stock_number(text, 0, 255);
       has_tos_ = true;
     };
     const char* types = plan().op == Op::send ? "<RC/UC/UD>" : "<RC/UC>";
@@ -209,7 +210,7 @@ class Perftest final : public Program {
       add_option(0, "use-srq", "", "Share one receive queue", "srq");
     }
     add(0, "use_old_post_send", "", "Post through ibv_post_send, not ibv_wr_*",
-        [this](const std::string& /*on*/) { plan().post_api = "list"; });
+        [this](const std::string& /*on*/) { plan().request.post_api = "list"; });
   }
 
   void declare_memory() {
@@ -335,12 +336,13 @@ class Perftest final : public Program {
     };
     const bool has_queue_pairs = !job().uses_libfabric();
     if (queues.op == Op::send && has_queue_pairs) {
-      queues.receive_depth = within_count(queues.receive_depth.value_or(info_of(queues.qp_type).reliable ? 512 : 8192));
+      queues.receive_depth =
+          within_count(queues.receive_depth.value_or(info_of(queues.request.qp_type).reliable ? 512 : 8192));
     }
     if (!queues.streams()) {
       queues.signal_every = 1;
       job().guesses_inline = !queues.inline_bytes;
-      const unsigned for_sends = !info_of(queues.qp_type).connected ? 188 : 236;
+      const unsigned for_sends = !info_of(queues.request.qp_type).connected ? 188 : 236;
       queues.inline_bytes =
           queues.inline_bytes.value_or(fetches(queues.op) ? 0 : (queues.op == Op::send ? for_sends : 220));
       return;

@@ -43,9 +43,10 @@ std::vector<HeadingField> heading_fields(const View& view) {
       {" Number of qps   : ", "Number_of_qps", settings.queue_pairs, "\t\t"},
       {"Transport type : ", "Transport_type", is_libfabric ? "libfabric" : transport},
       {" Connection type : ", "Connection_type",
-       is_libfabric ? settings.endpoint : std::array{"RC", "UC", "UD"}.at(static_cast<std::size_t>(plan.qp_type)),
+       is_libfabric ? settings.endpoint
+                    : std::array{"RC", "UC", "UD"}.at(static_cast<std::size_t>(plan.request.qp_type)),
        "\t\t"},
-      {"Using SRQ      : ", "Using_SRQ", on_off(plan.shares_receives)},
+      {"Using SRQ      : ", "Using_SRQ", on_off(plan.request.shares_receives)},
       {" PCIe relax order: ", "PCIe_relax_order", on_off(settings.relaxed_ordering)},
       {" ibv_wr* API     : ", "ibv_wr_API", on_off(settings.post_api == "extended")}};
   const auto add_if = [&](bool shown, const HeadingField& field) {
@@ -64,9 +65,9 @@ std::vector<HeadingField> heading_fields(const View& view) {
   add_if(!fetches(plan.op), {" Max inline data : ", "Max_inline_data", settings.inline_bytes, "[B]\n"});
   add_if(fetches(plan.op), {" Outstand reads  : ", "Outstand_reads", settings.read_depth.value_or(settings.depth)});
   fields.push_back({" rdma_cm QPs\t : ", "rdma_cm_QPs", on_off(uses_cm)});
-  const bool has_tos = uses_cm && plan.traffic_class;
+  const bool has_tos = uses_cm && plan.request.traffic_class;
   fields.push_back({" Data ex. method : ", "Data_ex_method", uses_cm ? "rdma_cm" : "Ethernet", has_tos ? " \t" : "\n"});
-  add_if(has_tos, {"TOS    : ", "TOS", or_null(plan.traffic_class)});
+  add_if(has_tos, {"TOS    : ", "TOS", or_null(plan.request.traffic_class)});
   return fields;
 }
 

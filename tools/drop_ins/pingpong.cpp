@@ -1,5 +1,6 @@
 #include <fmt/format.h>
 
+#include "bench/plan/defaults.h"
 #include "tools/drop_ins/program.h"
 #include "tools/terminal/console.h"
 
@@ -19,15 +20,15 @@ class Pingpong final : public Program {
     add_option('g', "gid-idx", "<gid index>", "GID of the local port (default: on RoCE, one that works)", "gid-index");
     add_switch('c', "chk", "Check the received buffer; give it at both ends", plan().marks_pages);
     add_for("--post-api", 'N', "new_send", "", "Post through ibv_wr_*",
-            [this](const std::string& /*on*/) { plan().post_api = "extended"; });
+            [this](const std::string& /*on*/) { plan().request.post_api = "extended"; });
     refuse("o,odp O,iodp P,prefetch t,ts j,dm U,allow-cc-unprotected");
   }
 
   void complete_plan() override {
     if (!job().uses_libfabric()) {
-      plan().mtu = plan().mtu.value_or(1024);
+      plan().request.mtu = plan().request.mtu.value_or(1024);
       plan().receive_depth = plan().receive_depth.value_or(500);
-      plan().post_api = plan().post_api.empty() ? "list" : plan().post_api;
+      plan().request.post_api = plan().request.post_api.empty() ? "list" : plan().request.post_api;
       plan().signal_every = 1;
     }
   }

@@ -2,6 +2,7 @@
 
 #include <memory>
 
+#include "bench/plan/defaults.h"
 #include "bench/protocol/dialect.h"
 #include "results/model/result.h"
 #include "tools/drop_ins/flags.h"

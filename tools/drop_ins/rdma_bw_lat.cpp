@@ -1,6 +1,7 @@
 #include <fmt/printf.h>
 #include <unistd.h>
 
+#include "bench/plan/defaults.h"
 #include "results/model/figures.h"
 #include "tools/drop_ins/program.h"
 #include "tools/terminal/console.h"
@@ -33,17 +34,17 @@ class RdmaBwLat final : public Program {
     plan().batch = plan().signal_every = 1;
     plan().keeps_samples = sorted_ || unsorted_;
     plan().inline_bytes = plan().inline_bytes.value_or(plan().streams() ? 0 : 400);
-    plan().no_relaxed_ordering = plan().streams() && !job().uses_libfabric();
+    plan().request.forbids_relaxed_ordering = plan().streams() && !job().uses_libfabric();
     if (plan().streams()) {
       plan().depth = depth_;
     }
     // A class of 0 is the default, and needs no route header.
-    if (plan().traffic_class == 0U) {
-      plan().traffic_class.reset();
+    if (plan().request.traffic_class == 0U) {
+      plan().request.traffic_class.reset();
     }
     if (!job().uses_libfabric()) {
-      plan().mtu = plan().streams() ? 2048 : 256;
-      plan().post_api = "list";
+      plan().request.mtu = plan().streams() ? 2048 : 256;
+      plan().request.post_api = "list";
     }
   }
 
@@ -81,8 +82,9 @@ class RdmaBwLat final : public Program {
     if (shown.streams()) {
       console::print(fmt::format(
           "{}: | port={} | ib_port={} | size={} | tx_depth={} | sl={} | iters={} | duplex={:d} | cma={:d} |", getpid(),
-          job().port, std::max(shown.client.port, 1U), shown.largest_size(), depth_, shown.service_level.value_or(0),
-          shown.iterations.value_or(0), shown.bidirectional, job().uses_rdma_cm()));
+          job().port, std::max(shown.client.port, 1U), shown.largest_size(), depth_,
+          shown.request.service_level.value_or(0), shown.iterations.value_or(0), shown.bidirectional,
+          job().uses_rdma_cm()));
     }
   }
 

@@ -55,8 +55,8 @@ Plan adopt_client_plan(const Job& job, Plan plan) {
   plan.server = own.client;
   plan.repeat = 1;
   plan.timeout = own.timeout;
-  for (const auto flag : {&Plan::mtu, &Plan::service_level, &Plan::traffic_class, &Plan::pkey_index}) {
-    plan.*flag = own.*flag ? own.*flag : plan.*flag;
+  for (const auto flag : {&Request::mtu, &Request::service_level, &Request::traffic_class, &Request::pkey_index}) {
+    plan.request.*flag = own.request.*flag ? own.request.*flag : plan.request.*flag;
   }
   return plan;
 }

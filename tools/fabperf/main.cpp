@@ -8,7 +8,6 @@
 #include "bench/control/drop_in_listener.h"
 #include "bench/control/service.h"
 #include "bench/doctor/probe.h"
-#include "bench/plan/options.h"
 #include "bench/worker/backends.h"
 #include "bench/worker/worker.h"
 #include "common/host.h"

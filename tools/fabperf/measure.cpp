@@ -1,6 +1,7 @@
 #include <fcntl.h>
 
 #include "bench/control/token.h"
+#include "bench/plan/defaults.h"
 #include "common/signals.h"
 #include "tools/fabperf/commands.h"
 #include "tools/fabperf/final_steps.h"

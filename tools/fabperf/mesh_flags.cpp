@@ -2,6 +2,9 @@
 
 #include <fmt/format.h>
 
+#include "bench/plan/defaults.h"
+#include "bench/plan/options.h"
+#include "bench/plan/plan_json.h"
 #include "common/text.h"
 #include "transports/quirks.h"
 
@@ -121,14 +124,15 @@ mesh::Job MeshFlags::job() const {
     }
   }
   if (job.loads_fabric() && !plan_.given().contains("cooldown") && !job.plan.iterations &&
-      info_of(job.plan.qp_type).reliable) {
+      info_of(job.plan.request.qp_type).reliable) {
     // Keeps the fabric loaded until the last flow has stopped measuring.
     job.plan.cooldown = std::chrono::milliseconds(100);
   }
   complete_plan(job.plan);
-  if (job_.all_devices && !job.plan.provider.empty() && !provider_has(job.plan.provider, Quirk::runs_over_verbs)) {
+  if (job_.all_devices && !job.plan.request.provider.empty() &&
+      !provider_has(job.plan.request.provider, Quirk::runs_over_verbs)) {
     throw usage_error("--devices all finds only verbs devices",
-                      "list those of --provider " + job.plan.provider + " by name");
+                      "list those of --provider " + job.plan.request.provider + " by name");
   }
   return job;
 }

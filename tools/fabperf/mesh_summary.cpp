@@ -2,6 +2,7 @@
 
 #include <fmt/format.h>
 
+#include "bench/plan/case_names.h"
 #include "common/text.h"
 #include "results/mesh/heat_grid.h"
 #include "tools/terminal/console.h"

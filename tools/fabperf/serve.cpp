@@ -3,6 +3,7 @@
 #include "bench/control/server.h"
 #include "bench/control/service.h"
 #include "bench/doctor/host_check.h"
+#include "bench/plan/case_names.h"
 #include "bench/protocol/native/wire.h"
 #include "common/process.h"
 #include "common/signals.h"

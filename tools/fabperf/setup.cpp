@@ -1,4 +1,5 @@
 #include "bench/control/client.h"
+#include "bench/plan/defaults.h"
 #include "common/signals.h"
 #include "tools/fabperf/commands.h"
 #include "tools/fabperf/final_steps.h"

@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include "bench/control/token.h"
+#include "bench/plan/options.h"
 #include "bench/plan/settings.h"
 #include "bench/protocol/native/wire.h"
 

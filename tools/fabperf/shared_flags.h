@@ -4,7 +4,6 @@
 #include <map>
 
 #include "bench/control/control.h"
-#include "bench/plan/options.h"
 #include "results/gate/gate.h"
 
 namespace fabperf {

@@ -4,6 +4,8 @@
 
 #include <set>
 
+#include "bench/plan/options.h"
+#include "bench/plan/plan_json.h"
 #include "bench/suite/plan_file.h"
 #include "common/secrets.h"
 #include "common/signals.h"
@@ -25,7 +27,7 @@ Exit list_cases(const SuiteRun& run, double total_s, Store& store) {
     const Plan plan = plan_from(entry.options);
     std::string marks;
     for (const auto& [name, text] : entry.options) {
-      marks += name != "test" && find_option(name)->stays_here ? fmt::format("{}={} ", name, text) : "";
+      marks += name != "test" && find_option(name)->client_only ? fmt::format("{}={} ", name, text) : "";
     }
     has_counts = has_counts || plan.iterations;
     rows.push_back({entry.name, std::to_string(plan.repeat * run.variants.size()),

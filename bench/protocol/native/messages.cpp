@@ -2,7 +2,7 @@
 
 #include <fmt/format.h>
 
-#include "bench/plan/options.h"
+#include "bench/plan/plan_json.h"
 #include "bench/protocol/native/report_json.h"
 #include "common/host.h"
 

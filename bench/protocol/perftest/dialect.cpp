@@ -3,6 +3,7 @@
 
 #include <bit>
 
+#include "bench/plan/case_names.h"
 #include "bench/protocol/perftest/records.h"
 #include "bench/protocol/stock/handshake.h"
 #include "bench/protocol/stock/hex_fields.h"

@@ -81,7 +81,7 @@ void Handshake::create_queues(Endpoint& endpoint, const Shape& shape, const Memo
   own_qps_ = endpoint.qp_connector()->create_qps(shape, memory);
   for (QpInfo& qp : own_qps_) {
     // The peer takes this as its own read depth without checking it against its device.
-    qp.read_depth = fetches(plan().op) ? std::min(qp.read_depth, plan().read_depth.value_or(255)) : 1;
+    qp.read_depth = fetches(plan().op) ? std::min(qp.read_depth, plan().request.read_depth.value_or(255)) : 1;
   }
 }
 
