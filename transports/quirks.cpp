@@ -64,6 +64,10 @@ constexpr auto provider_quirks = std::to_array<ProviderQuirk>({
     // rxd implements reliability in software, and efa-direct cannot send large messages.
     {.quirk = Quirk::last_resort, .top = "ofi_rxd"},
     {.quirk = Quirk::last_resort, .fabric_name = "efa-direct"},
+    {.quirk = Quirk::aborts_without_eq, .core = "efa"},
+    {.quirk = Quirk::may_emulate_rma, .core = "efa"},
+    {.quirk = Quirk::may_bypass_nic, .core = "efa"},
+    {.quirk = Quirk::may_bypass_nic, .fabric_name = "efa-direct", .value = 0},
     // Seen in libfabric 2.x.
     {.quirk = Quirk::atomics_need_remote_key, .top = "ofi_rxm"},
     {.quirk = Quirk::crashes_if_closed_early, .top = "ofi_rxm"},

@@ -57,6 +57,9 @@ enum class Quirk : std::uint8_t {
   wrong_atomic_operands,    ///< Its atomics send the wrong operands.
   atomics_need_remote_key,  ///< With atomics, it refuses a second region that has no remote access.
   crashes_if_closed_early,  ///< It crashes if it is closed while messages are still arriving.
+  aborts_without_eq,        ///< It aborts on an error that belongs to no request, unless it has an event queue.
+  may_emulate_rma,          ///< It does reads, writes or atomics with sends where the NIC lacks them.
+  may_bypass_nic,           ///< FI_EFA_ENABLE_SHM_TRANSFER lets it reach a peer on this host through shared memory.
 };
 
 struct DeviceId {
@@ -83,6 +86,11 @@ struct ProviderId {
 /// True also for no provider, which means that libfabric is not in use.
 [[nodiscard]] inline bool is_rdma(std::string_view provider) {
   return !provider_has(provider, Quirk::uses_sockets) && !provider_has(provider, Quirk::uses_shared_memory);
+}
+
+/// The provider that has this fabric, if `--provider` named a fabric and not a provider. Otherwise empty.
+[[nodiscard]] constexpr std::string_view provider_of_fabric(std::string_view name) {
+  return name == "efa-direct" ? "efa" : "";
 }
 
 /// "verbs" for "verbs;ofi_rxm".

@@ -11,7 +11,8 @@ const std::vector<Setting>& settings_table() {
     std::vector<Setting> rows{{"loopback", "loopback"},      {"registration", "registration"},
                               {"fallback", "", false},       {"arrival", "", false},
                               {"inlined", "", false},        {"fabric_name", "", false},
-                              {"provider_stack", "", false}, {"gpu", "", false}};
+                              {"provider_stack", "", false}, {"gpu", "", false},
+                              {"emulated", "", false},       {"shm_transfer", "", false}};
     for (const Option& option : options()) {
       rows.insert(rows.end(), option.settings.begin(), option.settings.end());
     }

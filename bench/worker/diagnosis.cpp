@@ -48,11 +48,22 @@ void warn_about_path(const WorkerContext& worker, const ConnectionInfo& info, co
                                     is_shm ? "shared memory" : "the kernel's sockets"),
                         "the figures describe CPUs and software, not a NIC"));
   }
-  if (info.loopback) {
+  const Json settings = endpoint.settings();
+  if (info.same_host && settings.value("shm_transfer", false)) {
+    worker.warn(warning("not_rdma", "this is not RDMA: libfabric reaches a peer on this host through shared memory",
+                        "unset FI_EFA_ENABLE_SHM_TRANSFER to test the NIC"));
+  } else if (info.loopback) {
     worker.warn(warning("loopback", fmt::format("loopback within {}: no cable or switch was tested", device),
                         "to test the fabric, run `fabperf serve` on another host and name it as HOST"));
   }
-  if (const Json level = endpoint.settings().value("sl", Json());
+  if (const Json emulated = settings.value("emulated", Json(false)); emulated != false) {
+    worker.warn(
+        warning("emulated_operation",
+                fmt::format("libfabric {} this operation on {}, so the figures include work by the target's CPU",
+                            emulated == true ? "emulates" : "may emulate", device),
+                "reads and writes need a NIC that has them, and libfabric 1.18 or later; atomics are always emulated"));
+  }
+  if (const Json level = settings.value("sl", Json());
       plan.request.service_level && level != *plan.request.service_level) {
     worker.warn(warning(
         "unconfirmed_setting",

@@ -1,7 +1,7 @@
 """fabperf under the real libibverbs and libmlx5."""
 
 import pytest
-from emulated_host import CONDA_FORGE, SYSTEM, conda_forge_prefix
+from emulated_host import CONDA_FORGE, SYSTEM, prefix_of
 
 FEW = "--iters 300 --warmup 0"
 POST_APIS = ["list", "extended"]
@@ -42,7 +42,7 @@ def test_every_byte_arrives(emulated, libraries, api):
 
 def test_the_driver_that_is_loaded_is_conda_forges(emulated):
     loaded = emulated("mlx5", "strict", CONDA_FORGE).run(f"bw {FEW}", env={"LD_DEBUG": "libs"}).err
-    assert f"calling init: {conda_forge_prefix()}/lib/libibverbs/libmlx5" in loaded
+    assert f"calling init: {prefix_of(CONDA_FORGE)}/lib/libibverbs/libmlx5" in loaded
 
 
 @pytest.mark.parametrize(

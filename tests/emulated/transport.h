@@ -2,7 +2,6 @@
 
 // The RC, UC, UD and SRD transports: what a request does to both ends, and the rules that hardware enforces on it.
 
-#include <atomic>
 #include <optional>
 
 #include "tests/emulated/fabric.h"
@@ -21,18 +20,6 @@ void flush_receives(QueuePair& queue_pair);
 void complete(const QueuePair& queue_pair, const Completion& completion);
 
 void report_overrun(CompletionQueue& queue);
-
-/// Takes the next entry of a CQ, unless it is full. `consumed` is the driver's count, which has the bits of `mask`.
-/// It needs no lock, because each writer gets its own entry.
-inline std::optional<std::uint32_t> take_cq_entry(Ring& ring, std::uint32_t consumed, std::uint32_t mask) {
-  const std::uint32_t index = std::atomic_ref(ring.position).fetch_add(1, std::memory_order_relaxed);
-  if (((index - consumed) & mask) >= ring.entries) {
-    // Leaves the ring full for the next writer.
-    std::atomic_ref(ring.position).fetch_sub(1, std::memory_order_relaxed);
-    return std::nullopt;
-  }
-  return index;
-}
 
 /// Whether the protection domain of `queue_pair` has an address handle for `gid`.
 bool has_address_handle(const QueuePair& queue_pair, const Gid& gid);

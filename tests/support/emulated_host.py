@@ -12,15 +12,15 @@ from driver import WAIT_LIMIT_S, ROOT
 from stock import STOCK, Pair
 
 SKIPPED = 77
-SYSTEM, CONDA_FORGE = "system", "conda-forge"
+SYSTEM, CONDA_FORGE, LIBFABRIC_1_22 = "system", "conda-forge", "conda-forge 1.22"
 LIBC = ctypes.CDLL(None, use_errno=True)
 
 
 @functools.cache
-def conda_forge_prefix():
+def prefix_of(libraries):
     if not shutil.which("micromamba"):
         pytest.skip("conda-forge's libraries need micromamba")
-    return subprocess.check_output([ROOT / "tests/support/conda-forge"], text=True).strip()
+    return subprocess.check_output([ROOT / "tests/support/conda-forge", *libraries.split()[1:]], text=True).strip()
 
 
 class Host:
@@ -28,7 +28,7 @@ class Host:
 
     def __init__(self, fabperf, vendor, settings, libraries=SYSTEM):
         self.fabperf = fabperf
-        self.env = {"LD_LIBRARY_PATH": conda_forge_prefix() + "/lib"} if libraries == CONDA_FORGE else {}
+        self.env = {} if libraries == SYSTEM else {"LD_LIBRARY_PATH": prefix_of(libraries) + "/lib"}
         # This shell keeps the host's namespaces alive until its input is closed.
         script = "echo $$ $FABPERF_EMULATED_DIR $FABPERF_EMULATED; exec cat"
         library = fabperf.program.parent / f"libemulated_{vendor}.so"

@@ -50,7 +50,10 @@ Info hints_for(const Query& query) {
   hints->rx_attr->msg_order = hints->tx_attr->msg_order;
   hints->tx_attr->size = query.slots;
   hints->rx_attr->size = query.slots;
-  if (!query.provider.empty()) {
+  if (const std::string_view owner = provider_of_fabric(query.provider); !owner.empty()) {
+    hints->fabric_attr->name = strdup(query.provider.c_str());
+    hints->fabric_attr->prov_name = strndup(owner.data(), owner.size());
+  } else if (!query.provider.empty()) {
     hints->fabric_attr->prov_name = strdup(query.provider.c_str());
   }
   return hints;

@@ -27,7 +27,7 @@ Domain::Domain(Info info, const Request& request, Shape shape, Memory memory, Se
   monitor.step(fmt::format("opening libfabric's {} domain", info_->fabric_attr->prov_name));
   fabric_ = open_object<fid_fabric>(
       "fabric", {info_}, [&](auto** out) { return Library::get().fabric(info_->fabric_attr, out, nullptr); });
-  if (info_->ep_attr->type == FI_EP_MSG) {
+  if (info_->ep_attr->type == FI_EP_MSG || has_quirk(*info_, Quirk::aborts_without_eq)) {
     fi_eq_attr attributes{};
     attributes.wait_obj = FI_WAIT_UNSPEC;
     events_ = open_object<fid_eq>("event queue", {fabric_},
@@ -91,12 +91,9 @@ Domain::Regions Domain::register_all(const Handle<fid_ep>& endpoint) {
     std::uint64_t exposed;
   };
   constexpr Access atomic{FI_READ | FI_WRITE, FI_REMOTE_READ | FI_REMOTE_WRITE};
-  constexpr std::array by_op{Access{FI_SEND, FI_RECV},
-                             Access{FI_WRITE, FI_REMOTE_WRITE},
-                             Access{FI_WRITE, FI_REMOTE_WRITE | FI_RECV},
-                             Access{FI_READ, FI_REMOTE_READ},
-                             atomic,
-                             atomic};
+  // On an EFA with no RDMA write, the target reads a large write. Before libfabric 2.2, that needs FI_RECV.
+  constexpr Access write{FI_WRITE, FI_REMOTE_WRITE | FI_RECV};
+  constexpr std::array by_op{Access{FI_SEND, FI_RECV}, write, write, Access{FI_READ, FI_REMOTE_READ}, atomic, atomic};
   Access access{0, 0};
   for (const Op op : request_.ops()) {
     access.local |= by_op.at(static_cast<std::size_t>(op)).local;
@@ -148,7 +145,12 @@ fid_ep* Domain::open_link(std::uint32_t index, fi_info* info, const std::string&
     std::string writable = name;
     check(fi_setname(&endpoint->fid, writable.data(), writable.size() + 1), "naming an endpoint");
   }
-  check(fi_ep_bind(endpoint, events_ ? &events_->fid : &addresses_->fid, 0), "binding an endpoint");
+  if (events_) {
+    check(fi_ep_bind(endpoint, &events_->fid, 0), "binding an endpoint");
+  }
+  if (addresses_) {
+    check(fi_ep_bind(endpoint, &addresses_->fid, 0), "binding an endpoint");
+  }
   if (link.counter) {
     check(fi_ep_bind(endpoint, &link.counter->fid, FI_SEND | FI_READ | FI_WRITE), "binding a counter");
   }

@@ -5,9 +5,11 @@
 #include <rdma/fi_cm.h>
 
 #include <algorithm>
+#include <cstdlib>
 #include <cstring>
 
 #include "common/json.h"
+#include "common/text.h"
 
 namespace fabperf::libfabric {
 namespace {
@@ -164,15 +166,13 @@ void Endpoint::query_endpoint_limits() {
     refuse_option(fmt::format("libfabric's {} provider cannot do a 64-bit {}", request_.provider, name_of(request_.op)),
                   "it can do send, write and read");
   }
-#if FI_VERSION_GE(FI_VERSION(FI_MAJOR_VERSION, FI_MINOR_VERSION), FI_VERSION(1, 22))
-  // The limit for writes can be lower than the general one, or zero.
-  std::size_t most = 0;
+  // The limit for writes can be lower than the general one, or zero. The library may be newer than our headers, so
+  // these are the numbers of FI_OPT_INJECT_MSG_SIZE and FI_OPT_INJECT_RMA_SIZE.
+  std::size_t most = inline_bytes_;
   std::size_t length = sizeof most;
-  const int option = request_.op == Op::send ? FI_OPT_INJECT_MSG_SIZE : FI_OPT_INJECT_RMA_SIZE;
-  if (fi_getopt(&endpoint->fid, FI_OPT_ENDPOINT, option, &most, &length) == 0) {
+  if (fi_getopt(&endpoint->fid, FI_OPT_ENDPOINT, request_.op == Op::send ? 16 : 18, &most, &length) == 0) {
     inline_bytes_ = static_cast<std::uint32_t>(std::min<std::size_t>(inline_bytes_, most));
   }
-#endif
 }
 
 Json Endpoint::keys() const { return domain_->keys(); }
@@ -202,15 +202,36 @@ bool Endpoint::writes_in_order() const {
   return !is_rdma(request_.provider);
 }
 
+Json Endpoint::is_emulated(Op op) const {
+  // FI_OPT_EFA_EMULATED_READ and _WRITE, which came with libfabric 1.18. No earlier one has RDMA write.
+  const int option = -(0xefa << 16U) + (op == Op::read ? 1 : 2);
+  bool emulated = op != Op::send;
+  std::size_t length = sizeof emulated;
+  if (op != Op::send && !is_atomic(op) &&
+      fi_getopt(&domain_->endpoint(0)->fid, FI_OPT_ENDPOINT, option, &emulated, &length) != 0 && op == Op::read) {
+    return nullptr;
+  }
+  return emulated;
+}
+
 Json Endpoint::settings() const {
   const char* level = needs_delivery_complete() ? "delivery" : "inject";
-  return {{"provider", request_.provider},
-          {"provider_stack", info_->fabric_attr->prov_name},
-          {"endpoint", endpoint_type_of(*info_)},
-          {"fabric_name", info_->fabric_attr->name},
-          {"device", device_.name()},
-          {"completion_level", fetches(request_.op) ? "delivery" : level},
-          {"relaxed_ordering", decides_relaxed_ordering() ? Json(nullptr) : Json(false)}};
+  Json settings{{"provider", request_.provider},
+                {"provider_stack", info_->fabric_attr->prov_name},
+                {"endpoint", endpoint_type_of(*info_)},
+                {"fabric_name", info_->fabric_attr->name},
+                {"device", device_.name()},
+                {"completion_level", fetches(request_.op) ? "delivery" : level},
+                {"relaxed_ordering", decides_relaxed_ordering() ? Json(nullptr) : Json(false)}};
+  for (const Op op : request_.ops()) {
+    if (connected_ && has_quirk(*info_, Quirk::may_emulate_rma) && settings.value("emulated", Json(false)) == false) {
+      settings["emulated"] = is_emulated(op);
+    }
+  }
+  if (has_quirk(*info_, Quirk::may_bypass_nic)) {
+    settings["shm_transfer"] = std::strtol(environment("FI_EFA_ENABLE_SHM_TRANSFER").c_str(), nullptr, 0) != 0;
+  }
+  return settings;
 }
 
 Json Endpoint::describe() const {

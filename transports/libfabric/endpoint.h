@@ -46,6 +46,8 @@ class Endpoint final : public fabperf::Endpoint {
   [[nodiscard]] bool needs_delivery_complete() const { return request_.uses(Op::write) && !matches_.ordered; }
   [[nodiscard]] bool has(Quirk quirk) const { return provider_has(request_.provider, quirk); }
   [[nodiscard]] bool decides_relaxed_ordering() const;
+  /// Null if the provider does not say.
+  [[nodiscard]] Json is_emulated(Op op) const;
   [[nodiscard]] std::string stack_name() const;
   [[nodiscard]] std::vector<Candidate> candidates() const;
   [[nodiscard]] Name peer_name(const Json& name) const;

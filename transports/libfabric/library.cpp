@@ -35,6 +35,8 @@ Library load() {
   setenv("IPATH_NO_BACKTRACE", "1", 0);
   // rxm sizes its queues for this many peers. Each of our endpoints has one, and its default overflows small devices.
   setenv("FI_UNIVERSE_SIZE", "4", 0);
+  // Otherwise efa reaches a peer on this host through shared memory, and a loopback test would pass a dead NIC.
+  setenv("FI_EFA_ENABLE_SHM_TRANSFER", "0", 0);
   // Never unloaded: providers leave threads and handlers behind.
   void* handle = dlopen("libfabric.so.1", RTLD_NOW | RTLD_LOCAL);
   if (handle == nullptr) {
@@ -48,7 +50,10 @@ Library load() {
   find_symbol(handle, "fi_fabric", library.fabric);
   find_symbol(handle, "fi_strerror", library.strerror);
   find_symbol(handle, "fi_version", version);
-  library.api_version = std::min<std::uint32_t>(version(), FI_VERSION(FI_MAJOR_VERSION, FI_MINOR_VERSION));
+  // Below 1.18, efa emulates RMA and has no FI_HMEM. That version is safe with older headers: it enlarged no struct
+  // that we allocate.
+  library.api_version =
+      std::min<std::uint32_t>(version(), std::max(FI_VERSION(FI_MAJOR_VERSION, FI_MINOR_VERSION), FI_VERSION(1, 18)));
   library.version = fmt::format("{}.{}", FI_MAJOR(version()), FI_MINOR(version()));
   return library;
 }

@@ -20,7 +20,7 @@ struct Library {
   decltype(&fi_dupinfo) dupinfo = nullptr;
   decltype(&fi_fabric) fabric = nullptr;
   const char* (*strerror)(int) = nullptr;
-  std::uint32_t api_version = 0;  ///< The lower of the headers' and the library's.
+  std::uint32_t api_version = 0;  ///< What fi_getinfo is asked for.
   std::string version;
 };
 

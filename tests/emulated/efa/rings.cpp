@@ -148,14 +148,12 @@ std::optional<ReceiveRequest> peek_receive(pid_t owner, const Ring& ring, bool /
 
 bool write_completion(CompletionQueue& queue, const QueuePair& queue_pair, const Completion& completion) {
   Ring& ring = queue.ring;
-  const auto index = take_cq_entry(ring, dma::read_doorbell(queue.owner, ring.doorbell), counter_mask);
-  if (!index) {
-    return false;
-  }
+  // An overrun cannot be seen, because libefa and libfabric do not report every entry that they have read.
+  const std::uint32_t index = std::atomic_ref(ring.position).fetch_add(1, std::memory_order_relaxed);
   efa::CompletionEntry entry = encode(queue_pair, completion);
-  entry.header.phase = *index / ring.entries % 2 == 0 ? 1 : 0;
+  entry.header.phase = index / ring.entries % 2 == 0 ? 1 : 0;
   // The header goes last, because the phase in its last byte hands the entry over.
-  const std::uint64_t address = ring.address + std::uint64_t{*index % ring.entries} * ring.stride;
+  const std::uint64_t address = ring.address + std::uint64_t{index % ring.entries} * ring.stride;
   dma::write(queue.owner, address + sizeof entry.header, &entry.qpn, ring.stride - sizeof entry.header);
   dma::write(queue.owner, address, &entry.header, sizeof entry.header);
   return true;

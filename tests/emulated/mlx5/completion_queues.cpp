@@ -37,14 +37,17 @@ struct Slot {
   std::uint8_t owner_bit;
 };
 
+/// Takes the next entry, unless the ring is full. It needs no lock, because each writer gets its own entry.
 inline std::optional<Slot> take_slot(Ring& ring, std::uint32_t doorbell) {
-  const auto index = take_cq_entry(ring, be32toh(doorbell), index_mask);
-  if (!index) {
+  const std::uint32_t index = std::atomic_ref(ring.position).fetch_add(1, std::memory_order_relaxed);
+  if (((index - be32toh(doorbell)) & index_mask) >= ring.entries) {
+    // Leaves the ring full for the next writer.
+    std::atomic_ref(ring.position).fetch_sub(1, std::memory_order_relaxed);
     return std::nullopt;
   }
   // In a ring of 128-byte entries, the CQE is the second half.
-  const std::uint64_t end = ring.address + std::uint64_t{(*index & (ring.entries - 1)) + 1} * ring.stride;
-  return Slot{end - sizeof(mlx5_cqe64), static_cast<std::uint8_t>((*index & ring.entries) != 0 ? 1 : 0)};
+  const std::uint64_t end = ring.address + std::uint64_t{(index & (ring.entries - 1)) + 1} * ring.stride;
+  return Slot{end - sizeof(mlx5_cqe64), static_cast<std::uint8_t>((index & ring.entries) != 0 ? 1 : 0)};
 }
 
 mlx5_cqe64 encode(const QueuePair& queue_pair, const Completion& completion) {
