@@ -123,9 +123,11 @@ void export_github_benchmark(const Result& result, const Emit& emit) {
               {"extra", result.machine(entry, 0).device}});
   }
   for_each_change(result, [&](const ComparedCase& compared) {
+    // The action divides each value by the one that it stored before, which a signed change would make meaningless.
+    const double figure = compared.median(1).value_or(0);
     rows.add({{"name", compared.name},
-              {"unit", "% worse"},
-              {"value", *compared.change_percent * (compared.is_latency ? 1 : -1)},
+              {"unit", compared.is_latency ? "ns" : "ns/message"},
+              {"value", compared.is_latency ? figure : nanoseconds_each(figure, compared.size_bytes)},
               {"extra",
                fmt::format("{}: {} {}", name_of(compared.verdict), compared.change_text(), compared.interval_text())}});
   });

@@ -102,6 +102,21 @@ def test_a_tracker_file_is_all_smaller_is_better_or_all_bigger_is_better(fabperf
     }
 
 
+def test_github_benchmark_alerts_on_the_true_ratio_between_two_comparisons(fabperf):
+    """For customSmallerIsBetter, the action alerts when the current value / the previous one is above a threshold."""
+    values = []
+    for name, slowdown in [("base", 1), ("a", 1.001), ("b", 1.003), ("c", 0.99), ("d", 1.4)]:
+        times = [slowdown * (1000 + turn) for turn in range(9)]
+        write_result(fabperf.folder / name, [case("lat/send/8", times), case("bw/write/8", [64 / ns for ns in times])])
+        if name != "base":
+            fabperf.run(f"compare base {name} --json change", expect=None)
+            run = fabperf.run("export change --format github-benchmark")
+            assert "customSmallerIsBetter" in run.err
+            values.append([row["value"] for row in json.loads(run.out)])
+    for (previous, current), ratio in zip([values[:2], values[2:]], [1.003 / 1.001, 1.4 / 0.99]):
+        assert [new / old for old, new in zip(previous, current)] == pytest.approx([ratio, ratio])
+
+
 @pytest.mark.parametrize(
     "name, sample", [("new", 'fabperf_case_success{case="bw/write/16384"} 0'), ("both", "fabperf_comparison_success 0")]
 )
