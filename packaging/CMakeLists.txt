@@ -21,6 +21,7 @@ install(CODE "
   set(CMAKE_INSTALL_BINDIR \"${CMAKE_INSTALL_BINDIR}\")
   configure_file(\"${CMAKE_CURRENT_SOURCE_DIR}/fabperf.service.in\" \"${CMAKE_CURRENT_BINARY_DIR}/fabperf.service\" @ONLY)")
 install(FILES "${CMAKE_CURRENT_BINARY_DIR}/fabperf.service" DESTINATION lib/systemd/system)
+install(PROGRAMS fabperf-render-group DESTINATION lib/systemd/system-generators)
 
 # The program writes its own man pages, from the tables that give --help.
 if(CMAKE_CROSSCOMPILING AND NOT CMAKE_CROSSCOMPILING_EMULATOR)
