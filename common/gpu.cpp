@@ -7,12 +7,21 @@
 #include <array>
 
 #include "common/error.h"
+#include "common/gpu_api.h"
 #include "common/text.h"
 
 namespace fabperf {
 namespace {
 
-/// The few functions that we need are declared where they are called, so that no vendor's headers are needed to build.
+/// A function of gpu_api.h, which is looked up by its name at run time.
+template <class Prototype>
+struct Function {
+  [[nodiscard]] Prototype* find_in(void* library) const { return reinterpret_cast<Prototype*>(dlsym(library, name)); }
+
+  const char* name;
+};
+#define API(name) (Function<decltype(gpu_api::name)>{#name})
+
 class Runtime {
  public:
   using ErrorName = std::string (*)(const Runtime& runtime, int status);
@@ -27,36 +36,32 @@ class Runtime {
     }
   }
 
-  [[nodiscard]] bool has(const char* name) const { return dlsym(handle_, name) != nullptr; }
+  [[nodiscard]] bool has(auto function) const { return function.find_in(handle_) != nullptr; }
 
-  template <class Result = int, class... Arguments>
-  Result call(const char* name, Arguments... arguments) const {
-    void* function = dlsym(handle_, name);
-    if (function == nullptr) {
-      throw machine_error("no_gpu", fmt::format("the GPU runtime has no {}", name), "upgrade the GPU's driver");
+  auto call(auto function, auto... arguments) const {
+    if (!has(function)) {
+      throw machine_error("no_gpu", fmt::format("the GPU runtime has no {}", function.name),
+                          "upgrade the GPU's driver");
     }
-    return reinterpret_cast<Result (*)(Arguments...)>(function)(arguments...);
+    return function.find_in(handle_)(arguments...);
   }
 
   /// Throws unless the function returns 0.
-  template <class... Arguments>
-  void check(const char* name, Arguments... arguments) const {
-    if (const int status = call(name, arguments...); status != 0) {
+  void check(auto function, auto... arguments) const {
+    if (const int status = call(function, arguments...); status != 0) {
       throw machine_error(
-          "no_gpu", fmt::format("the GPU runtime's {} failed: {}", name, error_name_(*this, status)),
+          "no_gpu", fmt::format("the GPU runtime's {} failed: {}", function.name, error_name_(*this, status)),
           "check with nvidia-smi or rocm-smi that the GPU is there and has memory free, and that this job may see it");
     }
   }
 
   /// For teardown. Returns 0 or an errno.
-  template <class... Arguments>
-  int try_call(const char* name, Arguments... arguments) const noexcept {
-    const auto function = reinterpret_cast<int (*)(Arguments...)>(dlsym(handle_, name));
-    return function != nullptr && function(arguments...) == 0 ? 0 : EIO;
+  int try_call(auto function, auto... arguments) const noexcept {
+    return has(function) && function.find_in(handle_)(arguments...) == 0 ? 0 : EIO;
   }
 
   /// `device_of` gives the runtime's handle for the GPU with an index.
-  std::vector<std::string> pci_addresses(const char* get_count, const char* get_bus_id, auto device_of) const {
+  std::vector<std::string> pci_addresses(auto get_count, auto get_bus_id, auto device_of) const {
     int count = 0;
     check(get_count, &count);
     std::vector<std::string> addresses;
@@ -76,65 +81,68 @@ class Runtime {
 class Cuda final : public Gpu {
  public:
   Cuda(MemoryKind wanted, const Path& near) {
-    runtime_.check("cuInit", 0U);
+    runtime_.check(API(cuInit), 0U);
     const auto select = [this](int index) {
-      runtime_.check("cuDeviceGet", &device_, index);
+      runtime_.check(API(cuDeviceGet), &device_, index);
       return device_;
     };
-    choose(wanted, runtime_.pci_addresses("cuDeviceGetCount", "cuDeviceGetPCIBusId", select), near);
+    choose(wanted, runtime_.pci_addresses(API(cuDeviceGetCount), API(cuDeviceGetPCIBusId), select), near);
     select(static_cast<int>(kind().gpu.value_or(0)));
-    runtime_.check("cuDevicePrimaryCtxRetain", &context_, device_);
+    runtime_.check(API(cuDevicePrimaryCtxRetain), &context_, device_);
   }
 
   Cuda(const Cuda&) = delete;
   Cuda& operator=(const Cuda&) = delete;
-  ~Cuda() override { runtime_.try_call("cuDevicePrimaryCtxRelease_v2", device_); }
+  ~Cuda() override { runtime_.try_call(API(cuDevicePrimaryCtxRelease_v2), device_); }
 
   [[nodiscard]] std::byte* allocate(std::size_t bytes, std::byte fill_byte) const override {
-    constexpr int synchronous_operations = 6;  // CU_POINTER_ATTRIBUTE_SYNC_MEMOPS, which GPUDirect asks for.
     const unsigned on = 1;
-    std::byte* memory = nullptr;
-    runtime_.check("cuCtxSetCurrent", context_);
-    runtime_.check("cuMemAlloc_v2", &memory, bytes);
-    runtime_.check("cuPointerSetAttribute", &on, synchronous_operations, memory);
-    runtime_.check("cuMemsetD8_v2", memory, std::to_integer<unsigned char>(fill_byte), bytes);
-    runtime_.check("cuCtxSynchronize");
-    return memory;
+    unsigned long long memory = 0;
+    runtime_.check(API(cuCtxSetCurrent), context_);
+    runtime_.check(API(cuMemAlloc_v2), &memory, bytes);
+    // GPUDirect asks for this.
+    runtime_.check(API(cuPointerSetAttribute), &on, gpu_api::CU_POINTER_ATTRIBUTE_SYNC_MEMOPS, memory);
+    runtime_.check(API(cuMemsetD8_v2), memory, std::to_integer<unsigned char>(fill_byte), bytes);
+    runtime_.check(API(cuCtxSynchronize));
+    return reinterpret_cast<std::byte*>(memory);
   }
 
   [[nodiscard]] int release(std::byte* memory) const noexcept override {
-    runtime_.try_call("cuCtxSetCurrent", context_);
-    return runtime_.try_call("cuMemFree_v2", memory);
+    runtime_.try_call(API(cuCtxSetCurrent), context_);
+    return runtime_.try_call(API(cuMemFree_v2), address_of(memory));
   }
 
   void upload(std::byte* memory, std::span<const std::byte> data) const override {
-    runtime_.check("cuCtxSetCurrent", context_);
-    runtime_.check("cuMemcpyHtoD_v2", memory, data.data(), data.size());
-    runtime_.check("cuCtxSynchronize");
+    runtime_.check(API(cuCtxSetCurrent), context_);
+    runtime_.check(API(cuMemcpyHtoD_v2), address_of(memory), data.data(), data.size());
+    runtime_.check(API(cuCtxSynchronize));
   }
 
   void download(std::span<std::byte> data, const std::byte* memory) const override {
-    runtime_.check("cuCtxSetCurrent", context_);
-    runtime_.check("cuMemcpyDtoH_v2", data.data(), memory, data.size());
+    runtime_.check(API(cuCtxSetCurrent), context_);
+    runtime_.check(API(cuMemcpyDtoH_v2), data.data(), address_of(memory), data.size());
   }
 
   [[nodiscard]] Export export_range(std::byte* memory, std::size_t bytes, bool through_pcie) const override {
-    constexpr int as_dma_buf = 1;  // CU_MEM_RANGE_HANDLE_TYPE_DMA_BUF_FD
-    constexpr const char* function = "cuMemGetHandleForAddressRange";
+    constexpr auto function = API(cuMemGetHandleForAddressRange);
     if (!runtime_.has(function)) {
       return {{}, 0, "CUDA is older than 11.7"};
     }
     int file = -1;
-    runtime_.check("cuCtxSetCurrent", context_);
-    const int status = runtime_.call(function, &file, memory, bytes, as_dma_buf, std::uint64_t{through_pcie ? 1U : 0U});
+    runtime_.check(API(cuCtxSetCurrent), context_);
+    const int status =
+        runtime_.call(function, &file, address_of(memory), bytes, gpu_api::CU_MEM_RANGE_HANDLE_TYPE_DMA_BUF_FD,
+                      through_pcie ? unsigned{gpu_api::CU_MEM_RANGE_FLAG_DMA_BUF_MAPPING_TYPE_PCIE} : 0U);
     return status == 0 ? Export{Fd(file), 0, ""}
                        : Export{{}, 0, name_of(runtime_, status) + ": it needs NVIDIA's open kernel module"};
   }
 
  private:
+  static unsigned long long address_of(const std::byte* memory) { return reinterpret_cast<std::uintptr_t>(memory); }
+
   static std::string name_of(const Runtime& runtime, int status) {
     const char* name = nullptr;
-    return runtime.call("cuGetErrorName", status, &name) == 0 ? name : std::to_string(status);
+    return runtime.call(API(cuGetErrorName), status, &name) == 0 ? name : std::to_string(status);
   }
 
   Runtime runtime_{
@@ -146,34 +154,36 @@ class Cuda final : public Gpu {
 class Rocm final : public Gpu {
  public:
   Rocm(MemoryKind wanted, const Path& near) {
-    choose(wanted, runtime_.pci_addresses("hipGetDeviceCount", "hipDeviceGetPCIBusId", std::identity()), near);
+    choose(wanted, runtime_.pci_addresses(API(hipGetDeviceCount), API(hipDeviceGetPCIBusId), std::identity()), near);
   }
 
   [[nodiscard]] std::byte* allocate(std::size_t bytes, std::byte fill_byte) const override {
-    std::byte* memory = nullptr;
+    void* memory = nullptr;
     set_device();
-    runtime_.check("hipMalloc", &memory, bytes);
-    runtime_.check("hipMemset", memory, std::to_integer<int>(fill_byte), bytes);
-    runtime_.check("hipDeviceSynchronize");
-    return memory;
+    runtime_.check(API(hipMalloc), &memory, bytes);
+    runtime_.check(API(hipMemset), memory, std::to_integer<int>(fill_byte), bytes);
+    runtime_.check(API(hipDeviceSynchronize));
+    return static_cast<std::byte*>(memory);
   }
 
-  [[nodiscard]] int release(std::byte* memory) const noexcept override { return runtime_.try_call("hipFree", memory); }
+  [[nodiscard]] int release(std::byte* memory) const noexcept override {
+    return runtime_.try_call(API(hipFree), memory);
+  }
 
   void upload(std::byte* memory, std::span<const std::byte> data) const override {
     set_device();
-    runtime_.check("hipMemcpyHtoD", memory, data.data(), data.size());
-    runtime_.check("hipDeviceSynchronize");
+    runtime_.check(API(hipMemcpyHtoD), memory, data.data(), data.size());
+    runtime_.check(API(hipDeviceSynchronize));
   }
 
   void download(std::span<std::byte> data, const std::byte* memory) const override {
     set_device();
-    runtime_.check("hipMemcpyDtoH", data.data(), memory, data.size());
+    runtime_.check(API(hipMemcpyDtoH), data.data(), memory, data.size());
   }
 
   [[nodiscard]] Export export_range(std::byte* memory, std::size_t bytes, bool through_pcie) const override {
     // It is in the HSA library, which HIP's library loads.
-    constexpr const char* function = "hsa_amd_portable_export_dmabuf";
+    constexpr auto function = API(hsa_amd_portable_export_dmabuf);
     if (through_pcie || !runtime_.has(function)) {
       return {{}, 0, through_pcie ? "only CUDA has that mapping" : "this ROCm cannot export one"};
     }
@@ -185,15 +195,15 @@ class Rocm final : public Gpu {
   }
 
  private:
-  void set_device() const { runtime_.check("hipSetDevice", static_cast<int>(kind().gpu.value_or(0))); }
+  void set_device() const { runtime_.check(API(hipSetDevice), static_cast<int>(kind().gpu.value_or(0))); }
 
   Runtime runtime_{
       {"libamdhip64.so.7", "libamdhip64.so.6", "libamdhip64.so.5", "/opt/rocm/lib/libamdhip64.so", "libamdhip64.so"},
       "install ROCm, or add its lib folder to LD_LIBRARY_PATH",
-      [](const Runtime& runtime, int status) {
-        return std::string(runtime.call<const char*>("hipGetErrorName", status));
-      }};
+      [](const Runtime& runtime, int status) { return std::string(runtime.call(API(hipGetErrorName), status)); }};
 };
+
+#undef API
 
 }  // namespace
 

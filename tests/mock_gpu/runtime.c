@@ -8,7 +8,10 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
-enum { most_allocations = 16, gpus = 2, invalid_device = 101, not_supported = 801 };
+#include "common/gpu_api.h"
+#include "tests/mock_gpu/errors.h"
+
+enum { most_allocations = 16, gpus = 2 };
 
 static struct Allocation {
   char* address;
@@ -62,7 +65,7 @@ void* mock_gpu_backing(char* address) {
 
 int cuInit(unsigned flags) { return (int)flags; }
 int cuDeviceGetCount(int* count) { return (*count = gpus) - gpus; }
-int cuDeviceGet(int* device, int ordinal) { return (*device = ordinal) < gpus ? 0 : invalid_device; }
+int cuDeviceGet(int* device, int ordinal) { return (*device = ordinal) < gpus ? 0 : CUDA_ERROR_INVALID_DEVICE; }
 int cuDeviceGetPCIBusId(char* text, int size, int device) {
   return snprintf(text, (size_t)size, "00FE:0%d:00.0", device) < 0;
 }
@@ -70,22 +73,24 @@ int cuDevicePrimaryCtxRetain(void** context, int device) { return (*context = &a
 int cuDevicePrimaryCtxRelease_v2(int device) { return device >= gpus; }
 int cuCtxSetCurrent(void* context) { return !(has_context = context != NULL); }
 int cuCtxSynchronize(void) { return !has_context; }
-int cuPointerSetAttribute(const void* value, int attribute, char* address) {
-  return value == NULL || attribute != 6 || behind(address, 1) == NULL;
+int cuPointerSetAttribute(const void* value, int attribute, unsigned long long address) {
+  return value == NULL || attribute != CU_POINTER_ATTRIBUTE_SYNC_MEMOPS || behind((char*)address, 1) == NULL;
 }
-int cuMemsetD8_v2(char* address, unsigned char value, size_t bytes) {
-  return memset(behind(address, bytes), value, bytes) == NULL;
+int cuMemsetD8_v2(unsigned long long address, unsigned char value, size_t bytes) {
+  return memset(behind((char*)address, bytes), value, bytes) == NULL;
 }
-int cuMemcpyHtoD_v2(char* address, const void* data, size_t bytes) {
-  return memcpy(behind(address, bytes), data, bytes) == NULL;
+int cuMemcpyHtoD_v2(unsigned long long address, const void* data, size_t bytes) {
+  return memcpy(behind((char*)address, bytes), data, bytes) == NULL;
 }
-int cuMemcpyDtoH_v2(void* data, const char* address, size_t bytes) {
-  return memcpy(data, behind(address, bytes), bytes) == NULL;
+int cuMemcpyDtoH_v2(void* data, unsigned long long address, size_t bytes) {
+  return memcpy(data, behind((char*)address, bytes), bytes) == NULL;
 }
-const char* hipGetErrorName(int status) { return status == not_supported ? "MOCK_NOT_SUPPORTED" : "MOCK_ERROR"; }
+const char* hipGetErrorName(int status) {
+  return status == CUDA_ERROR_NOT_SUPPORTED ? "MOCK_NOT_SUPPORTED" : "MOCK_ERROR";
+}
 int cuGetErrorName(int status, const char** name) { return (*name = hipGetErrorName(status)) == NULL; }
 
-int cuMemAlloc_v2(char** address, size_t bytes) {
+int hipMalloc(void** address, size_t bytes) {
   struct Allocation* spare = allocations;
   while (spare->address != NULL) {
     ++spare;
@@ -97,33 +102,50 @@ int cuMemAlloc_v2(char** address, size_t bytes) {
   return 0;
 }
 
-int cuMemFree_v2(char* address) {
+int hipFree(void* address) {
   struct Allocation* found = find(address, 1);
   demand(found != NULL && found->address == address, "what was freed was not allocated");
   found->address = NULL;
   return munmap(address, found->bytes) + munmap(found->backing, found->bytes) + close(found->file);
 }
 
-int cuMemGetHandleForAddressRange(int* file, char* address, size_t bytes, int type, uint64_t flags) {
-  demand(type == 1 && flags <= 1 && bytes % 4096 == 0 && behind(address, bytes) != NULL,
+int cuMemAlloc_v2(unsigned long long* address, size_t bytes) {
+  void* memory = NULL;
+  const int status = hipMalloc(&memory, bytes);
+  *address = (uintptr_t)memory;
+  return status;
+}
+
+int cuMemFree_v2(unsigned long long address) { return hipFree((void*)address); }
+
+int cuMemGetHandleForAddressRange(void* handle, unsigned long long address, size_t bytes, int type,
+                                  unsigned long long flags) {
+  int* file = handle;
+  demand(type == CU_MEM_RANGE_HANDLE_TYPE_DMA_BUF_FD &&
+             (flags == 0 || flags == CU_MEM_RANGE_FLAG_DMA_BUF_MAPPING_TYPE_PCIE) && bytes % 4096 == 0 &&
+             behind((char*)address, bytes) != NULL,
          "a range cannot be exported like that");
-  *file = is_set("closed") ? -1 : dup(find(address, bytes)->file);
-  return *file < 0 ? not_supported : 0;
+  *file = is_set("closed") ? -1 : dup(find((char*)address, bytes)->file);
+  return *file < 0 ? CUDA_ERROR_NOT_SUPPORTED : 0;
 }
 
 int hipGetDeviceCount(int* count) { return cuDeviceGetCount(count); }
 int hipDeviceGetPCIBusId(char* text, int size, int device) { return cuDeviceGetPCIBusId(text, size, device); }
 int hipSetDevice(int device) { return !(has_context = device < gpus); }
-int hipMalloc(char** address, size_t bytes) { return cuMemAlloc_v2(address, bytes); }
-int hipFree(char* address) { return cuMemFree_v2(address); }
-int hipMemset(char* address, int value, size_t bytes) { return cuMemsetD8_v2(address, (unsigned char)value, bytes); }
-int hipMemcpyHtoD(char* address, const void* data, size_t bytes) { return cuMemcpyHtoD_v2(address, data, bytes); }
-int hipMemcpyDtoH(void* data, const char* address, size_t bytes) { return cuMemcpyDtoH_v2(data, address, bytes); }
+int hipMemset(void* address, int value, size_t bytes) {
+  return cuMemsetD8_v2((uintptr_t)address, (unsigned char)value, bytes);
+}
+int hipMemcpyHtoD(void* address, const void* data, size_t bytes) {
+  return cuMemcpyHtoD_v2((uintptr_t)address, data, bytes);
+}
+int hipMemcpyDtoH(void* data, const void* address, size_t bytes) {
+  return cuMemcpyDtoH_v2(data, (uintptr_t)address, bytes);
+}
 int hipDeviceSynchronize(void) { return cuCtxSynchronize(); }
 
-int hsa_amd_portable_export_dmabuf(char* address, size_t bytes, int* file, uint64_t* offset) {
+int hsa_amd_portable_export_dmabuf(const void* address, size_t bytes, int* file, uint64_t* offset) {
   *offset = 0;
-  return cuMemGetHandleForAddressRange(file, address, bytes, 1, 0);
+  return cuMemGetHandleForAddressRange(file, (uintptr_t)address, bytes, CU_MEM_RANGE_HANDLE_TYPE_DMA_BUF_FD, 0);
 }
 
 // NOLINTEND(readability-identifier-naming)
