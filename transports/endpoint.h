@@ -61,6 +61,7 @@ struct Request {
   unsigned pieces = 1;           ///< --sge: the entries in each request's scatter-gather list.
   MemoryKind memory;
   bool involves_gpu = false;  ///< At either end.
+  std::uint64_t largest_message_bytes = 0;
 
   [[nodiscard]] std::vector<Op> ops() const { return mixed_ops.empty() ? std::vector{op} : mixed_ops; }
   [[nodiscard]] bool uses(Op wanted) const { return std::ranges::count(ops(), wanted) != 0; }

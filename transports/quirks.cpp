@@ -27,6 +27,7 @@ struct ProviderQuirk {
 };
 
 constexpr std::uint32_t mellanox = 0x02c9;
+constexpr std::uint32_t intel = 0x8086;
 
 /// The version that a built-in provider reports in this release of libfabric.
 constexpr std::uint32_t libfabric_release(std::uint32_t major, std::uint32_t minor) {
@@ -35,11 +36,20 @@ constexpr std::uint32_t libfabric_release(std::uint32_t major, std::uint32_t min
 
 constexpr auto device_quirks = std::to_array<DeviceQuirk>({
     {.quirk = Quirk::no_rc, .fabric = Fabric::efa},
+    {.quirk = Quirk::no_rc, .fabric = Fabric::slingshot},
+    // The kernel rounds an Ethernet speed to an InfiniBand width and speed, and gives a bond one member's.
+    {.quirk = Quirk::rate_from_netdev, .fabric = Fabric::roce},
+    {.quirk = Quirk::rate_from_netdev, .fabric = Fabric::iwarp},
+    {.quirk = Quirk::rate_from_netdev, .fabric = Fabric::slingshot},
+    // irdma. Its kernel driver has a different name for each family of NICs.
+    {.quirk = Quirk::misreports_path, .fabric = Fabric::roce, .vendor_id = intel},
     {.quirk = Quirk::needs_grh, .fabric = Fabric::roce},
     {.quirk = Quirk::needs_rdma_cm, .fabric = Fabric::iwarp},
     {.quirk = Quirk::no_path_attributes, .fabric = Fabric::iwarp},
     // Immediates are an extension to iWARP, and verbs has no query for it.
     {.quirk = Quirk::no_write_imm, .fabric = Fabric::iwarp},
+    {.quirk = Quirk::no_write_imm, .driver = "erdma", .value = 0},
+    {.quirk = Quirk::no_write_imm, .driver = "cxgb4", .value = 0},
     {.quirk = Quirk::completes_before_arrival, .fabric = Fabric::iwarp},
     {.quirk = Quirk::no_rnr_retry, .fabric = Fabric::iwarp},
     {.quirk = Quirk::client_sends_first, .fabric = Fabric::iwarp},
@@ -60,7 +70,13 @@ constexpr auto provider_quirks = std::to_array<ProviderQuirk>({
     {.quirk = Quirk::poll_blocks_sender, .core = "shm"},
     {.quirk = Quirk::runs_over_verbs, .core = "verbs"},
     {.quirk = Quirk::wrong_atomic_operands, .top = "verbs", .fixed_in = libfabric_release(2, 2)},
-    {.quirk = Quirk::has_own_device_class, .core = "cxi"},
+    {.quirk = Quirk::names_kernel_devices, .core = "verbs"},
+    {.quirk = Quirk::names_kernel_devices, .core = "efa"},
+    {.quirk = Quirk::names_kernel_devices, .core = "cxi"},
+    {.quirk = Quirk::no_msg_endpoints, .core = "opx"},
+    {.quirk = Quirk::needs_same_vni, .core = "cxi"},
+    // fi_getinfo accepts the hint, but fi_writemsg refuses FI_REMOTE_CQ_DATA.
+    {.quirk = Quirk::no_write_imm, .core = "cxi"},
     // rxd implements reliability in software, and efa-direct cannot send large messages.
     {.quirk = Quirk::last_resort, .top = "ofi_rxd"},
     {.quirk = Quirk::last_resort, .fabric_name = "efa-direct"},

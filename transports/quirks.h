@@ -8,23 +8,24 @@
 
 namespace fabperf {
 
-enum class Fabric : std::uint8_t { infiniband, roce, iwarp, efa, omnipath };
+enum class Fabric : std::uint8_t { infiniband, roce, iwarp, efa, omnipath, slingshot };
 
 struct FabricInfo {
   Fabric fabric;
   const char* name;
   std::string_view driver;                     ///< The kernel driver that identifies it, if the link layer does not.
   std::string_view default_transport;          ///< What `--transport auto` takes.
-  std::string_view provider;                   ///< libfabric's.
+  std::array<std::string_view, 2> providers;   ///< libfabric's. The first that it has is used.
   std::array<std::string_view, 3> transports;  ///< Those that `doctor` tries.
 };
 
-inline constexpr std::array<FabricInfo, 5> fabrics{{
-    {Fabric::infiniband, "InfiniBand", "", "verbs", "verbs", {"verbs", "rdmacm", "libfabric"}},
-    {Fabric::roce, "RoCE", "", "verbs", "verbs", {"verbs", "rdmacm", "libfabric"}},
-    {Fabric::iwarp, "iWARP", "", "rdmacm", "verbs", {"rdmacm", "libfabric"}},
-    {Fabric::efa, "EFA", "efa", "libfabric", "efa", {"libfabric"}},
-    {Fabric::omnipath, "Omni-Path", "hfi1", "libfabric", "psm2", {"verbs", "libfabric"}},
+inline constexpr std::array<FabricInfo, 6> fabrics{{
+    {Fabric::infiniband, "InfiniBand", "", "verbs", {"verbs"}, {"verbs", "rdmacm", "libfabric"}},
+    {Fabric::roce, "RoCE", "", "verbs", {"verbs"}, {"verbs", "rdmacm", "libfabric"}},
+    {Fabric::iwarp, "iWARP", "", "rdmacm", {"verbs"}, {"rdmacm", "libfabric"}},
+    {Fabric::efa, "EFA", "efa", "libfabric", {"efa"}, {"libfabric"}},
+    {Fabric::omnipath, "Omni-Path", "hfi1", "libfabric", {"psm2", "opx"}, {"verbs", "libfabric"}},
+    {Fabric::slingshot, "Slingshot", "", "libfabric", {"cxi"}, {"libfabric"}},
 }};
 
 [[nodiscard]] constexpr const FabricInfo& info_of(Fabric fabric) {
@@ -39,7 +40,9 @@ enum class Quirk : std::uint8_t {
   needs_rdma_cm,             ///< Its queue pairs cannot be connected with ibv_modify_qp.
   needs_grh,                 ///< Every address vector needs a global route header.
   no_path_attributes,        ///< Its queue pairs have no address vector, path MTU, P_Key or timers.
-  no_write_imm,              ///< It has no RDMA write with immediate.
+  misreports_path,           ///< ibv_query_qp gives a wrong address vector, timeout and P_Key index.
+  rate_from_netdev,          ///< Its network interface knows the link rate better than its RDMA port does.
+  no_write_imm,              ///< It has no RDMA write with immediate. A provider can have this quirk too.
   completes_before_arrival,  ///< A send or write completes before the data has reached the peer.
   no_rnr_retry,              ///< A send that finds no receive ends the connection.
   client_sends_first,        ///< The server may not send until the client has.
@@ -49,8 +52,10 @@ enum class Quirk : std::uint8_t {
   // Of a libfabric provider:
   uses_sockets,             ///< It is not RDMA, and it follows the kernel's route.
   uses_shared_memory,       ///< It is not RDMA, reaches only this host, and keeps a file for each endpoint.
-  runs_over_verbs,          ///< It uses libibverbs and rdma_cm, and their device names.
-  has_own_device_class,     ///< Its NICs are not under /sys/class/infiniband.
+  runs_over_verbs,          ///< It uses libibverbs and rdma_cm.
+  names_kernel_devices,     ///< Its domains have the names of the RDMA devices in sysfs.
+  no_msg_endpoints,         ///< It has none, although it offers them.
+  needs_same_vni,           ///< Two ends can talk only if they use one Slingshot virtual network.
   max_endpoints,            ///< A number, which no query gives.
   poll_blocks_sender,       ///< The target's poll takes a lock that the initiator needs in order to post.
   last_resort,              ///< It is used only if nothing else matches.

@@ -4,7 +4,6 @@
 
 #include "bench/plan/case_names.h"
 #include "results/model/warnings.h"
-#include "transports/quirks.h"
 
 namespace fabperf {
 
@@ -99,11 +98,8 @@ void Recorder::flush() {
       show_interval(interval);
     }
     observer_.on_repetition(index, *repetition);
-    const Settings& settings = result_.settings(index);
-    const RunContext context{result_.identity(index),
-                             {&result_.machine(0), &result_.machine(1)},
-                             settings,
-                             provider_has(settings.provider.value_or(""), Quirk::has_own_device_class)};
+    const RunContext context{
+        result_.identity(index), {&result_.machine(0), &result_.machine(1)}, result_.settings(index)};
     for (const Problem& warning : measurement_warnings(context, *repetition)) {
       warn(warning);
     }

@@ -2,6 +2,7 @@
 
 #include <fmt/format.h>
 
+#include "bench/plan/tuning.h"
 #include "common/clock.h"
 #include "common/json.h"
 
@@ -16,7 +17,8 @@ void ServerLimits::check(const Plan& plan) const {
     }
   };
   require(plan.threads, threads, "threads", "threads");
-  require(plan.queue_pairs.value_or(1), queue_pairs, "queue pairs", "qps");
+  require(plan.auto_queue_pairs ? auto_queue_pairs(plan) : plan.queue_pairs.value_or(1), queue_pairs, "queue pairs",
+          "qps");
   if (plan.test == Test::setup) {
     return;
   }

@@ -32,16 +32,27 @@ class InventoryCheck {
           "results",
           "to try RDMA in software: modprobe rdma_rxe && rdma link add rxe0 type rxe netdev eth0");
     }
+    if (const std::vector<std::string> devices = management_devices(); !devices.empty()) {
+      add(Level::note, "management_device",
+          join(devices) + ": only for managing the fabric. Programs cannot open such a device, and do not need to");
+    }
     std::string last_device;
     for (const PortEntry& port : ports_) {
-      if (std::exchange(last_device, port.device) != port.device) {
+      const bool is_first_port = std::exchange(last_device, port.device) != port.device;
+      if (lacks_device_node(port) && std::ranges::any_of(ports_, &PortEntry::usable)) {
+        add(Level::note, "no_device_node",
+            port.name() + " has no device node here, as is usual in a container that was given another NIC",
+            "if it should be usable, give the container its /dev/infiniband node, or on a host run udevadm trigger");
+        continue;
+      }
+      if (is_first_port) {
         check_device(port);
       }
       check_link(port);
     }
     // A device that only a preloaded library knows of has no modules or nodes to check.
     if (!kernel_.empty()) {
-      std::ranges::copy(HostChecks().connection_manager(), std::back_inserter(found_));
+      check_connection_manager();
     }
     if (!ports_.empty()) {
       check_memlock();
@@ -53,6 +64,20 @@ class InventoryCheck {
  private:
   void add(Level level, const char* code, std::string message, std::string fix = "") {
     found_.push_back({level, code, std::move(message), std::move(fix)});
+  }
+
+  /// A fault of rdma_cm stops nothing unless some port could use it.
+  void check_connection_manager() {
+    const bool is_needed = std::ranges::any_of(ports_, [](const PortEntry& port) {
+      return port.has(Quirk::needs_rdma_cm) || (!port.has(Quirk::no_rc) && has_ip_address(port));
+    });
+    for (Finding& finding : HostChecks().connection_manager()) {
+      if (finding.level == Level::fault && !is_needed) {
+        finding.level = Level::note;
+        finding.message += "; no port here could use rdma_cm anyway";
+      }
+      found_.push_back(std::move(finding));
+    }
   }
 
   void check_device(const PortEntry& port) {
@@ -99,11 +124,14 @@ class InventoryCheck {
       found_.back().level = std::ranges::any_of(ports_, &Port::active) ? Level::warning : Level::fault;
       return;
     }
+    if (const auto degraded = bond_shortfall(Machine(describe(port)))) {
+      add(Level::warning, "degraded_bond", degraded->message, degraded->hint);
+    }
     if (port.has(Quirk::no_rc) || !port.gids) {
       return;
     }
-    if (addresses_of(port, interface_addresses()).empty()) {
-      add(Level::fault, "no_address",
+    if (!has_ip_address(port)) {
+      add(port.has(Quirk::needs_rdma_cm) ? Level::fault : Level::note, "no_address",
           port.name() + " has no IP address, so rdma_cm and libfabric's verbs provider cannot use it",
           port.fabric == Fabric::infiniband
               ? "modprobe ib_ipoib, then ip address add ADDRESS/PREFIX dev ib0 && ip link set ib0 up"

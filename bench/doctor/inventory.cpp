@@ -14,15 +14,21 @@ Inventory::Gid read_gid_entry(const Json& entry) {
 Inventory::PortEntry read_port_entry(const Json& entry) {
   const std::string fabric_name = text_at(entry, "fabric");
   const auto* const fabric = std::ranges::find(fabrics, fabric_name, &FabricInfo::name);
-  Inventory::PortEntry port{
-      {text_at(entry, "device"), entry.value("port", 1U), fabric == fabrics.end() ? Fabric::infiniband : fabric->fabric,
-       text_at(entry, "state"), number_at(entry, "link_rate_gbps"), text_at(entry, "sysfs"), text_at(entry, "driver")},
-      fabric_name,
-      text_at(entry, "firmware"),
-      std::nullopt,
-      entry.value("listed", true),
-      text_at(entry, "error"),
-      static_cast<unsigned>(number_at(entry, "mtu"))};
+  const Json bond = entry.value("bond", Json::object());
+  Inventory::PortEntry port{{text_at(entry, "device"),
+                             entry.value("port", 1U),
+                             fabric == fabrics.end() ? Fabric::infiniband : fabric->fabric,
+                             text_at(entry, "state"),
+                             {number_at(entry, "link_rate_gbps"), text_at(entry, "link_rate_source"),
+                              bond.value("members", 1U), bond.value("members_up", 1U)},
+                             text_at(entry, "sysfs"),
+                             text_at(entry, "driver")},
+                            fabric_name,
+                            text_at(entry, "firmware"),
+                            std::nullopt,
+                            entry.value("listed", true),
+                            text_at(entry, "error"),
+                            static_cast<unsigned>(number_at(entry, "mtu"))};
   if (const Json& node = member(entry, "numa_node"); node.is_number()) {
     port.numa_node = node.get<unsigned>();
   }

@@ -26,6 +26,8 @@ struct Inventory {
     std::string error;   ///< Why the device cannot be opened.
     unsigned mtu = 0;    ///< 0 if the device cannot be opened.
     std::optional<std::vector<Gid>> gids;
+
+    [[nodiscard]] bool usable() const { return active() && error.empty(); }
   };
 
   struct ProviderEntry {

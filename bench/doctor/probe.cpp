@@ -65,6 +65,11 @@ Json list_devices(SetupMonitor& monitor) {
       ports.back()["sysfs"] = port.folder;
     }
   }
+  // Slingshot NICs come first, because a run prefers them.
+  std::ptrdiff_t place = 0;
+  for (const Port& port : slingshot_ports()) {
+    (*ports.insert(ports.begin() + place++, describe(port)))["sysfs"] = port.folder;
+  }
   return inventory;
 }
 

@@ -91,12 +91,15 @@ Findings try_backends(const Inventory& inventory, const Plan& base, const Destin
       found.push_back(try_one(plan, destination));
     }
   };
+  const auto has_provider = [&](const std::string& name) {
+    return std::ranges::count(inventory.providers, name, &Inventory::ProviderEntry::name) != 0;
+  };
   bool tried_hardware = false;
   for (const Inventory::PortEntry& port : inventory.ports) {
     const bool is_wanted = base.client.device.empty() || (port.device == base.client.device &&
                                                           (base.client.port == 0 || port.number == base.client.port));
     // With a server there is one path to test: the one that a run would take.
-    if (!is_wanted || !port.active() || !port.error.empty() || (destination.server && tried_hardware)) {
+    if (!is_wanted || !port.usable() || (destination.server && tried_hardware)) {
       continue;
     }
     tried_hardware = true;
@@ -104,16 +107,24 @@ Findings try_backends(const Inventory& inventory, const Plan& base, const Destin
     if (!destination.server) {
       plan.client = {port.device, port.number};
     }
+    // Without an IP address at each end there is no rdma_cm, and that is a fault only where nothing else can connect.
+    bool has_addresses =
+        destination.server ? std::ranges::any_of(inventory.ports, has_ip_address) : has_ip_address(port);
     for (const std::string_view transport : info_of(port.fabric).transports) {
-      if (!transport.empty()) {
-        attempt(plan, route_for(port.fabric, transport));
+      const Route route = route_for(port.fabric, transport, has_provider);
+      const bool is_optional = needs_rdma_cm(route.transport, route.provider) && !port.has(Quirk::needs_rdma_cm);
+      if (transport.empty() || (is_optional && !has_addresses)) {
+        continue;
+      }
+      attempt(plan, route);
+      if (is_optional && !found.empty() && found.back().code == "no_address") {
+        found.back().level = Finding::Level::note;
+        has_addresses = false;
       }
     }
   }
   if (!base.client.device.empty() && !tried_hardware) {
     attempt(base, {"verbs", ""});
-  } else if (survey_hardware({}).slingshot) {
-    attempt(base, {"libfabric", "cxi"});
   } else if (inventory.ports.empty()) {
     if (!destination.server) {
       attempt(base, {"libfabric", "shm"});

@@ -30,19 +30,24 @@ std::string default_route_interface() {
   return "";
 }
 
+std::vector<Machine::NicPort> nic_ports(const std::vector<Port>& ports) {
+  std::vector<Machine::NicPort> listed;
+  std::ranges::transform(ports, std::back_inserter(listed), [](const Port& port) {
+    return Machine::NicPort{port.device, std::to_string(port.number), port.state, port.active()};
+  });
+  return listed;
+}
+
 }  // namespace
 
 RankInfo describe_this_rank() {
   const Hardware hardware = survey_hardware(backends());
   std::error_code ignored;
   RankInfo info{Machine(describe_host()),
-                {},
-                hardware.slingshot,
+                nic_ports(hardware.present.empty() ? hardware.usable : hardware.present),
+                nic_ports(hardware.slingshot),
                 boot_id() + std::filesystem::read_symlink("/proc/self/ns/net", ignored).string(),
                 {}};
-  for (const Port& port : hardware.present.empty() ? hardware.usable : hardware.present) {
-    info.ports.push_back({port.device, std::to_string(port.number), port.state, port.state == "active"});
-  }
   const std::string default_interface = default_route_interface();
   for (const InterfaceAddress& entry : interface_addresses()) {
     if (!entry.address.is_link_local()) {

@@ -17,7 +17,7 @@ struct RankAddress {
 struct RankInfo {
   Machine machine;
   std::vector<Machine::NicPort> ports;
-  bool has_slingshot = false;
+  std::vector<Machine::NicPort> slingshot_ports;
   std::string network;  ///< Equal for ranks that share a network namespace.
   std::vector<RankAddress> addresses;
 };

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <set>
 
+#include "bench/worker/route.h"
 #include "common/text.h"
 #include "transports/quirks.h"
 
@@ -23,8 +24,19 @@ std::string rail_of(const Machine::NicPort& port) {
   return safe_name(port.device) + (port.port == "1" ? "" : ":" + port.port);
 }
 
-bool names_verbs_devices(const Plan& plan) {
-  return plan.request.provider.empty() || provider_has(plan.request.provider, Quirk::runs_over_verbs);
+/// The ranks, each with the ports that this job could use. A run prefers Slingshot unless it names a verbs device.
+std::vector<RankInfo> with_candidate_ports(const Job& job, std::vector<RankInfo> infos) {
+  const bool uses_slingshot = job.plan.request.provider == info_of(Fabric::slingshot).providers[0] ||
+                              (needs_survey(job.plan) && std::ranges::any_of(infos, [](const RankInfo& info) {
+                                 return !info.slingshot_ports.empty();
+                               }));
+  for (RankInfo& info : infos) {
+    if (uses_slingshot) {
+      info.ports.resize(job.devices.empty() ? 0 : info.ports.size());
+      std::ranges::copy(info.slingshot_ports, std::back_inserter(info.ports));
+    }
+  }
+  return infos;
 }
 
 /// The ports that are active on at least half of the ranks. With only one host, an unused port looks like a failed
@@ -76,10 +88,12 @@ std::optional<Problem> fault_of(const RankInfo& info, const Nic& nic) {
 
 }  // namespace
 
-RankTable::RankTable(const Job& job, const std::vector<RankInfo>& infos) : nics_of(infos.size()) {
+RankTable::RankTable(const Job& job, const std::vector<RankInfo>& ranks) : nics_of(ranks.size()) {
+  const std::vector<RankInfo> infos = with_candidate_ports(job, ranks);
   // If some hosts have RDMA devices, a host without one is faulty, and must not fall back to TCP.
-  const bool checks_devices = names_verbs_devices(job.plan) && std::ranges::none_of(infos, &RankInfo::has_slingshot) &&
-                              std::ranges::any_of(infos, [](const RankInfo& info) { return !info.ports.empty(); });
+  const bool checks_devices =
+      (job.plan.request.provider.empty() || provider_has(job.plan.request.provider, Quirk::names_kernel_devices)) &&
+      std::ranges::any_of(infos, [](const RankInfo& info) { return !info.ports.empty(); });
   std::vector<std::string> rails = job.all_devices && checks_devices ? common_rails(infos, warnings) : job.devices;
   rails.resize(std::max<std::size_t>(rails.size(), 1));
 

@@ -14,7 +14,7 @@ using Round = std::vector<Pair>;
 /// The ranks of a job, and the NICs of theirs that are tested.
 struct RankTable {
   /// `infos` has one entry for each rank.
-  RankTable(const Job& job, const std::vector<RankInfo>& infos);
+  RankTable(const Job& job, const std::vector<RankInfo>& ranks);
 
   /// The NICs for a rank's name or number, with or without ":DEVICE". Letter case and a domain are ignored.
   [[nodiscard]] std::vector<std::uint32_t> find(std::string_view word) const;

@@ -146,8 +146,15 @@ inline Binding inline_bytes() {
 }
 
 inline Binding queue_pairs() {
-  return {count(&Plan::queue_pairs, 1, 32768).set,
-          [](const Plan& plan) { return Json(plan.queue_pairs.value_or(plan.threads)); }};
+  return {[](Plan& plan, std::string_view text) {
+            plan.auto_queue_pairs = plain_word(text) == "auto";
+            plan.queue_pairs = plan.auto_queue_pairs
+                                   ? std::nullopt
+                                   : std::optional(static_cast<unsigned>(parse_count(text, 1, 32768)));
+          },
+          [](const Plan& plan) {
+            return plan.auto_queue_pairs ? Json("auto") : Json(plan.queue_pairs.value_or(plan.threads));
+          }};
 }
 
 /// A time that is left out of a plan while it is zero, so that a server which does not know the option still runs it.

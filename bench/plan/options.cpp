@@ -204,7 +204,8 @@ void declare_length(const Group& add) {
 }
 
 void declare_queues(const Group& add) {
-  add("qps", "N", "Queue pairs, in total over all threads. Default: one for each thread", queue_pairs(), names_case)
+  add("qps", "N", "Queue pairs over all threads, or auto to fill the link. Default: one for each thread", queue_pairs(),
+      names_case)
       .from_plan("qps", [](const Plan& plan) { return or_null(plan.queue_pairs); });
   add("threads", "N", "Polling threads, each with its own completion queue", count(&Plan::threads, 1, 256), names_case)
       .from_plan("threads", &Plan::threads);

@@ -96,6 +96,7 @@ struct Plan {
   std::optional<unsigned> signal_every;
   std::optional<unsigned> inline_bytes;
   std::optional<unsigned> queue_pairs;
+  bool auto_queue_pairs = false;  ///< The workers set `queue_pairs` once they know both links.
   unsigned threads = 1;
   bool no_pin = false;
   bool concurrent = false;

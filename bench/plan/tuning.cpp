@@ -14,8 +14,10 @@ namespace {
 constexpr std::uint64_t deepest_default = 128;
 /// Enough that a request is queued behind the one on the wire, even while a completion is on its way.
 constexpr std::uint64_t shallowest_default = 4;
-/// 80 us at 800 Gb/s, which is ample for a data centre. More would only make a slow link take long to drain.
+/// The least to keep in flight: 80 us at 800 Gb/s. More would only make a slow link take long to drain.
 constexpr std::uint64_t bytes_in_flight = 8U << 20U;
+/// Large messages get up to perftest's depth, as far as this round trip needs it. It is 300 km of fibre.
+constexpr double longest_round_trip_s = 3e-3;
 /// Past this, the doorbell's share of a message's cost is too small to see, and the NIC waits longer for each batch.
 constexpr std::uint64_t largest_default_batch = 32;
 /// A doorbell and a completion for this much data cost nothing measurable.
@@ -43,9 +45,10 @@ void require_within(std::uint64_t needed, std::uint64_t limit, const char* what,
 }
 
 QueueParams stream_params(const Plan& plan, const Traits& traits, std::uint64_t size, std::uint64_t links,
-                          std::uint64_t deepest) {
+                          std::uint64_t deepest, std::uint64_t long_link_bytes) {
   const std::uint64_t grouped = std::max(plan.batch.value_or(1), plan.signal_every.value_or(1));
-  const std::uint64_t by_size = std::clamp(bytes_in_flight / size / links, shallowest_default, deepest_default);
+  const std::uint64_t in_flight = std::max(bytes_in_flight / size, std::min(long_link_bytes / size, deepest_default));
+  const std::uint64_t by_size = std::clamp(in_flight / links, shallowest_default, deepest_default);
   const std::uint64_t depth = plan.depth.value_or(std::max(std::min(std::max(by_size, 2 * grouped), deepest), grouped));
   // At most a quarter of the depth, so that three batches keep the NIC busy while the fourth is replaced.
   // At a set rate, a batch is no more than what falls due in a microsecond.
@@ -67,7 +70,10 @@ std::uint32_t receives_for(const Plan& plan, std::uint64_t links, std::uint64_t 
   return narrow((plan.receive_depth.value_or(narrow(usual * std::min<std::uint64_t>(links, 8))) + links - 1) / links);
 }
 
-void tune_stream(Tuning& tuning, const Plan& plan, const Limits& limits, const Traits& traits, std::uint64_t links) {
+void tune_stream(Tuning& tuning, const Plan& plan, const Limits& limits, const Traits& traits, std::uint64_t links,
+                 double link_gbps) {
+  // With --verify, each message in flight takes memory of its own.
+  const auto long_link_bytes = static_cast<std::uint64_t>(plan.verify ? 0 : link_gbps * 1e9 / 8 * longest_round_trip_s);
   // Every slot of every link needs a place in its lane's completion queue, and one send slot is the probe's. A
   // link has one receive slot even if it needs none.
   const std::uint64_t completions = std::max<std::uint64_t>(limits.completions / links, 2) - 1;
@@ -80,7 +86,7 @@ void tune_stream(Tuning& tuning, const Plan& plan, const Limits& limits, const T
     // Verified slots are laid out once for the whole sweep, so its largest size decides how many there can be.
     tuning.queue_params.push_back(stream_params(
         plan, traits, plan.verify ? plan.largest_size() : static_cast<std::uint64_t>(plan.mean_size(size)), links,
-        deepest));
+        deepest, long_link_bytes));
     tuning.send_slots = std::max(tuning.send_slots, tuning.queue_params.back().depth);
   }
   tuning.message_slots = plan.verify ? std::bit_ceil(tuning.send_slots) : 0;
@@ -147,14 +153,22 @@ std::uint32_t default_inline(const Plan& plan, const Traits& traits) {
 
 }  // namespace
 
-Tuning tune(const Plan& plan, const Limits& limits, const Traits& traits) {
+unsigned auto_queue_pairs(const Plan& plan, unsigned qps_to_fill) {
+  return narrow(round_up(plan.streams() ? std::clamp(qps_to_fill, 1U, max_qps_to_fill) : 1, plan.threads));
+}
+
+Tuning tune(const Plan& plan, const Limits& limits, const Traits& traits, double link_gbps) {
   const std::vector<std::uint32_t> lanes = links_by_lane(plan);
   require_within(plan.largest_size(), limits.message_bytes, "bytes in one message",
                  info_of(plan.request.qp_type).one_packet ? "lower --size: a datagram cannot be larger than the MTU"
                                                           : "lower --size");
   require_within(Shape{.lane_links = lanes}.links(), limits.links, "queue pairs", "lower --qps");
   Tuning tuning;
-  (plan.streams() ? tune_stream : tune_round_trip)(tuning, plan, limits, traits, lanes.front());
+  if (plan.streams()) {
+    tune_stream(tuning, plan, limits, traits, lanes.front(), link_gbps);
+  } else {
+    tune_round_trip(tuning, plan, limits, traits, lanes.front());
+  }
   if (plan.is_windowed()) {
     tune_window(tuning, plan, limits, lanes.front());
   }

@@ -30,7 +30,11 @@ void to_json(Json& json, const Tuning& tuning);
 [[nodiscard]] Tuning read_tuning(const Json& json, const Plan& plan);
 
 /// Applies what the plan asks and chooses the rest. Throws if the limits do not allow it.
-[[nodiscard]] Tuning tune(const Plan& plan, const Limits& limits, const Traits& traits);
+[[nodiscard]] Tuning tune(const Plan& plan, const Limits& limits, const Traits& traits, double link_gbps = 0);
+
+/// What --qps auto takes for a link that needs `qps_to_fill`. With no argument, the most that it ever takes.
+inline constexpr unsigned max_qps_to_fill = 64;
+[[nodiscard]] unsigned auto_queue_pairs(const Plan& plan, unsigned qps_to_fill = max_qps_to_fill);
 
 [[nodiscard]] Limits tighter_of(const Limits& left, const Limits& right);
 [[nodiscard]] Traits safer_of(const Traits& left, const Traits& right);

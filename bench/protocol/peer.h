@@ -26,6 +26,7 @@ struct Offer {
   std::string label;     ///< How messages name this end.
   Limits limits;
   Traits traits;
+  unsigned qps_to_fill = 1;  ///< Location::links_to_fill.
 };
 
 enum class Barrier : std::uint8_t {

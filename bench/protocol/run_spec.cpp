@@ -40,6 +40,7 @@ Request RunSpec::request() const {
   request.takes_less = plan.drop_in;
   request.verbs_only_flag = verbs_only_flag(plan);
   request.involves_gpu = plan.client.memory.is_gpu() || plan.server.memory.is_gpu();
+  request.largest_message_bytes = plan.largest_size();
   return request;
 }
 

@@ -37,6 +37,9 @@ template <class E>
   if constexpr (requires { &E::turn_away_caller; }) {
     backend.turn_away_caller = E::turn_away_caller;
   }
+  if constexpr (requires { E::has_provider; }) {
+    backend.has_provider = E::has_provider;
+  }
   return backend;
 }
 

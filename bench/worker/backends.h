@@ -23,6 +23,7 @@ struct Backend {
   std::vector<Port> (*ports)() = nullptr;  ///< Only for a backend that lists RDMA ports, like the next.
   Capacity (*capacity)(const std::string&, const CapacityBounds&, SetupMonitor&) = nullptr;
   void (*turn_away_caller)(const Address&, std::uint16_t, SetupMonitor&) = nullptr;  ///< Only rdmacm.
+  bool (*has_provider)(const std::string&) = nullptr;                                ///< Only libfabric.
 
   [[nodiscard]] bool built() const { return open != nullptr; }
 };

@@ -46,7 +46,7 @@ void Buffers::open_gpu(const Location& nic) {
     monitor_.step("opening " + kind_.text());
     // A GPU runtime can take many seconds to start, and shows no progress meanwhile.
     worker_.status.extend_deadline(Steady::now() + std::chrono::minutes(1));
-    gpu_ = Gpu::open(kind_, nic.device_folder / "device");
+    gpu_ = Gpu::open(kind_, nic.pci_folder.empty() ? nic.device_folder / "device" : nic.pci_folder);
     worker_.status.extend_deadline({});
   }
 }

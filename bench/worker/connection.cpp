@@ -14,6 +14,7 @@ void Connection::establish(const std::vector<Backend>& available) {
   buffers_ = std::make_unique<Buffers>(worker_, monitor_);
   info_.route = negotiate_route(worker_, monitor_, available);
   backend_ = &find_backend(available, info_.route.transport);
+  warn_about_plan(worker_);
   open_device();
   buffers_->open_gpu(info_.location);
   describe();

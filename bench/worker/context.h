@@ -7,7 +7,7 @@
 namespace fabperf {
 
 struct WorkerContext {
-  const RunSpec& spec;
+  RunSpec& spec;  ///< Only negotiation changes it, for --qps auto.
   const SharedStatus& status;
   Peer& peer;
   Reporter report;

@@ -61,6 +61,9 @@ Json describe_settings(const Plan& plan, const ConnectionInfo& info, const Endpo
                    {"inlined", config.work.inlined},
                    {"arrival", arrival_name(config)}});
   add_plan_settings(settings, plan, config.work.size);
+  if (plan.adds_immediates) {
+    settings["posted_op"] = name_of(plan.op);
+  }
   if (plan.working_set != 0) {
     settings["working_set_bytes"] = BufferLayout(plan, info.tuning).working_set_bytes(config.work.size);
   }

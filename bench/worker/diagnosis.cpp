@@ -37,6 +37,14 @@ Problem add_likely_cause(Problem problem, const RunSpec& spec, const ConnectionI
   return problem;
 }
 
+void warn_about_plan(const WorkerContext& worker) {
+  if (const Plan& plan = worker.spec.plan; plan.adds_immediates && !plan.drop_in && worker.spec.side == Side::client) {
+    worker.warn(warning("posted_as_write_imm",
+                        "each write is posted with an immediate, because its target could not otherwise see it arrive",
+                        "a plain write needs RC, and for lat also host memory, no --rate and no --working-set"));
+  }
+}
+
 void warn_about_path(const WorkerContext& worker, const ConnectionInfo& info, const Endpoint& endpoint) {
   const Plan& plan = worker.spec.plan;
   const std::string& device = info.location.name;

@@ -52,8 +52,9 @@ void await_turn(const WorkerContext& worker, Monitor& monitor, const Location& l
 
 void negotiate_queues(const WorkerContext& worker, Monitor& monitor, Endpoint& endpoint, Placement& placement,
                       ConnectionInfo& info) {
-  const RunSpec& spec = worker.spec;
-  const Offer own{boot_id(), info.location.name, info.own_label, endpoint.limits(), endpoint.traits()};
+  RunSpec& spec = worker.spec;
+  const Offer own{boot_id(),         info.location.name, info.own_label,
+                  endpoint.limits(), endpoint.traits(),  info.location.links_to_fill};
   const Offer peer = worker.peer.exchange_offers(own, endpoint, monitor.waiting_for("offer"));
   info.peer_label = peer.label;
   info.same_host = !spec.control_address || (peer.boot_id == own.boot_id && !own.boot_id.empty());
@@ -65,7 +66,11 @@ void negotiate_queues(const WorkerContext& worker, Monitor& monitor, Endpoint& e
   worker.peer.select_path(endpoint);
 
   info.traits = safer_of(endpoint.traits(), peer.traits);
-  const Tuning tuning = tune(spec.plan, tighter_of(endpoint.limits(), peer.limits), info.traits);
+  if (spec.plan.auto_queue_pairs) {
+    spec.plan.queue_pairs = auto_queue_pairs(spec.plan, std::max(own.qps_to_fill, peer.qps_to_fill));
+  }
+  const Tuning tuning =
+      tune(spec.plan, tighter_of(endpoint.limits(), peer.limits), info.traits, info.location.rate_gbps);
   const LoopConfig first_lane(spec.plan, tuning, info.traits, spec.role(), links_by_lane(spec.plan).front(),
                               work_for(spec.plan, tuning, info.traits, 0, 0), 1);
   placement.bind_near(info.location.numa_node, first_lane.polls() ? spec.plan.threads : 0);

@@ -11,17 +11,29 @@
 
 namespace fabperf {
 
-Route route_for(Fabric fabric, std::string_view transport) {
-  return {std::string(transport),
-          std::string(capabilities_of(transport).has_providers ? info_of(fabric).provider : "")};
+Route route_for(Fabric fabric, std::string_view transport,
+                const std::function<bool(const std::string&)>& has_provider) {
+  if (!capabilities_of(transport).has_providers) {
+    return {std::string(transport), ""};
+  }
+  const std::string first(info_of(fabric).providers[0]);
+  const std::string second(info_of(fabric).providers[1]);
+  const bool takes_second = !second.empty() && has_provider && !has_provider(first) && has_provider(second);
+  return {std::string(transport), takes_second ? second : first};
 }
 
 Hardware survey_hardware(const std::vector<Backend>& available) {
-  Hardware hardware{{}, kernel_ports(), !list_folder("/sys/class/cxi").empty()};
+  Hardware hardware{{}, kernel_ports(), slingshot_ports()};
   hardware.has_driverless_card = hardware.present.empty() && !HostChecks().cards().empty();
-  const auto lister = std::ranges::find_if(available, [](const Backend& backend) { return backend.ports != nullptr; });
   // If no backend can list ports, use the kernel's list. The error will then name the missing backend.
-  hardware.usable = lister == available.end() ? hardware.present : lister->ports();
+  hardware.usable = hardware.present;
+  for (const Backend& backend : available) {
+    hardware.usable = backend.ports != nullptr ? backend.ports() : hardware.usable;
+    hardware.has_provider = backend.has_provider != nullptr ? backend.has_provider : hardware.has_provider;
+  }
+  if (!std::ranges::all_of(hardware.present, lacks_device_node)) {
+    std::erase_if(hardware.present, lacks_device_node);
+  }
   return hardware;
 }
 
@@ -34,14 +46,14 @@ Route choose_route(const Plan& plan, const Request& request, const Hardware& har
     return {plan.request.provider.empty() ? plan.transport : "libfabric", plan.request.provider};
   }
   // A Slingshot host's verbs devices, if it has any, are its management network.
-  if (hardware.slingshot && std::ranges::count(hardware.usable, request.device, &Port::device) == 0) {
-    return {"libfabric", "cxi"};
+  if (!hardware.slingshot.empty() && std::ranges::count(hardware.usable, request.device, &Port::device) == 0) {
+    return route_for(Fabric::slingshot, info_of(Fabric::slingshot).default_transport, hardware.has_provider);
   }
   if (!hardware.usable.empty()) {
     const Fabric fabric =
         choose_port(hardware.usable, {request.device, request.port, request.control_address}).port.fabric;
     const bool wants_libfabric = plan.transport != "auto" || !plan.request.endpoint_type.empty();
-    return route_for(fabric, wants_libfabric ? "libfabric" : info_of(fabric).default_transport);
+    return route_for(fabric, wants_libfabric ? "libfabric" : info_of(fabric).default_transport, hardware.has_provider);
   }
   const bool names_hardware = !request.device.empty() || !plan.server.device.empty() || !verbs_only_flag(plan).empty();
   if (!hardware.present.empty() || hardware.has_driverless_card || names_hardware) {

@@ -38,6 +38,11 @@ struct Machine {
   /// Equal for descriptions that differ only in where threads and buffers were placed.
   [[nodiscard]] std::string identity() const;
 
+  /// The link rate that a bond would have with all its members up.
+  [[nodiscard]] double full_rate_gbps() const {
+    return bond_members_up > 0 ? link_rate_gbps * bond_members / bond_members_up : link_rate_gbps;
+  }
+
   Json json = Json::object();
 
   // Releases that did not record a value leave its optional empty, so that a comparison can ignore it.
@@ -62,6 +67,10 @@ struct Machine {
   std::string firmware = text("firmware");
   double link_rate_gbps = number_at(json, "link_rate_gbps");
   std::string link_rate = text("link_rate_gbps");
+  double qps_to_fill_link = number_at(json, "qps_to_fill_link");
+  double bond_members = number_at(member(json, "bond"), "members");
+  double bond_members_up = number_at(member(json, "bond"), "members_up");
+  std::string faster_device = text("faster_device");  ///< A faster port that was not chosen.
   std::string mtu = text("mtu");
   std::string address = text("address");
   std::string gid = text("gid");

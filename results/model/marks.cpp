@@ -62,7 +62,8 @@ class MarkChecker {
 
   void check_flow(const Figures& flow) {
     const double gbps = flow.gbps;
-    const double link = path_rate_gbps(*inputs_.machines[0], *inputs_.machines[1]);
+    // A bond that has lost a member must miss a mark that is a share of its rate.
+    const double link = std::min(inputs_.machines[0]->full_rate_gbps(), inputs_.machines[1]->full_rate_gbps());
     if (marks_.bits_per_s != 0) {
       at_least("min-bandwidth", "bandwidth", gbps, static_cast<double>(marks_.bits_per_s) / 1e9, " Gb/s");
     } else if (marks_.link_percent != 0 && link == 0) {

@@ -27,8 +27,10 @@ constexpr double long_pause_s = 1e-3;
 
 /// Parts of the names that drivers give to counters of loss, retransmission and faults. A bare "err" would also
 /// match "ack_deferred".
-constexpr std::array error_counter_words{"_err", "error",   "errs", "retrans", "out_of_seq",    "duplicate", "discard",
-                                         "drop", "timeout", "nak",  "rnr",     "out_of_buffer", "downed"};
+constexpr std::array error_counter_words{"_err",      "error",         "errs",           "retrans",    "out_of_seq",
+                                         "duplicate", "discard",       "drop",           "timeout",    "nak",
+                                         "rnr",       "out_of_buffer", "downed",         "icrc",       "slow_restart",
+                                         "dup_req",   "missing_resp",  "retry_exceeded", "uncorrected"};
 
 class RepetitionChecker {
  public:
@@ -74,6 +76,15 @@ class RepetitionChecker {
     }
     if (const auto narrow = pcie_shortfall(machine())) {
       add("pcie_limit", narrow->message, narrow->hint);
+    }
+    if (const auto degraded = bond_shortfall(machine())) {
+      add("degraded_bond", degraded->message, degraded->hint);
+    }
+    if (!machine().faster_device.empty()) {
+      add("slower_device",
+          fmt::format("{} ({:g} Gb/s) was chosen because it has the control connection's address, but {} is faster",
+                      machine().device, machine().link_rate_gbps, machine().faster_device),
+          "name the NIC to test with --device and --remote-device");
     }
   }
 
@@ -190,10 +201,11 @@ class RepetitionChecker {
     const auto& machines = context_.machines;
     const auto is_nic = [](const Machine* machine) { return !machine->fabric.empty() && !machine->software; };
     const double link_gbps = path_rate_gbps(*machines[0], *machines[1]);
-    if (identity_.latency != LatencyKind::none || link_gbps == 0 ||
-        !(context_.provider_has_own_nic || std::ranges::all_of(machines, is_nic))) {
+    if (identity_.latency != LatencyKind::none || link_gbps == 0 || !std::ranges::all_of(machines, is_nic)) {
       return;
     }
+    const double qps_to_fill = std::max(machines[0]->qps_to_fill_link, machines[1]->qps_to_fill_link);
+    const bool has_too_few_qps = static_cast<double>(settings_.queue_pairs) < qps_to_fill;
     const std::size_t only_initiator = settings_.reverse ? 1 : 0;
     for (const FlowFigures& flow : flows()) {
       end_ = repetition_.directions.empty() ? only_initiator : flow.initiator;
@@ -205,6 +217,11 @@ class RepetitionChecker {
         add("cpu_bound",
             fmt::format("in {} the polling core is the limit: it hardly ever had to wait for the NIC", identity_.name),
             "raise --threads, or --batch and --signal-every if you have lowered them");
+      } else if (identity_.size_bytes >= link_filling_size && has_too_few_qps) {
+        add("low_link_share",
+            fmt::format("{} reached only {:.0f}% of the {:g} Gb/s link: {} cannot be expected to fill it",
+                        identity_.name, share * 100, link_gbps, counted(settings_.queue_pairs, "queue pair")),
+            fmt::format("use --qps auto, which takes {:g} here", qps_to_fill));
       } else if (identity_.size_bytes >= link_filling_size) {
         add("low_link_share",
             fmt::format("{} reached only {:.0f}% of the {:g} Gb/s link", identity_.name, share * 100, link_gbps),
@@ -242,6 +259,17 @@ std::optional<Problem> pcie_shortfall(const Machine& machine) {
                              machine.device, pcie.width, speed, carries, needed),
                  fmt::format("the card can do x{:g} at {:g} GT/s: check the slot, the riser and the BIOS",
                              pcie.max_width, pcie.max_speed_gt_per_s));
+}
+
+std::optional<Problem> bond_shortfall(const Machine& machine) {
+  if (machine.bond_members_up >= machine.bond_members) {
+    return std::nullopt;
+  }
+  return warning(
+      "degraded_bond",
+      fmt::format("{}'s bond has only {:g} of its {:g} members up, so it carries {:g} of {:g} Gb/s", machine.device,
+                  machine.bond_members_up, machine.bond_members, machine.link_rate_gbps, machine.full_rate_gbps()),
+      "/proc/net/bonding/ names the member; check its cable and its switch port");
 }
 
 bool is_risen_error(const Counter& counter) {

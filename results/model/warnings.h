@@ -14,7 +14,6 @@ struct RunContext {
   const CaseIdentity& identity;
   std::array<const Machine*, 2> machines;
   const Settings& settings;
-  bool provider_has_own_nic = false;  ///< The path is hardware, although neither machine names a verbs fabric.
 };
 
 /// Why one repetition's figures may mislead. Each warning gives the cause and what to try.
@@ -22,6 +21,8 @@ struct RunContext {
 
 /// A warning if a device's PCIe link is slower than its port.
 [[nodiscard]] std::optional<Problem> pcie_shortfall(const Machine& machine);
+/// A warning if a member of a device's bond is down.
+[[nodiscard]] std::optional<Problem> bond_shortfall(const Machine& machine);
 
 /// True for a counter of loss, retransmissions or faults that has risen.
 [[nodiscard]] bool is_risen_error(const Counter& counter);

@@ -24,7 +24,7 @@ def test_the_commands_work_at_their_defaults(efa, settings, libraries):
         assert (case["settings"]["provider"], case["settings"]["fabric_name"]) == ("efa", "efa")
         assert case["repetitions"][0]["messages"] > 0
     assert host.run("mesh --pattern loopback").result["mesh"]["pairs_done"] == 1
-    assert "libfabric efa on rdmap16s27 passed" in host.run("doctor", expect=None).out
+    assert "libfabric efa on rdmap16s27 passed" in host.run("doctor").out
 
 
 @pytest.mark.parametrize("settings, libraries", sampled(HOSTS, 1))

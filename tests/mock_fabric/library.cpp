@@ -7,6 +7,7 @@
 #include <atomic>
 #include <cstdlib>
 #include <cstring>
+#include <fstream>
 #include <iostream>
 
 #include "tests/mock_fabric/mock.h"
@@ -23,15 +24,20 @@ Function real(const char* name) {
   return reinterpret_cast<Function>(dlsym(library, name));
 }
 
-void rename_provider(fi_fabric_attr& attributes, const char* name) {
-  std::free(attributes.prov_name);
-  attributes.prov_name = strdup(name);
+void replace(char*& text, const char* with) {
+  std::free(text);
+  text = with == nullptr ? nullptr : strdup(with);
 }
 
 /// What the real provider must be shown in place of an entry of ours.
 struct RealInfo {
   explicit RealInfo(const fi_info* shown) : info(fi_dupinfo(shown)) {
-    rename_provider(*info->fabric_attr, "shm");
+    replace(info->fabric_attr->prov_name, "shm");
+    replace(info->domain_attr->name, info->domain_attr->name == nullptr ? nullptr : "shm");
+    info->ep_attr->type = provider_name() == "opx" ? FI_EP_RDM : info->ep_attr->type;
+    info->tx_attr->msg_order &= FI_ORDER_SAS;
+    info->rx_attr->msg_order &= FI_ORDER_SAS;
+    info->ep_attr->max_order_raw_size = 0;
     info->mode = 0;
     // Without virtual addresses, as on Slingshot.
     info->domain_attr->mr_mode = 0;
@@ -139,6 +145,10 @@ int open_endpoint(fid_domain* domain, fi_info* info, fid_ep** ep, void* context)
 }
 
 int open_domain(fid_fabric* fabric, fi_info* info, fid_domain** domain, void* context) {
+  if (const char* log = std::getenv("MOCK_FABRIC_VNIS"), *vnis = std::getenv("SLINGSHOT_VNIS");
+      log != nullptr && vnis != nullptr) {
+    std::ofstream(log, std::ios::app) << std::strtol(vnis, nullptr, 10) << '\n';
+  }
   if (const int status = real_fabric_ops->domain(fabric, RealInfo(info).info, domain, context); status != 0) {
     return status;
   }
@@ -176,6 +186,12 @@ void demand(bool holds, const char* rule) {
   }
 }
 
+const std::string& provider_name() {
+  static const char* const asked = std::getenv("MOCK_FABRIC");
+  static const std::string name = asked == nullptr ? "mock" : asked;
+  return name;
+}
+
 State& state() {
   static State all;
   return all;
@@ -198,9 +214,10 @@ void fi_freeinfo(fi_info* info) { real<decltype(&fi_freeinfo)>("fi_freeinfo")(in
 int fi_getinfo(std::uint32_t version, const char* node, const char* service, std::uint64_t flags, const fi_info* hints,
                fi_info** info) {
   const char* wanted = hints->fabric_attr->prov_name;
-  if ((wanted != nullptr && std::strcmp(wanted, "mock") != 0) || (hints->mode & FI_CONTEXT2) == 0 ||
+  const std::string& name = provider_name();
+  if ((wanted != nullptr && wanted != name) || (hints->mode & FI_CONTEXT2) == 0 ||
       (hints->domain_attr->mr_mode & demanded_mr_mode) != demanded_mr_mode ||
-      (hints->tx_attr->msg_order & ~FI_ORDER_SAS) != 0) {
+      ((hints->tx_attr->msg_order & ~FI_ORDER_SAS) != 0 && name != "opx" && name != "psm2")) {
     return -FI_ENODATA;
   }
   const RealInfo asked(hints);
@@ -208,11 +225,19 @@ int fi_getinfo(std::uint32_t version, const char* node, const char* service, std
   asked.info->caps &= ~FI_HMEM;
   const int status = real<decltype(&fi_getinfo)>("fi_getinfo")(version, node, service, flags, asked.info, info);
   for (fi_info* entry = status == 0 ? *info : nullptr; entry != nullptr; entry = entry->next) {
-    rename_provider(*entry->fabric_attr, "mock");
+    replace(entry->fabric_attr->prov_name, name.c_str());
     entry->mode = FI_CONTEXT2;
     entry->domain_attr->mr_mode = demanded_mr_mode;
     entry->tx_attr->msg_order = entry->rx_attr->msg_order = FI_ORDER_SAS;
     entry->tx_attr->inject_size = 32;
+    if (name == "opx") {
+      entry->ep_attr->type = hints->ep_attr->type;
+    } else if (name == "psm2") {
+      entry->tx_attr->msg_order |= FI_ORDER_RMA_RAW;
+      entry->ep_attr->max_order_raw_size = psm2_ordered_bytes;
+    } else if (name == "cxi") {
+      replace(entry->domain_attr->name, "cxi0");
+    }
   }
   return status;
 }

@@ -1,7 +1,8 @@
 #pragma once
 
-// A libfabric.so.1 with one provider, "mock", that enforces the rules of EFA and Slingshot that shm does not. It carries
-// the data through the real library's shm provider, whose function tables it patches. A broken rule aborts the process.
+// A libfabric.so.1 with one provider, "mock", that enforces the rules of EFA and Slingshot that shm does not. It
+// carries the data through the real library's shm provider, whose function tables it patches. A broken rule aborts the
+// process.
 //
 //   FI_CONTEXT2      each request needs a context of its own, which is overwritten until the request completes
 //   FI_MR_LOCAL      local memory needs a descriptor that covers it, with the right access
@@ -10,6 +11,12 @@
 //   no ordering      completions are shuffled, and a write is proved only by FI_DELIVERY_COMPLETE
 //   -FI_EAGAIN       a share of all posts is refused
 //   FI_MORE          a batch must end before the queue is read
+//
+// MOCK_FABRIC gives it the name and the quirks of a real provider:
+//
+//   opx    it echoes any endpoint type that is hinted, has no passive endpoints, and ignores hints of ordering
+//   psm2   it orders a read after a write only up to 4,096 bytes
+//   cxi    its device is cxi0, fi_writemsg refuses FI_REMOTE_CQ_DATA, and it adds its VNI to the file MOCK_FABRIC_VNIS
 
 #include <rdma/fi_atomic.h>
 #include <rdma/fi_domain.h>
@@ -19,11 +26,15 @@
 #include <map>
 #include <mutex>
 #include <random>
+#include <string>
 #include <vector>
 
 namespace mock {
 
 void demand(bool holds, const char* rule);
+
+const std::string& provider_name();
+inline constexpr std::size_t psm2_ordered_bytes = 4096;
 
 /// Points `table` at `copy`, which starts out equal to it, and returns the original.
 template <class Table>

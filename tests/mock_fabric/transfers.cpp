@@ -142,7 +142,11 @@ void patch_transfers(fid_ep* ep, Endpoint& endpoint) {
   endpoint.rma.writemsg = [](fid_ep* self, const fi_msg_rma* message, std::uint64_t flags) {
     return admit(self, message->context, flags, true, [&](const Endpoint& own) {
       check_piece(self, message, FI_WRITE);
-      demand((flags & (FI_DELIVERY_COMPLETE | FI_REMOTE_CQ_DATA)) != 0,
+      if (provider_name() == "cxi" && (flags & FI_REMOTE_CQ_DATA) != 0) {
+        return ssize_t{-FI_EBADFLAGS};
+      }
+      demand((flags & (FI_DELIVERY_COMPLETE | FI_REMOTE_CQ_DATA)) != 0 ||
+                 (provider_name() == "psm2" && message->msg_iov->iov_len <= psm2_ordered_bytes),
              "nothing would ever prove that this write arrived, or when");
       const fi_msg_rma copy = bare(message);
       return own.real_rma->writemsg(self, &copy, flags);

@@ -7,6 +7,7 @@
 #include <cerrno>
 #include <cstddef>
 #include <cstdio>
+#include <cstdlib>
 #include <filesystem>
 #include <fstream>
 
@@ -73,6 +74,11 @@ int query_port(ibv_context* /*context*/, std::uint8_t port, ibv_port_attr* attri
 
 }  // namespace
 
+bool allows_destroy_after_reset() {
+  static const bool allows = std::getenv("RDMAV_ALLOW_DISASSOC_DESTROY") != nullptr;
+  return allows;
+}
+
 void count_child(ibv_context* context, int change) { context_of(context).children += change; }
 
 }  // namespace model
@@ -82,6 +88,7 @@ using namespace model;
 extern "C" {
 
 ibv_device** ibv_get_device_list(int* num_devices) {
+  allows_destroy_after_reset();
   static ibv_device device = make_device();
   static std::array<ibv_device*, 2> list{&device, nullptr};
   // libfabric's verbs provider would ask for more than the model has, so it is shown nothing.
@@ -141,6 +148,11 @@ int ibv_query_device(ibv_context* /*context*/, ibv_device_attr* device_attr) {
   device_attr->max_qp_rd_atom = reads_in;
   device_attr->atomic_cap = settings().fabric_type == FabricType::iwarp ? IBV_ATOMIC_NONE : IBV_ATOMIC_HCA;
   return 0;
+}
+
+int ibv_query_port_speed(ibv_context* /*context*/, std::uint32_t /*port_num*/, std::uint64_t* port_speed) {
+  *port_speed = static_cast<std::uint64_t>(settings().port_speed);
+  return *port_speed == 0 ? EOPNOTSUPP : 0;
 }
 
 int _ibv_query_gid_ex(ibv_context* /*context*/, std::uint32_t port_num, std::uint32_t gid_index, ibv_gid_entry* entry,

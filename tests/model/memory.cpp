@@ -11,8 +11,6 @@
 namespace model {
 namespace {
 
-bool has(const char* extra) { return settings().extras.contains(extra); }
-
 ibv_mr* fail_with(int error) {
   errno = error;
   return nullptr;
@@ -82,7 +80,8 @@ ibv_mr* ibv_reg_dmabuf_mr(ibv_pd* pd, std::uint64_t offset, size_t length, std::
   return has("dmabuf") ? import_range(pd, offset, length, iova, fd, access) : fail_with(EOPNOTSUPP);
 }
 
-int mlx5dv_get_data_direct_sysfs_path(ibv_context* /*context*/, char* /*path*/, std::size_t /*size*/) {
+int mlx5dv_get_data_direct_sysfs_path(ibv_context* /*context*/, char* path, std::size_t size) {
+  std::string("/bus/pci/devices/00fe:01:00.1").copy(path, size - 1);
   return has("direct") ? 0 : ENODEV;
 }
 

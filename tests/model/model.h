@@ -23,8 +23,9 @@ struct Settings {
   Mode mode = Mode::strict;
   FabricType fabric_type = FabricType::infiniband;
   std::uint32_t vendor = 0xfab;
-  std::set<std::string> extras;  ///< Of odp, null, dmabuf, peermem and direct, those that it has.
+  std::set<std::string> extras;  ///< Kinds of memory, and quirks of real drivers.
   double gbps = 400;
+  double port_speed = 0;  ///< What ibv_query_port_speed gives, if the driver has it.
   double delay_ns = 2000;
   double jitter_ns = 0;
   double stall_ns = 0;
@@ -32,6 +33,10 @@ struct Settings {
 };
 
 const Settings& settings();
+inline bool has(const char* extra) { return settings().extras.contains(extra); }
+
+/// Whether RDMAV_ALLOW_DISASSOC_DESTROY was set at the first listing of devices, which is when libibverbs reads it.
+bool allows_destroy_after_reset();
 
 /// Records a broken rule, where `run` will find it, and returns `error` with errno set to match.
 int violation(int error, const std::string& rule);

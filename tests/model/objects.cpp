@@ -88,6 +88,9 @@ ibv_qp* create_queue_pair(ibv_context* context, ibv_qp_init_attr_ex* attributes)
     errno = EINVAL;
     return nullptr;
   }
+  if (attributes->qp_type == IBV_QPT_UC && has("no_errno")) {
+    return nullptr;
+  }
   if (attributes->qp_type != IBV_QPT_RC || std::max(cap.max_send_wr, cap.max_recv_wr) > max_slots()) {
     return refused<ibv_qp>(EINVAL, "a queue pair is not RC, or too deep");
   }
@@ -196,7 +199,7 @@ int ibv_dealloc_pd(ibv_pd* pd) {
   count_child(pd->context, -1);
   --leak_check.objects;
   delete &model_of(pd);
-  return 0;
+  return has("reset") && !allows_destroy_after_reset() ? EIO : 0;
 }
 
 ibv_mr*(ibv_reg_mr)(ibv_pd* pd, void* addr, size_t length, int access) {
@@ -287,7 +290,15 @@ int ibv_modify_qp(ibv_qp* qp, ibv_qp_attr* attr, int attr_mask) {
 }
 
 int ibv_query_qp(ibv_qp* qp, ibv_qp_attr* attr, int /*attr_mask*/, ibv_qp_init_attr* init_attr) {
+  if (has("no_query_qp")) {
+    return EOPNOTSUPP;
+  }
   *attr = model_of(qp).attributes;
+  if (has("irdma_query_qp")) {
+    attr->ah_attr = {};
+    attr->timeout = 0;
+    attr->pkey_index = 0xffff;
+  }
   *init_attr = {};
   attr->cap = init_attr->cap = model_of(qp).cap;
   return 0;

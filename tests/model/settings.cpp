@@ -26,8 +26,13 @@ Settings read_settings() {
       {"instant", Mode::instant}, {"link", Mode::link}, {"echo", Mode::echo}, {"strict", Mode::strict}};
   const std::map<std::string, FabricType> fabric_types{
       {"infiniband", FabricType::infiniband}, {"roce", FabricType::roce}, {"iwarp", FabricType::iwarp}};
-  const std::map<std::string, double*> numbers{
-      {"gbps", &read.gbps}, {"delay_ns", &read.delay_ns}, {"jitter_ns", &read.jitter_ns}, {"stall_ns", &read.stall_ns}};
+  const std::map<std::string, double*> numbers{{"gbps", &read.gbps},
+                                               {"port_speed", &read.port_speed},
+                                               {"delay_ns", &read.delay_ns},
+                                               {"jitter_ns", &read.jitter_ns},
+                                               {"stall_ns", &read.stall_ns}};
+  const std::set<std::string> extras{"odp",       "null",        "dmabuf",         "peermem",  "direct",
+                                     "write_imm", "no_query_qp", "irdma_query_qp", "no_errno", "reset"};
   std::istringstream words(text);
   for (std::string word; std::getline(words, word, ',');) {
     const std::string key = word.substr(0, word.find('='));
@@ -36,7 +41,7 @@ Settings read_settings() {
       read.mode = modes.at(word);
     } else if (fabric_types.contains(word)) {
       read.fabric_type = fabric_types.at(word);
-    } else if (word == "odp" || word == "null" || word == "dmabuf" || word == "peermem" || word == "direct") {
+    } else if (extras.contains(word)) {
       read.extras.insert(word);
     } else if (numbers.contains(key)) {
       *numbers.at(key) = std::stod(value);

@@ -209,7 +209,7 @@ const char* request_violation(const Qp& qp, const ibv_send_wr& work) {
   if (work.num_sge != 1) {
     return "a request does not have exactly one SGE";
   }
-  if (is_iwarp() && (is_atomic(work.opcode) || work.opcode == IBV_WR_RDMA_WRITE_WITH_IMM)) {
+  if (is_iwarp() && (is_atomic(work.opcode) || (work.opcode == IBV_WR_RDMA_WRITE_WITH_IMM && !has("write_imm")))) {
     return "this iWARP device has no immediates or atomics";
   }
   const bool inlined = (work.send_flags & IBV_SEND_INLINE) != 0;

@@ -98,7 +98,7 @@ std::optional<RankChannel::Received> SimulatedFleet::receive(Deadline deadline) 
 }
 
 RankInfo SimulatedFleet::rank_info(std::uint32_t rank) {
-  RankInfo info{Machine(Json{{"hostname", host(rank)}}), {}, false, host(rank), {{"eth0", host(rank), "", true, true}}};
+  RankInfo info{Machine(Json{{"hostname", host(rank)}}), {}, {}, host(rank), {{"eth0", host(rank), "", true, true}}};
   for (std::uint32_t rail = 0; rail < rails_; ++rail) {
     if (const std::string& state = nic(rank, rail).state; state != "absent") {
       info.ports.push_back({fmt::format("sim{}", rail), "1", state, state == "active"});

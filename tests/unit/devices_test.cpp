@@ -71,7 +71,7 @@ std::string route_of(const Json& options, const Hardware& hardware, const Reques
 }
 
 Hardware with(Fabric fabric, const char* state = "active") {
-  const Port port{"nic0", 1, fabric, state, 100, {}};
+  const Port port{"nic0", 1, fabric, state, {100}, {}};
   return {{port}, {port}};
 }
 
@@ -82,7 +82,7 @@ TEST(Route, FollowsTheHardware) {
   EXPECT_EQ(route_of(nothing, with(Fabric::iwarp)), "rdmacm ");
   EXPECT_EQ(route_of(nothing, with(Fabric::efa)), "libfabric efa");
   EXPECT_EQ(route_of(nothing, with(Fabric::omnipath)), "libfabric psm2");
-  EXPECT_EQ(route_of(nothing, {{}, {}, true}), "libfabric cxi");
+  EXPECT_EQ(route_of(nothing, {{}, {}, with(Fabric::slingshot).present}), "libfabric cxi");
   EXPECT_EQ(route_of({{"transport", "libfabric"}}, with(Fabric::roce)), "libfabric verbs");
   EXPECT_EQ(route_of(nothing, {}), "libfabric shm");
   EXPECT_EQ(route_of({{"endpoint", "msg"}}, {}), "libfabric tcp");

@@ -52,7 +52,7 @@ class Warnings : public ::testing::Test {
 
   ScratchFolder tree_;
   CaseIdentity identity_{"bw/write/65536", "bw", "write", 65536};
-  Settings settings_{Json{{"signal_every", 4}}};
+  Settings settings_{Json{{"signal_every", 4}, {"qps", 2}}};
   FullRepetition figures_;
 };
 

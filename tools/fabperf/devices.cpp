@@ -32,7 +32,7 @@ void print_ports(const std::vector<Inventory::PortEntry>& ports) {
   Rows rows{{"device", "fabric", "state", "Gb/s", "MTU", "NUMA", "driver", "firmware"}};
   Rows gids{{"device", "GID index", "type", "GID"}};
   for (const Inventory::PortEntry& port : ports) {
-    rows.push_back({port.name(), known_or_dash(port.fabric_name), port.state, known_or_dash(port.rate_gbps),
+    rows.push_back({port.name(), known_or_dash(port.fabric_name), port.state, known_or_dash(port.rate.gbps),
                     known_or_dash(port.mtu), port.numa_node ? std::to_string(*port.numa_node) : "-",
                     known_or_dash(port.driver), known_or_dash(port.firmware)});
     for (const Inventory::Gid& gid : port.gids.value_or(std::vector<Inventory::Gid>())) {

@@ -130,8 +130,8 @@ mesh::Job MeshFlags::job() const {
   }
   complete_plan(job.plan);
   if (job_.all_devices && !job.plan.request.provider.empty() &&
-      !provider_has(job.plan.request.provider, Quirk::runs_over_verbs)) {
-    throw usage_error("--devices all finds only verbs devices",
+      !provider_has(job.plan.request.provider, Quirk::names_kernel_devices)) {
+    throw usage_error("--devices all finds only RDMA devices",
                       "list those of --provider " + job.plan.request.provider + " by name");
   }
   return job;

@@ -46,9 +46,9 @@ std::string describe_run(const Plan& plan, const Settings& settings) {
   if (plan.client.memory.type != MemoryKind::host || plan.server.memory.type != MemoryKind::host) {
     parts.push_back(fmt::format("memory {} and {}", plan.client.memory.text(), plan.server.memory.text()));
   }
-  parts.push_back(counted(
-      plan.queue_pairs.value_or(1),
-      plan.request.qp_type == QpType::rc ? "queue pair" : fmt::format("{} queue pair", name_of(plan.request.qp_type))));
+  parts.push_back(counted(settings.queue_pairs, plan.request.qp_type == QpType::rc
+                                                    ? "queue pair"
+                                                    : fmt::format("{} queue pair", name_of(plan.request.qp_type))));
   parts.push_back(counted(plan.threads, "thread"));
   parts.push_back(plan.iterations ? counted(*plan.iterations, "message") + " each"
                                   : format_duration(plan.duration.value_or(Duration(0))));

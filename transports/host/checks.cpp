@@ -178,6 +178,11 @@ Finding check_port(const Port& port) {
           fmt::format("check the cable and the switch port, then ibstat {} {}", port.device, port.number)};
 }
 
+bool lacks_device_node(const Port& port) {
+  const Path entry = verbs_folder_of(location_of(port));
+  return !entry.empty() && !path_exists("/dev/infiniband" / entry.filename());
+}
+
 std::optional<Finding> find_access_fault(const std::string& device, bool needs_connection_manager) {
   const HostChecks checks;
   Findings found;
@@ -185,6 +190,10 @@ std::optional<Finding> find_access_fault(const std::string& device, bool needs_c
     if (device.empty() || port.device == device) {
       found.push_back(checks.verbs_access(port.device, true));
     }
+  }
+  // Where one device can be used, the faults of the others are not the cause.
+  if (const auto usable = std::ranges::find(found, Level::ok, &Finding::level); usable != found.end()) {
+    found = {Finding(*usable)};
   }
   if (needs_connection_manager && !found.empty()) {
     std::ranges::copy(checks.connection_manager(), std::back_inserter(found));

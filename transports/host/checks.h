@@ -53,6 +53,9 @@ inline constexpr const char* memlock_fix =
 
 [[nodiscard]] Finding check_port(const Port& port);
 
+/// True for each NIC that a container was not given: sysfs still shows all of the host's.
+[[nodiscard]] bool lacks_device_node(const Port& port);
+
 /// The first fault that keeps this user from `device`, or from any device if that is empty.
 [[nodiscard]] std::optional<Finding> find_access_fault(const std::string& device, bool needs_connection_manager);
 

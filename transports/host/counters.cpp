@@ -7,8 +7,8 @@
 namespace fabperf {
 namespace {
 
-void add_counters(PortCounters& counters, const Path& folder) {
-  for (const std::string& name : list_folder(folder)) {
+void add_counters(PortCounters& counters, const Path& folder, const std::vector<std::string>& names) {
+  for (const std::string& name : names) {
     // `lifespan` is the driver's cache time, not a counter.
     if (const auto value = name == "lifespan" ? std::nullopt : read_number(folder / name)) {
       counters[name] = *value;
@@ -22,9 +22,13 @@ PortCounters read_counters(const Location& location) {
   PortCounters counters;
   if (!location.device_folder.empty()) {
     const Path port = port_folder_of(location.device_folder, location.port);
-    add_counters(counters, location.device_folder / "hw_counters");
-    add_counters(counters, port / "hw_counters");
-    add_counters(counters, port / "counters");
+    for (const Path& folder : {location.device_folder / "hw_counters", port / "hw_counters", port / "counters"}) {
+      add_counters(counters, folder, list_folder(folder));
+    }
+    // A Slingshot NIC has over a thousand, and some with "errors" in their names rise on a healthy link.
+    add_counters(counters, location.device_folder / "device/telemetry",
+                 {"hni_sts_rx_ok_octets", "hni_sts_tx_ok_octets", "hni_pcs_uncorrected_cw", "pct_sct_timeouts",
+                  "pct_spt_timeouts", "pct_trs_rsp_nack_drops"});
   }
   return counters;
 }
@@ -46,7 +50,10 @@ PortCounters changes(const PortCounters& before, const PortCounters& after) {
   PortCounters changed;
   for (const auto& [name, value] : after) {
     if (const auto earlier = before.find(name); earlier != before.end() && earlier->second != value) {
-      changed[name] = value - earlier->second;
+      // Some counters are 32 bits wide. A smaller fall is real: a gauge, such as the number of queue pairs.
+      constexpr std::int64_t range = std::int64_t{1} << 32U;
+      const std::int64_t change = value - earlier->second;
+      changed[name] = change < -range / 2 && earlier->second < range ? change + range : change;
     }
   }
   return changed;

@@ -5,14 +5,26 @@
 
 namespace fabperf {
 
+Json describe(const LinkRate& rate) {
+  if (rate.gbps <= 0) {
+    return {{"link_rate_gbps", nullptr}, {"link_rate_source", nullptr}};
+  }
+  Json description = {
+      {"link_rate_gbps", rate.gbps}, {"link_rate_source", rate.source}, {"qps_to_fill_link", rate.qps_to_fill()}};
+  if (rate.members > 1) {
+    description["bond"] = {{"members", rate.members}, {"members_up", rate.members_up}};
+  }
+  return description;
+}
+
 Json describe(const Port& port) {
   Json description = {{"device", port.device},
                       {"port", port.number},
                       {"state", port.state},
                       {"software", is_software(port)},
                       {"fabric", name_of(port.fabric)},
-                      {"link_rate_gbps", port.rate_gbps > 0 ? Json(port.rate_gbps) : Json(nullptr)},
                       {"firmware", or_null(read_line(port.folder / "fw_ver"))}};
+  description.update(describe(port.rate));
   description.update(describe_pci(port.folder / "device"));
   return description;
 }
@@ -21,6 +33,9 @@ Json describe(const PortChoice& choice) {
   Json description = describe(choice.port);
   description["device_choice"] = choice.reason;
   description["other_devices"] = choice.alternatives;
+  if (!choice.faster.empty()) {
+    description["faster_device"] = choice.faster;
+  }
   description["nics"] = describe_nics(choice.all);
   return description;
 }
@@ -31,7 +46,7 @@ Json describe_nics(const std::vector<Port>& ports) {
     nics.push_back({{"device", port.device},
                     {"port", port.number},
                     {"state", port.state},
-                    {"link_rate_gbps", port.rate_gbps},
+                    {"link_rate_gbps", port.rate.gbps},
                     {"pcie_width", or_null(read_number(port.folder / "device/current_link_width"))}});
   }
   return nics;

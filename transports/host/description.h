@@ -9,6 +9,7 @@
 
 namespace fabperf {
 
+[[nodiscard]] Json describe(const LinkRate& rate);
 [[nodiscard]] Json describe(const Port& port);
 [[nodiscard]] Json describe(const PortChoice& choice);
 /// A short entry for each port, for pass marks such as --min-nics.

@@ -48,7 +48,8 @@ std::vector<Port> eligible_ports(const std::vector<Port>& ports, const PortFilte
 
 PortChoice choose_port(const std::vector<Port>& ports, const PortFilter& filter) {
   const std::vector<Port> eligible = eligible_ports(ports, filter);
-  PortChoice choice{*std::ranges::max_element(eligible, {}, &Port::rate_gbps), "the fastest active port", {}};
+  const Port& fastest = *std::ranges::max_element(eligible, {}, [](const Port& port) { return port.rate.gbps; });
+  PortChoice choice{fastest, "the fastest active port", {}};
   if (eligible.size() > 1 && filter.control_address) {
     const auto interfaces = interface_addresses();
     const auto owner = std::ranges::find_if(eligible, [&](const Port& port) {
@@ -56,6 +57,7 @@ PortChoice choose_port(const std::vector<Port>& ports, const PortFilter& filter)
     });
     if (owner != eligible.end()) {
       choice = {*owner, "it has the control connection's address", {}};
+      choice.faster = fastest.rate.gbps > owner->rate.gbps ? fastest.summary() : "";
     }
   }
   if (!filter.device.empty()) {

@@ -19,6 +19,7 @@ struct PortChoice {
   std::string reason;
   std::vector<std::string> alternatives;
   std::vector<Port> all;
+  std::string faster;  ///< A faster port that was passed over because it does not have the control address.
 };
 
 /// The port that was asked for, else the one that owns the control connection's address, else the fastest active one.

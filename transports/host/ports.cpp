@@ -23,12 +23,56 @@ Fabric fabric_of(const std::string& driver, const Path& device_folder, const Pat
   return read_line(port_folder / "link_layer") == "Ethernet" ? Fabric::roce : Fabric::infiniband;
 }
 
+constexpr const char* verbs_class = "/sys/class/infiniband";
+
+/// The interfaces on the port's own PCI function.
+std::vector<std::string> own_interfaces(const Port& port) {
+  std::vector<std::string> names = list_folder(port.folder / "device/net");
+  std::erase_if(names, [&](const std::string& name) {
+    return read_number(port.folder / "device/net" / name / "dev_port").value_or(0) + 1 != port.number;
+  });
+  return names;
+}
+
+/// From the first of its interfaces that has a speed. The GID table names a bond before anything on top of it.
+std::optional<LinkRate> rate_of_interfaces(const Port& port) {
+  const Path table = port_folder_of(port.folder, port.number) / "gid_attrs/ndevs";
+  for (const std::string& index : list_folder(table)) {
+    const std::string name = read_line(table / index);
+    if (auto rate = name.empty() ? std::nullopt : netdev_rate(Path("/sys/class/net") / name, port.device)) {
+      return rate;
+    }
+  }
+  const auto own = own_interfaces(port);
+  return own.empty() ? std::nullopt : netdev_rate(port.folder / "device/net" / own.front(), port.device);
+}
+
+Port slingshot_port(const Path& folder) {
+  Port port{folder.filename(), 1, Fabric::slingshot, "down", {}, folder, link_target_name(folder / "device/driver")};
+  // A container may not see the interface, and the provider then assumes that the link is up.
+  if (const auto own = own_interfaces(port);
+      own.empty() || read_number(folder / "device/net" / own.front() / "carrier") == 1) {
+    port.state = "active";
+  }
+  return port;
+}
+
+std::vector<Port> ports_of_class(const Path& root, const std::vector<std::string>& left_out) {
+  std::vector<Port> ports;
+  for (const std::string& device : list_folder(root)) {
+    if (std::ranges::count(left_out, device) == 0) {
+      std::ranges::move(read_ports(root / device), std::back_inserter(ports));
+    }
+  }
+  return ports;
+}
+
 }  // namespace
 
 std::string Port::name() const { return fmt::format("{}:{}", device, number); }
 
 std::string Port::summary() const {
-  return fmt::format("{} ({}, {})", name(), name_of(fabric), active() ? fmt::format("{:g} Gb/s", rate_gbps) : state);
+  return fmt::format("{} ({}, {})", name(), name_of(fabric), active() ? fmt::format("{:g} Gb/s", rate.gbps) : state);
 }
 
 std::vector<Port> read_ports(const Path& device_folder) {
@@ -37,21 +81,41 @@ std::vector<Port> read_ports(const Path& device_folder) {
   for (const std::string& number : list_folder(device_folder / "ports")) {
     const Path folder = device_folder / "ports" / number;
     const std::string state = read_line(folder / "state");  // "4: ACTIVE"
-    ports.push_back({device_folder.filename(), static_cast<unsigned>(std::strtoul(number.c_str(), nullptr, 10)),
-                     fabric_of(driver, device_folder, folder), lower(state.substr(state.find(' ') + 1)),
-                     std::strtod(read_line(folder / "rate").c_str(), nullptr), device_folder, driver});
+    ports.push_back({device_folder.filename(),
+                     static_cast<unsigned>(std::strtoul(number.c_str(), nullptr, 10)),
+                     fabric_of(driver, device_folder, folder),
+                     lower(state.substr(state.find(' ') + 1)),
+                     {std::strtod(read_line(folder / "rate").c_str(), nullptr)},
+                     device_folder,
+                     driver});
+  }
+  if (device_folder.parent_path().filename() == "cxi") {
+    ports = {slingshot_port(device_folder)};
+  }
+  for (Port& port : ports) {
+    port.rate = port.has(Quirk::rate_from_netdev) ? rate_of_interfaces(port).value_or(port.rate) : port.rate;
   }
   return ports;
 }
 
-std::vector<Port> kernel_ports() {
-  const Path root = "/sys/class/infiniband";
-  std::vector<Port> ports;
-  for (const std::string& device : list_folder(root)) {
-    std::ranges::move(read_ports(root / device), std::back_inserter(ports));
+std::vector<std::string> management_devices() {
+  const Path root = "/sys/class/infiniband_verbs";
+  std::set<std::string> with_uverbs;
+  for (const std::string& name : list_folder(root)) {
+    with_uverbs.insert(read_line(root / name / "ibdev"));
   }
-  return ports;
+  // Another device of the same PCI function has the interface, so ib_uverbs is loaded and has chosen to skip this one.
+  std::vector<std::string> devices = list_folder(verbs_class);
+  std::erase_if(devices, [&](const std::string& device) {
+    return with_uverbs.contains(device) ||
+           std::ranges::none_of(list_folder(Path(verbs_class) / device / "device/infiniband"),
+                                [&](const std::string& sibling) { return with_uverbs.contains(sibling); });
+  });
+  return devices;
 }
+
+std::vector<Port> kernel_ports() { return ports_of_class(verbs_class, management_devices()); }
+std::vector<Port> slingshot_ports() { return ports_of_class("/sys/class/cxi", {}); }
 
 bool is_software(const Port& port) {
   // Such a device names its network interface as its parent, or is in sysfs with no bus driver.
@@ -59,14 +123,10 @@ bool is_software(const Port& port) {
 }
 
 std::vector<Address> addresses_of(const Port& port, const std::vector<InterfaceAddress>& interfaces) {
-  std::set<std::string> names;
   // InfiniBand's IPoIB interfaces belong to the same PCI function. A RoCE port's are named by its GIDs, which also
   // covers VLANs and bonds.
-  for (const std::string& name : list_folder(port.folder / "device/net")) {
-    if (read_number(port.folder / "device/net" / name / "dev_port").value_or(0) + 1 == port.number) {
-      names.insert(name);
-    }
-  }
+  const std::vector<std::string> own = own_interfaces(port);
+  std::set<std::string> names(own.begin(), own.end());
   if (port.fabric != Fabric::infiniband) {
     const Path table = port_folder_of(port.folder, port.number) / "gid_attrs/ndevs";
     for (const std::string& index : list_folder(table)) {
@@ -84,7 +144,13 @@ std::vector<Address> addresses_of(const Port& port, const std::vector<InterfaceA
 }
 
 Location location_of(const Port& port) {
-  return {port.name(), numa_node_of(port.folder / "device"), port.folder, port.number};
+  return {port.name(),
+          numa_node_of(port.folder / "device"),
+          port.folder,
+          port.number,
+          {},
+          port.rate.gbps,
+          port.rate.qps_to_fill()};
 }
 
 Path verbs_folder_of(const Location& location) {

@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "common/address.h"
+#include "transports/host/link_rate.h"
 #include "transports/location.h"
 #include "transports/quirks.h"
 
@@ -16,7 +17,7 @@ struct Port {
   unsigned number = 1;
   Fabric fabric = Fabric::infiniband;
   std::string state;  ///< "active", "down", "init", ...
-  double rate_gbps = 0;
+  LinkRate rate;
   Path folder;         ///< The device's folder in sysfs.
   std::string driver;  ///< The kernel's; empty for a software device.
 
@@ -34,14 +35,21 @@ struct Port {
 /// The ports of the device with this sysfs folder; none if it cannot be read.
 [[nodiscard]] std::vector<Port> read_ports(const Path& device_folder);
 
-/// Every RDMA port that the kernel has, whether or not this user can use it.
+/// Every verbs port that the kernel has for programs, whether or not this user can use it.
 [[nodiscard]] std::vector<Port> kernel_ports();
+/// The devices that it leaves out, such as the SMI devices of a multi-plane NIC. They have no uverbs interface.
+[[nodiscard]] std::vector<std::string> management_devices();
+/// Slingshot NICs are not verbs devices, and have a sysfs class of their own.
+[[nodiscard]] std::vector<Port> slingshot_ports();
 
 /// Whether it is Soft-RoCE or soft-iWARP.
 [[nodiscard]] bool is_software(const Port& port);
 
 /// The IP addresses that reach a port: those of its RoCE GIDs and of its network interfaces.
 [[nodiscard]] std::vector<Address> addresses_of(const Port& port, const std::vector<InterfaceAddress>& interfaces);
+[[nodiscard]] inline bool has_ip_address(const Port& port) {
+  return !addresses_of(port, interface_addresses()).empty();
+}
 
 [[nodiscard]] Location location_of(const Port& port);
 

@@ -43,6 +43,7 @@ Device::Device(std::vector<Info> entries, const Request& request) : entries_(std
 
 bool Device::choose_rdma_port(const Request& request) {
   std::vector<Port> ports = kernel_ports();
+  std::ranges::move(slingshot_ports(), std::back_inserter(ports));
   std::erase_if(ports, [&](const Port& port) {
     return std::ranges::none_of(entries_, [&](const Info& entry) { return is_on(entry, port.device); });
   });
@@ -106,13 +107,10 @@ Json Device::describe() const {
   if (rdma_) {
     description = fabperf::describe(*rdma_);
   } else {
-    const auto megabits = static_cast<double>(read_number(Path("/sys/class/net") / name_ / "speed").value_or(0));
-    const double rate_gbps =
-        link != nullptr && link->speed != 0 ? static_cast<double>(link->speed) / 1e9 : megabits / 1e3;
-    description = {{"device", name_},
-                   {"device_choice", reason_},
-                   {"other_devices", alternatives_},
-                   {"link_rate_gbps", rate_gbps > 0 ? Json(rate_gbps) : Json(nullptr)}};
+    description = {{"device", name_}, {"device_choice", reason_}, {"other_devices", alternatives_}};
+    description.update(fabperf::describe(
+        link != nullptr && link->speed != 0 ? LinkRate{static_cast<double>(link->speed) / 1e9, "provider"}
+                                            : netdev_rate(Path("/sys/class/net") / name_, name_).value_or(LinkRate{})));
     description.update(describe_pci(pci_folder()));
   }
   description["mtu"] = link != nullptr && link->mtu != 0 ? Json(link->mtu)

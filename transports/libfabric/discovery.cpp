@@ -74,8 +74,11 @@ std::vector<Info> get_info(const Query& query) {
   const Info list = own_info(first);
   std::vector<Info> entries;
   for (fi_info* entry = first; entry != nullptr; entry = entry->next) {
-    // Shares the list's ownership.
-    entries.emplace_back(list, entry);
+    if (!(query.type == FI_EP_MSG && has_quirk(*entry, Quirk::no_msg_endpoints)) &&
+        !(query.op == Op::write_imm && has_quirk(*entry, Quirk::no_write_imm))) {
+      // Shares the list's ownership.
+      entries.emplace_back(list, entry);
+    }
   }
   return entries;
 }
@@ -173,7 +176,17 @@ Matches discover(const Request& request) {
       entries = std::move(deeper);
     }
   }
-  return {std::move(entries), query.ordered};
+  // A provider may ignore the hint, or keep the order only for small messages.
+  const fi_info& given = *entries.front();
+  const bool ordered = query.ordered && (given.tx_attr->msg_order & (FI_ORDER_RMA_RAW | FI_ORDER_RAW)) != 0 &&
+                       given.ep_attr->max_order_raw_size >= std::max<std::uint64_t>(request.largest_message_bytes, 1);
+  return {std::move(entries), ordered};
+}
+
+bool has_provider(const std::string& provider) {
+  return std::ranges::any_of(endpoint_types, [&](fi_ep_type type) {
+    return !get_info({.provider = provider, .type = type, .source = ""}).empty();
+  });
 }
 
 std::optional<Address> address_of(const fi_info& entry) {

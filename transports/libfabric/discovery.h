@@ -18,6 +18,7 @@ struct Matches {
 /// Asks for only what the operation needs. Where nothing matches, the error says what would.
 [[nodiscard]] Matches discover(const Request& request);
 
+[[nodiscard]] bool has_provider(const std::string& provider);
 [[nodiscard]] std::optional<Address> address_of(const fi_info& entry);
 [[nodiscard]] const char* endpoint_type_of(const fi_info& entry);
 

@@ -14,6 +14,12 @@
 namespace fabperf::libfabric {
 namespace {
 
+/// The VNI that the cxi provider takes from the environment; empty if it takes the host's default.
+std::string slingshot_vni() {
+  const std::string vnis = environment("SLINGSHOT_VNIS");
+  return vnis.substr(0, vnis.find(','));
+}
+
 Matches load_and_discover(const Request& request, SetupMonitor& monitor) {
   if (!request.verbs_only_flag.empty()) {
     refuse_option(request.verbs_only_flag + " cannot be applied through libfabric",
@@ -70,7 +76,13 @@ std::string Endpoint::stack_name() const {
   return fmt::format("{} ({})", info_->fabric_attr->prov_name, endpoint_type_of(*info_));
 }
 
-Json Endpoint::offer() const { return {{"stack", stack_name()}, {"addresses", candidates()}}; }
+Json Endpoint::offer() const {
+  Json offer = {{"stack", stack_name()}, {"addresses", candidates()}};
+  if (has(Quirk::needs_same_vni)) {
+    offer["vni"] = slingshot_vni();
+  }
+  return offer;
+}
 
 void Endpoint::agree(const Json& peer_offer) {
   if (peer_offer.at("stack") != stack_name()) {
@@ -78,6 +90,13 @@ void Endpoint::agree(const Json& peer_offer) {
                         fmt::format("libfabric gave the {} {} and the {} {}", name_of(request_.place), stack_name(),
                                     name_of(other(request_.place)), peer_offer.at("stack").get<std::string>()),
                         "install the same libfabric on both, or name the whole stack: --provider 'tcp;ofi_rxm'");
+  }
+  if (const std::string own = slingshot_vni(), peer = peer_offer.value("vni", own); peer != own) {
+    const auto text = [](const std::string& vni) { return vni.empty() ? "the default VNI" : "VNI " + vni; };
+    throw machine_error("fabric_mismatch",
+                        fmt::format("the {} is on {} and the {} is on {}, so they cannot talk", name_of(request_.place),
+                                    text(own), name_of(other(request_.place)), text(peer)),
+                        "start both in one Slurm job with --network=job_vni, or use `fabperf mesh`");
   }
   if (const auto own = candidates(); !own.empty()) {
     const auto peer = peer_offer.at("addresses").get<std::vector<Candidate>>();

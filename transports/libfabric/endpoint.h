@@ -15,6 +15,7 @@ class Endpoint final : public fabperf::Endpoint {
   Endpoint(const Request& request, SetupMonitor& monitor);
 
   [[nodiscard]] static Json inventory();
+  static constexpr auto has_provider = libfabric::has_provider;
 
   [[nodiscard]] Json offer() const override;
   void agree(const Json& peer_offer) override;

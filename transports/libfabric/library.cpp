@@ -11,6 +11,7 @@
 #include <vector>
 
 #include "common/fd.h"
+#include "common/text.h"
 #include "transports/endpoint.h"
 
 namespace fabperf::libfabric {
@@ -37,6 +38,12 @@ Library load() {
   setenv("FI_UNIVERSE_SIZE", "4", 0);
   // Otherwise efa reaches a peer on this host through shared memory, and a loopback test would pass a dead NIC.
   setenv("FI_EFA_ENABLE_SHM_TRANSFER", "0", 0);
+  // For the verbs provider, as in verbs::DeviceList.
+  setenv("RDMAV_ALLOW_DISASSOC_DESTROY", "1", 0);
+  // Slurm lists the job step's VNI, and then the job's. cxi uses the first, which a server in another step lacks.
+  if (const std::string vnis = environment("SLINGSHOT_VNIS"); vnis.find(',') != std::string::npos) {
+    setenv("SLINGSHOT_VNIS", vnis.substr(vnis.find(',') + 1).c_str(), 1);
+  }
   // Never unloaded: providers leave threads and handlers behind.
   void* handle = dlopen("libfabric.so.1", RTLD_NOW | RTLD_LOCAL);
   if (handle == nullptr) {

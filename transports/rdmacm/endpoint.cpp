@@ -206,13 +206,14 @@ void Endpoint::accept_link(const Event& event) {
 }
 
 void Endpoint::check_chosen_path() const {
-  const ibv_qp_attr attr = read_back();
+  const verbs::ReadBack reported = query();
   for (const verbs::PathOption& option : verbs::path_options()) {
     const auto wanted = request().*option.wanted;
-    const auto actual = option.value(device(), request().qp_type, attr);
+    const auto actual = option.value(device(), request(), reported);
     if (wanted && actual != wanted && !option.rdma_cm_option) {
+      const char* unknown = reported.knows(option.mask) ? "none" : "a value that this driver does not report";
       refuse_option(fmt::format("{} {} cannot be applied: rdma_cm takes it from the route, which gives {}", option.flag,
-                                *wanted, actual ? std::to_string(*actual) : "none"),
+                                *wanted, actual ? std::to_string(*actual) : unknown),
                     "leave it out, or use --transport verbs");
     }
   }

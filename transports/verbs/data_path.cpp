@@ -7,6 +7,7 @@
 #include "common/host.h"
 #include "common/json.h"
 #include "transports/host/description.h"
+#include "transports/host/pci.h"
 
 namespace fabperf::verbs {
 namespace {
@@ -22,8 +23,6 @@ DataPath::DataPath(const Request& request, SetupMonitor& monitor)
       choice_(choose_usable_port({request.device, request.port, request.control_address})),
       device_{choice_.port},
       queues_(device_, request_, monitor) {
-  // Without this, the objects of a removed device cannot be destroyed.
-  setenv("RDMAV_ALLOW_DISASSOC_DESTROY", "1", 0);
   if (!request.memory.is_readable()) {
     // mlx5 would otherwise have the CPU copy small messages out of their completions.
     setenv("MLX5_SCATTER_TO_CQE", "0", 1);
@@ -40,6 +39,8 @@ void DataPath::adopt(Handle<ibv_context> context) {
   make_nonblocking(device_.context->async_fd);
   device_.attr = query_device(device_.context.get());
   device_.port_attr = query_port(device_.context.get(), port().number);
+  query_port_speed(device_.context.get(), device_.port);
+  choice_.port = port();
   check_supported(device_, request_);
 }
 
@@ -69,8 +70,19 @@ std::shared_ptr<void> DataPath::register_spare(const std::shared_ptr<Buffer>& bu
   return queues_.register_buffer(buffer, request_.memory.type, IBV_ACCESS_LOCAL_WRITE | IBV_ACCESS_REMOTE_WRITE).region;
 }
 
+void DataPath::record_applied(const ibv_qp_attr& attr, std::vector<QpInfo> peers) {
+  applied_ = attr;
+  peers_ = std::move(peers);
+}
+
 void DataPath::address_datagrams(const ibv_ah_attr& address_vector, ibv_mtu mtu, std::vector<std::uint32_t> peer_qpns) {
-  datagram_path_ = {address_vector, mtu};
+  applied_ = applied_.value_or(requested_attributes(device_, request_));
+  applied_->ah_attr = address_vector;
+  applied_->path_mtu = mtu;
+  peers_.resize(peer_qpns.size());
+  for (std::size_t link = 0; link < peers_.size(); ++link) {
+    peers_[link].qpn = peer_qpns[link];
+  }
   queues_.create_address_handle(address_vector, std::move(peer_qpns));
 }
 
@@ -116,14 +128,20 @@ void DataPath::check_events() {
   }
 }
 
-ibv_qp_attr DataPath::read_back(std::size_t link) const {
-  ibv_qp_attr attr = query_attributes(device_, queue_pairs().at(link).get());
-  if (datagram_path_) {
-    attr.ah_attr = datagram_path_->address_vector;
-    attr.path_mtu = datagram_path_->mtu;
-    attr.dest_qp_num = queues_.peer_qpns().at(link);
+ReadBack DataPath::query(std::size_t link) const {
+  std::optional<ibv_qp_attr> applied = applied_;
+  if (applied) {
+    applied->dest_qp_num = peers_.at(link).qpn;
+    applied->rq_psn = peers_.at(link).psn;
   }
-  return attr;
+  return query_attributes(device_, queue_pairs().at(link).get(), request_.qp_type, applied);
+}
+
+Location DataPath::location() const {
+  Location location = location_of(port());
+  // Only CUDA can export memory for data direct.
+  location.pci_folder = request_.memory.type == MemoryKind::cuda ? data_direct_folder(device_) : Path();
+  return location;
 }
 
 Candidate DataPath::own_gid(const ibv_ah_attr& address_vector) const {
@@ -136,24 +154,32 @@ bool DataPath::writes_in_order() const {
 }
 
 Json DataPath::settings() const {
-  const ibv_qp_attr actual = read_back();
+  const ReadBack actual = query();
+  const bool reports_depth = (actual.unreported & IBV_QP_MAX_QP_RD_ATOMIC) == 0;
   Json settings = {{"device", port().device},
                    {"port", port().number},
                    {"qp_type", name_of(request_.qp_type)},
                    {"srq", request_.shares_receives},
                    {"sge", request_.pieces},
-                   {"registration", (queues_.local().region ? queues_.local() : queues_.exposed()).method},
+                   {"registration", queues_.registration_method()},
                    {"post_api", queues_.posts_extended() ? "extended" : "list"},
-                   {"read_depth", actual.max_rd_atomic},
+                   {"read_depth", reports_depth ? actual.attr.max_rd_atomic : read_depths_.outgoing},
                    {"relaxed_ordering", queues_.shape().relaxed_ordering}};
-  add_path_settings(settings, device_, request_.qp_type, actual);
+  add_path_settings(settings, device_, request_, actual);
+  if (!reports_depth) {
+    settings["unconfirmed"].push_back("read_depth");
+  }
   return settings;
 }
 
 Json DataPath::wiring(std::size_t links) const { return or_null(connected_qps(links)); }
 
 std::optional<ConnectedQps> DataPath::connected_qps(std::size_t links) const {
-  const ibv_ah_attr av = read_back().ah_attr;
+  const ReadBack first = query();
+  if (!first.knows(IBV_QP_AV)) {
+    return std::nullopt;
+  }
+  const ibv_ah_attr& av = first.attr.ah_attr;
   const Region exposed = queues_.exposed().with_lkey();
   QpInfo local{device_.port_attr.lid, read_depths_.incoming, 0, 0, exposed.key, exposed.address, std::nullopt};
   QpInfo remote{av.dlid, read_depths_.outgoing, 0, 0, peer_exposed_.key, peer_exposed_.address, std::nullopt};
@@ -182,7 +208,12 @@ Json DataPath::describe() const {
   if (port().fabric == Fabric::infiniband) {
     description["lid"] = device_.port_attr.lid;
   }
-  if (lanes_.size() + general_lanes_.size() != 0 && !device_.has(Quirk::no_path_attributes)) {
+  if (std::string_view(queues_.registration_method()) == data_direct_method) {
+    description["data_direct"] = true;
+    description["pcie"] = describe_pci(data_direct_folder(device_)).at("pcie");
+  }
+  if (lanes_.size() + general_lanes_.size() != 0 && !device_.has(Quirk::no_path_attributes) &&
+      query().knows(IBV_QP_AV)) {
     const Candidate gid = own_gid(read_back().ah_attr);
     description["gid"] = gid.address.v6_text();
     description["gid_index"] = gid.index;

@@ -20,7 +20,7 @@ class DataPath : public fabperf::Endpoint {
 
   [[nodiscard]] Limits limits() const override { return limits_of(device_); }
   [[nodiscard]] Traits traits() const override;
-  [[nodiscard]] Location location() const override { return location_of(port()); }
+  [[nodiscard]] Location location() const override;
   [[nodiscard]] Json describe() const override;
   [[nodiscard]] std::uint32_t inline_bytes() const override { return queues_.shape().inline_bytes; }
   [[nodiscard]] std::shared_ptr<void> register_spare(const std::shared_ptr<Buffer>& buffer) override;
@@ -59,6 +59,8 @@ class DataPath : public fabperf::Endpoint {
   /// Creates the protection domain, the memory regions and the completion queues.
   void create_queues(const Shape& shape, const Memory& memory) { queues_.create(shape, memory); }
   void create_queue_pair(std::uint32_t link, const MakeQueuePair& make) { queues_.create_qp(link, make); }
+  /// Keeps what was given to ibv_modify_qp, for fields that the driver does not report.
+  void record_applied(const ibv_qp_attr& attr, std::vector<QpInfo> peers);
   /// Creates the address handle for queue pairs that are not connected.
   void address_datagrams(const ibv_ah_attr& address_vector, ibv_mtu mtu, std::vector<std::uint32_t> peer_qpns);
   /// `attach`, with typed arguments.
@@ -80,7 +82,8 @@ class DataPath : public fabperf::Endpoint {
   /// The value for qp_access_flags.
   [[nodiscard]] unsigned remote_access() const { return access_flags(device_, request_, queues_.shape()).queue_pair; }
   /// The attributes that a connected queue pair has now.
-  [[nodiscard]] ibv_qp_attr read_back(std::size_t link = 0) const;
+  [[nodiscard]] ReadBack query(std::size_t link = 0) const;
+  [[nodiscard]] ibv_qp_attr read_back(std::size_t link = 0) const { return query(link).attr; }
 
   [[nodiscard]] std::uint8_t ack_timeout() const { return requested_attributes(device_, request_).timeout; }
   [[nodiscard]] std::uint8_t retry_count() const { return requested_attributes(device_, request_).retry_cnt; }
@@ -88,12 +91,6 @@ class DataPath : public fabperf::Endpoint {
   static constexpr std::uint8_t rnr_retry_count = rnr_retry_for_ever;
 
  private:
-  /// ibv_query_qp does not give these for a queue pair that is not connected.
-  struct DatagramPath {
-    ibv_ah_attr address_vector;
-    ibv_mtu mtu;
-  };
-
   [[nodiscard]] Candidate own_gid(const ibv_ah_attr& address_vector) const;
 
   Request request_;
@@ -103,7 +100,8 @@ class DataPath : public fabperf::Endpoint {
   Queues queues_;
   ReadDepths read_depths_;
   Region peer_exposed_;
-  std::optional<DatagramPath> datagram_path_;
+  std::optional<ibv_qp_attr> applied_;
+  std::vector<QpInfo> peers_;  ///< The QPN and PSN that were applied to each link.
   std::vector<ExtendedLane> lanes_;
   std::vector<GeneralLane> general_lanes_;
 };

@@ -27,6 +27,8 @@ Endpoint::Endpoint(const Request& request, SetupMonitor& monitor) : DataPath(req
   gids_ = gid_table(context(), port().number);
   if (request.gid_index) {
     gids_ = {gid_at(gids_, *request.gid_index, port())};
+  } else {
+    drop_foreign_gids(gids_);
   }
   for (Candidate& gid : gids_) {
     gid.is_control = gid.address == request.control_address;
@@ -104,6 +106,7 @@ void Endpoint::connect_qps(const std::vector<QpInfo>& peers) {
     modify_to_rts(queue_pairs()[link].get(), request().qp_type, attr_);
     peer_qpns.push_back(peers[link].qpn);
   }
+  record_applied(attr_, peers);
   if (!info_of(request().qp_type).connected) {
     address_datagrams(attr_.ah_attr, attr_.path_mtu, std::move(peer_qpns));
   }

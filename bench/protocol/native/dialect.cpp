@@ -52,11 +52,16 @@ class NativePeer final : public Peer {
                                 {"label", own.label},
                                 {"limits", nlohmann::json(own.limits)},
                                 {"traits", nlohmann::json(own.traits)},
+                                {"qps_to_fill", own.qps_to_fill},
                                 {"path", endpoint.offer()}},
                                wait);
     peer_path_ = peer.at("path");
-    return {peer.at("host"), peer.at("location"), peer.value("label", "its peer"),
-            nlohmann::json(peer.at("limits")).get<Limits>(), nlohmann::json(peer.at("traits")).get<Traits>()};
+    return {peer.at("host"),
+            peer.at("location"),
+            peer.value("label", "its peer"),
+            nlohmann::json(peer.at("limits")).get<Limits>(),
+            nlohmann::json(peer.at("traits")).get<Traits>(),
+            peer.value("qps_to_fill", 1U)};
   }
 
   void select_path(Endpoint& endpoint) override { endpoint.agree(peer_path_); }

@@ -1,9 +1,11 @@
 #include "transports/verbs/setup/device.h"
 
+#include <dlfcn.h>
 #include <fmt/format.h>
 
 #include <algorithm>
 #include <cerrno>
+#include <cstdlib>
 #include <map>
 #include <span>
 
@@ -44,8 +46,11 @@ std::vector<Port> query_ports(ibv_device* device) {
       fabric = Fabric::iwarp;
     }
     constexpr std::array states{"nop", "down", "init", "armed", "active"};
-    ports.push_back({ibv_get_device_name(device), number, fabric,
-                     attributes.state < states.size() ? states.at(attributes.state) : "unknown", rate_gbps(attributes),
+    ports.push_back({ibv_get_device_name(device),
+                     number,
+                     fabric,
+                     attributes.state < states.size() ? states.at(attributes.state) : "unknown",
+                     {rate_gbps(attributes), "ibv_query_port"},
                      device->ibdev_path});
   }
   return ports;
@@ -88,6 +93,12 @@ PortChoice choose_usable_port(const PortFilter& filter) {
   return choose_port(ports, filter);
 }
 
+DeviceList::DeviceList() {
+  // Without this, the objects of a device that was reset cannot be destroyed. It is read at the first listing only.
+  setenv("RDMAV_ALLOW_DISASSOC_DESTROY", "1", 0);
+  list_.reset(ibv_get_device_list(&count_));
+}
+
 ibv_device* DeviceList::find(const std::string& name) const {
   for (ibv_device* device : devices()) {
     if (name == ibv_get_device_name(device)) {
@@ -109,6 +120,16 @@ ibv_port_attr query_port(ibv_context* context, unsigned port) {
   ibv_port_attr attributes{};
   check(ibv_query_port(context, static_cast<std::uint8_t>(port), &attributes), "querying the port");
   return attributes;
+}
+
+void query_port_speed(ibv_context* context, Port& port) {
+  // New in rdma-core 62. Its unit is 100 Mb/s.
+  using Query = int(ibv_context*, std::uint32_t, std::uint64_t*);
+  auto* const query = reinterpret_cast<Query*>(dlsym(RTLD_DEFAULT, "ibv_query_port_speed"));
+  if (std::uint64_t speed = 0; query != nullptr && query(context, port.number, &speed) == 0 && speed != 0) {
+    port.rate.gbps = static_cast<double>(speed) / 10;
+    port.rate.source = "ibv_query_port_speed";
+  }
 }
 
 Address address_of(const ibv_gid& gid) {
@@ -137,6 +158,19 @@ std::vector<Candidate> gid_table(ibv_context* context, unsigned port) {
   return table;
 }
 
+void drop_foreign_gids(std::vector<Candidate>& table) {
+  const auto interfaces = interface_addresses();
+  const auto is_own = [&](const Candidate& gid) {
+    return std::ranges::count(interfaces, gid.address, &InterfaceAddress::address) != 0;
+  };
+  // If none is this namespace's, there is nothing better to use.
+  if (std::ranges::any_of(table, [&](const Candidate& gid) { return is_own(gid) && !gid.address.is_link_local(); })) {
+    std::erase_if(table, [&](const Candidate& gid) {
+      return gid.roce_version != 0 && !gid.address.is_link_local() && !is_own(gid);
+    });
+  }
+}
+
 Candidate gid_at(const std::vector<Candidate>& table, unsigned index, const Port& port) {
   std::vector<std::string> others;
   for (const Candidate& gid : table) {
@@ -151,12 +185,14 @@ Candidate gid_at(const std::vector<Candidate>& table, unsigned index, const Port
 
 Json list_ports() {
   Json listing = Json::array();
-  for (const Port& port : usable_ports()) {
+  for (Port& port : usable_ports()) {
     Json entry = describe(port);
     entry["sysfs"] = port.folder;
     try {
       const Handle<ibv_context> context = open_device(port.device);
       const ibv_port_attr attributes = query_port(context.get(), port.number);
+      query_port_speed(context.get(), port);
+      entry.update(describe(port.rate));
       entry["mtu"] = bytes_of(attributes.active_mtu);
       entry["lid"] = attributes.lid;
       entry["gids"] = describe_gids(gid_table(context.get(), port.number));

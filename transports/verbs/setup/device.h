@@ -25,8 +25,8 @@ struct Device {
 
 class DeviceList {
  public:
-  // The list is null on a kernel with no RDMA support, which we treat as empty.
-  DeviceList() : list_(ibv_get_device_list(&count_), ibv_free_device_list) {}
+  DeviceList();
+  /// The list is null on a kernel with no RDMA support, which we treat as empty.
   [[nodiscard]] std::span<ibv_device*> devices() const {
     return {list_.get(), list_ ? static_cast<std::size_t>(count_) : 0};
   }
@@ -35,7 +35,7 @@ class DeviceList {
 
  private:
   int count_ = 0;
-  std::unique_ptr<ibv_device*, void (*)(ibv_device**)> list_;
+  std::unique_ptr<ibv_device*, void (*)(ibv_device**)> list_{nullptr, ibv_free_device_list};
 };
 
 /// The ports of every device that libibverbs can drive. A device is opened only where sysfs is hidden.
@@ -47,11 +47,16 @@ class DeviceList {
 [[nodiscard]] Handle<ibv_context> open_device(const std::string& name);
 [[nodiscard]] ibv_device_attr query_device(ibv_context* context);
 [[nodiscard]] ibv_port_attr query_port(ibv_context* context, unsigned port);
+/// Takes the port's rate from ibv_query_port_speed, if the library and the driver have it.
+void query_port_speed(ibv_context* context, Port& port);
 
 [[nodiscard]] Address address_of(const ibv_gid& gid);
 
 /// The entries in use. Tables have holes, so an entry's index is not its position here.
 [[nodiscard]] std::vector<Candidate> gid_table(ibv_context* context, unsigned port);
+
+/// Removes the routable RoCE GIDs of other network namespaces, which the table lists too.
+void drop_foreign_gids(std::vector<Candidate>& table);
 
 /// The entry that --gid-index names, or an error that lists the others.
 [[nodiscard]] Candidate gid_at(const std::vector<Candidate>& table, unsigned index, const Port& port);

@@ -14,31 +14,32 @@ namespace {
 
 using Attr = ibv_qp_attr;
 using Needs = PathOption::Needs;
+constexpr bool rdma_cm_applies = true;
 
 constexpr std::array<PathOption, 8> path_option_table{{
-    {"--mtu", "mtu", &Request::mtu, Needs::nothing,
+    {"--mtu", "mtu", &Request::mtu, Needs::nothing, IBV_QP_PATH_MTU,
      [](const Attr& attr) -> unsigned { return bytes_of(attr.path_mtu); }},
-    {"--sl", "sl", &Request::service_level, Needs::nothing,
+    {"--sl", "sl", &Request::service_level, Needs::nothing, IBV_QP_AV,
      [](const Attr& attr) -> unsigned { return attr.ah_attr.sl; },
      [](Attr& attr, unsigned value) { attr.ah_attr.sl = static_cast<std::uint8_t>(value); }},
-    {"--gid-index", "gid_index", &Request::gid_index, Needs::grh,
-     [](const Attr& attr) -> unsigned { return attr.ah_attr.grh.sgid_index; }},
-    {"--tclass", "tclass", &Request::traffic_class, Needs::grh,
+    {"--gid-index", "gid_index", &Request::gid_index, Needs::grh, IBV_QP_AV,
+     [](const Attr& attr) -> unsigned { return attr.ah_attr.grh.sgid_index; }, nullptr, rdma_cm_applies},
+    {"--tclass", "tclass", &Request::traffic_class, Needs::grh, IBV_QP_AV,
      [](const Attr& attr) -> unsigned { return attr.ah_attr.grh.traffic_class; },
      [](Attr& attr, unsigned value) { attr.ah_attr.grh.traffic_class = static_cast<std::uint8_t>(value); },
-     /*RDMA_OPTION_ID_TOS*/ 0},
-    {"--pkey-index", "pkey_index", &Request::pkey_index, Needs::nothing,
+     rdma_cm_applies, /*RDMA_OPTION_ID_TOS*/ 0},
+    {"--pkey-index", "pkey_index", &Request::pkey_index, Needs::nothing, IBV_QP_PKEY_INDEX,
      [](const Attr& attr) -> unsigned { return attr.pkey_index; },
      [](Attr& attr, unsigned value) { attr.pkey_index = static_cast<std::uint16_t>(value); }},
-    {"--flow-label", "flow_label", &Request::flow_label, Needs::grh,
+    {"--flow-label", "flow_label", &Request::flow_label, Needs::grh, IBV_QP_AV,
      [](const Attr& attr) -> unsigned { return attr.ah_attr.grh.flow_label; },
      [](Attr& attr, unsigned value) { attr.ah_attr.grh.flow_label = value; }},
-    {"--qp-timeout", "qp_timeout", &Request::qp_timeout, Needs::reliable_qp,
+    {"--qp-timeout", "qp_timeout", &Request::qp_timeout, Needs::reliable_qp, IBV_QP_TIMEOUT,
      [](const Attr& attr) -> unsigned { return attr.timeout; },
-     [](Attr& attr, unsigned value) { attr.timeout = static_cast<std::uint8_t>(value); }},
-    {"--retries", "retries", &Request::retries, Needs::reliable_qp,
+     [](Attr& attr, unsigned value) { attr.timeout = static_cast<std::uint8_t>(value); }, rdma_cm_applies},
+    {"--retries", "retries", &Request::retries, Needs::reliable_qp, IBV_QP_RETRY_CNT,
      [](const Attr& attr) -> unsigned { return attr.retry_cnt; },
-     [](Attr& attr, unsigned value) { attr.retry_cnt = static_cast<std::uint8_t>(value); }},
+     [](Attr& attr, unsigned value) { attr.retry_cnt = static_cast<std::uint8_t>(value); }, rdma_cm_applies},
 }};
 
 bool applies(const PathOption& option, const Device& device, QpType type) {
@@ -49,9 +50,14 @@ bool applies(const PathOption& option, const Device& device, QpType type) {
 
 std::span<const PathOption> path_options() { return path_option_table; }
 
-std::optional<unsigned> PathOption::value(const Device& device, QpType type, const ibv_qp_attr& actual) const {
-  const bool is_there = applies(*this, device, type) && (needs != Needs::grh || actual.ah_attr.is_global != 0);
-  return is_there ? std::optional(read(actual)) : std::nullopt;
+std::optional<unsigned> PathOption::value(const Device& device, const Request& request, const ReadBack& actual) const {
+  if (!applies(*this, device, request.qp_type)) {
+    return std::nullopt;
+  }
+  if (!actual.knows(mask)) {
+    return rdma_cm_applies ? request.*wanted : std::nullopt;
+  }
+  return needs != Needs::grh || actual.attr.ah_attr.is_global != 0 ? std::optional(read(actual.attr)) : std::nullopt;
 }
 
 bool needs_grh(const Device& device, const Request& request) {
@@ -77,21 +83,37 @@ ibv_qp_attr requested_attributes(const Device& device, const Request& request) {
   return attr;
 }
 
-ibv_qp_attr query_attributes(const Device& device, ibv_qp* qp) {
+ReadBack query_attributes(const Device& device, ibv_qp* qp, QpType type, const std::optional<ibv_qp_attr>& applied) {
   constexpr int path = IBV_QP_PATH_MTU | IBV_QP_AV | IBV_QP_TIMEOUT | IBV_QP_RETRY_CNT | IBV_QP_PKEY_INDEX |
                        IBV_QP_DEST_QPN | IBV_QP_SQ_PSN | IBV_QP_RQ_PSN;
-  ibv_qp_attr attr{};
-  ibv_qp_init_attr init_attr{};
-  check(
-      ibv_query_qp(qp, &attr, IBV_QP_MAX_QP_RD_ATOMIC | (device.has(Quirk::no_path_attributes) ? 0 : path), &init_attr),
-      "querying a queue pair");
-  return attr;
+  const int asked = IBV_QP_MAX_QP_RD_ATOMIC | (device.has(Quirk::no_path_attributes) ? 0 : path);
+  ReadBack found{.has_applied = applied.has_value()};
+  // Some drivers, such as mana, have no such query.
+  if (ibv_qp_init_attr init_attr{}; ibv_query_qp(qp, &found.attr, asked, &init_attr) != 0) {
+    return {applied.value_or(ibv_qp_attr{}), asked, found.has_applied};
+  }
+  found.unreported = (device.has(Quirk::misreports_path) ? IBV_QP_AV | IBV_QP_TIMEOUT | IBV_QP_PKEY_INDEX : 0) |
+                     (info_of(type).connected ? 0 : IBV_QP_AV | IBV_QP_PATH_MTU | IBV_QP_DEST_QPN);
+  const auto replace = [&](int bit, auto field) {
+    if ((found.unreported & bit) != 0) {
+      found.attr.*field = applied.value_or(ibv_qp_attr{}).*field;
+    }
+  };
+  replace(IBV_QP_AV, &Attr::ah_attr);
+  replace(IBV_QP_TIMEOUT, &Attr::timeout);
+  replace(IBV_QP_PKEY_INDEX, &Attr::pkey_index);
+  replace(IBV_QP_PATH_MTU, &Attr::path_mtu);
+  replace(IBV_QP_DEST_QPN, &Attr::dest_qp_num);
+  return found;
 }
 
-void add_path_settings(Json& settings, const Device& device, QpType type, const ibv_qp_attr& actual) {
+void add_path_settings(Json& settings, const Device& device, const Request& request, const ReadBack& actual) {
   for (const PathOption& option : path_options()) {
-    if (applies(option, device, type)) {
-      settings[option.key] = or_null(option.value(device, type, actual));
+    if (applies(option, device, request.qp_type)) {
+      settings[option.key] = or_null(option.value(device, request, actual));
+      if ((actual.unreported & option.mask) != 0) {
+        settings["unconfirmed"].push_back(option.key);
+      }
     }
   }
 }

@@ -16,6 +16,15 @@ inline constexpr std::uint8_t default_retry_count = 7;
 inline constexpr std::uint8_t default_min_rnr_timer = 12;  ///< 0.64 ms.
 inline constexpr std::uint8_t rnr_retry_for_ever = 7;      ///< The supervisor's timeout catches a receiver that stops.
 
+/// A queue pair's attributes, as far as its driver reports them.
+struct ReadBack {
+  ibv_qp_attr attr{};
+  int unreported = 0;        ///< The IBV_QP_* bits of the fields that the driver leaves out, or fills wrongly.
+  bool has_applied = false;  ///< Those fields hold what we applied. Otherwise they are unknown.
+
+  [[nodiscard]] bool knows(int mask) const { return has_applied || (unreported & mask) == 0; }
+};
+
 /// An option that sets a field of ibv_qp_attr.
 struct PathOption {
   enum class Needs : std::uint8_t { nothing, grh, reliable_qp };
@@ -24,13 +33,15 @@ struct PathOption {
   const char* key;  ///< In the result's `settings`.
   std::optional<unsigned> Request::*wanted;
   Needs needs;
+  int mask;  ///< The IBV_QP_* bit of its field.
   unsigned (*read)(const ibv_qp_attr&);
-  void (*apply)(ibv_qp_attr&, unsigned) = nullptr;  ///< Null if the two ends negotiate the value.
-  /// The one-byte RDMA_OPTION_ID_* that sets it. With none, rdmacm refuses a value that the route did not give.
-  std::optional<int> rdma_cm_option = std::nullopt;
+  void (*apply)(ibv_qp_attr&, unsigned) = nullptr;   ///< Null if the two ends negotiate the value.
+  bool rdma_cm_applies = false;                      ///< Otherwise rdmacm refuses a value that the route did not give.
+  std::optional<int> rdma_cm_option = std::nullopt;  ///< The one-byte RDMA_OPTION_ID_* that applies it, if one does.
 
-  /// The value in `actual`, or nothing if the queue pair has no such field.
-  [[nodiscard]] std::optional<unsigned> value(const Device& device, QpType type, const ibv_qp_attr& actual) const;
+  /// The value in effect. Empty if it is unknown, or if the queue pair has no such field.
+  [[nodiscard]] std::optional<unsigned> value(const Device& device, const Request& request,
+                                              const ReadBack& actual) const;
 };
 
 [[nodiscard]] std::span<const PathOption> path_options();
@@ -41,10 +52,12 @@ struct PathOption {
 /// The attributes for all the changes of state, as far as they do not depend on the peer.
 [[nodiscard]] ibv_qp_attr requested_attributes(const Device& device, const Request& request);
 
-[[nodiscard]] ibv_qp_attr query_attributes(const Device& device, ibv_qp* qp);
+/// Never fails. `applied` is what this end gave ibv_modify_qp, if it connected the queue pair itself.
+[[nodiscard]] ReadBack query_attributes(const Device& device, ibv_qp* qp, QpType type,
+                                        const std::optional<ibv_qp_attr>& applied);
 
-/// Adds each path option's value to a result's `settings`.
-void add_path_settings(Json& settings, const Device& device, QpType type, const ibv_qp_attr& actual);
+/// Adds each path option's value to a result's `settings`, and lists those that were not read back as `unconfirmed`.
+void add_path_settings(Json& settings, const Device& device, const Request& request, const ReadBack& actual);
 
 // Each change of state takes from `attr` exactly the fields that this type of queue pair has.
 void modify_to_init(ibv_qp* qp, QpType type, ibv_qp_attr attr);

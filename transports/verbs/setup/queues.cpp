@@ -106,6 +106,8 @@ Handle<ibv_qp> Queues::try_create_qp(std::uint32_t link, const MakeQueuePair& ma
                                 (shape_.probes ? std::uint64_t{IBV_QP_EX_WITH_RDMA_READ} : 0) |
                                 (shape_.announces ? std::uint64_t{IBV_QP_EX_WITH_RDMA_WRITE} : 0);
   }
+  // bnxt_re refuses a type that it lacks without setting errno.
+  errno = EOPNOTSUPP;
   Handle<ibv_qp> qp = make(attributes, {pd_, local_.region, exposed_.region, mailboxes_.region, cq, srq});
   if (!qp || (extended_ && ibv_qp_to_qp_ex(qp.get()) == nullptr)) {
     return nullptr;

@@ -34,12 +34,10 @@ class Queues {
   /// Its inline_bytes is what the device granted.
   [[nodiscard]] const Shape& shape() const { return shape_; }
   [[nodiscard]] bool posts_extended() const { return extended_; }
-  [[nodiscard]] const Registration& local() const { return local_; }
+  [[nodiscard]] const char* registration_method() const { return (local_.region ? local_ : exposed_).method; }
   [[nodiscard]] const Registration& exposed() const { return exposed_; }
   [[nodiscard]] const Registration& mailboxes() const { return mailboxes_; }
   [[nodiscard]] const std::vector<Handle<ibv_qp>>& qps() const { return qps_; }
-  /// Only for queue pairs that are not connected.
-  [[nodiscard]] const std::vector<std::uint32_t>& peer_qpns() const { return peer_qpns_; }
 
  private:
   [[nodiscard]] std::uint32_t max_recv_sge() const {

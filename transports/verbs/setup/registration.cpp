@@ -33,11 +33,9 @@ Function* mlx5_function(const char* name) {
 
 ibv_mr* register_data_direct(ibv_pd* domain, const Buffer& buffer, unsigned access) {
   constexpr int data_direct = 1;  // MLX5DV_REG_DMABUF_ACCESS_DATA_DIRECT
-  const auto find_path = mlx5_function<int(ibv_context*, char*, std::size_t)>("mlx5dv_get_data_direct_sysfs_path");
   const auto register_range =
       mlx5_function<ibv_mr*(ibv_pd*, std::uint64_t, std::size_t, std::uint64_t, int, int, int)>("mlx5dv_reg_dmabuf_mr");
-  std::array<char, PATH_MAX> path{};
-  if (find_path == nullptr || register_range == nullptr || find_path(domain->context, path.data(), path.size()) != 0) {
+  if (register_range == nullptr) {
     return nullptr;
   }
   const Gpu::Export range = buffer.gpu()->export_range(buffer.data(), buffer.size(), true);
@@ -48,9 +46,8 @@ ibv_mr* register_data_direct(ibv_pd* domain, const Buffer& buffer, unsigned acce
 
 std::pair<ibv_mr*, const char*> register_gpu(const Device& device, ibv_pd* domain, const Buffer& buffer,
                                              unsigned access, const std::string& action) {
-  if (ibv_mr* region =
-          device.has(Quirk::may_have_data_direct) ? register_data_direct(domain, buffer, access) : nullptr) {
-    return {region, "data_direct"};
+  if (ibv_mr* region = data_direct_folder(device).empty() ? nullptr : register_data_direct(domain, buffer, access)) {
+    return {region, data_direct_method};
   }
   Gpu::Export range = buffer.gpu()->export_range(buffer.data(), buffer.size(), false);
   if (range.file) {
@@ -75,6 +72,15 @@ std::pair<ibv_mr*, const char*> register_gpu(const Device& device, ibv_pd* domai
 }
 
 }  // namespace
+
+Path data_direct_folder(const Device& device) {
+  const auto find_path = device.has(Quirk::may_have_data_direct)
+                             ? mlx5_function<int(ibv_context*, char*, std::size_t)>("mlx5dv_get_data_direct_sysfs_path")
+                             : nullptr;
+  std::array<char, PATH_MAX> path{};
+  const bool found = find_path != nullptr && find_path(device.context.get(), path.data(), path.size()) == 0;
+  return found ? std::string("/sys") + path.data() : "";
+}
 
 AccessFlags access_flags(const Device& device, const Request& request, const Shape& shape) {
   constexpr unsigned local_write = IBV_ACCESS_LOCAL_WRITE;

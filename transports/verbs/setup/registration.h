@@ -6,6 +6,8 @@
 
 namespace fabperf::verbs {
 
+inline constexpr const char* data_direct_method = "data_direct";
+
 struct Registration {
   Handle<ibv_mr> region;      ///< Null for a buffer that this end does not need.
   std::uint64_t address = 0;  ///< As work requests must give it.
@@ -26,6 +28,9 @@ struct AccessFlags {
 };
 
 [[nodiscard]] AccessFlags access_flags(const Device& device, const Request& request, const Shape& shape);
+
+/// The sysfs folder of the PCI function through which data direct reaches a GPU; empty if the device has none.
+[[nodiscard]] Path data_direct_folder(const Device& device);
 
 /// For GPU memory it tries mlx5's data direct, then dma-buf, then peer memory.
 [[nodiscard]] Registration register_memory(const Device& device, const Handle<ibv_pd>& domain,
