@@ -14,7 +14,7 @@ struct Capabilities {
   bool uses_libibverbs = false;
   bool needs_rdma_cm = false;
   bool connects_qps_itself = false;  ///< It has a QpConnector, so it sets the path MTU and can talk to perftest.
-  std::string_view packages = "";    ///< Debian's, for `doctor` to suggest.
+  std::string_view packages;         ///< Debian's, for `doctor` to suggest.
 };
 
 /// A name with no row, such as "auto" or a backend that was only added to CMake, gets the defaults above.

@@ -12,16 +12,16 @@ namespace {
 struct DeviceQuirk {
   Quirk quirk;
   std::optional<Fabric> fabric = std::nullopt;
-  std::string_view driver = "";
+  std::string_view driver;
   std::uint32_t vendor_id = 0;
   std::uint32_t value = 1;
 };
 
 struct ProviderQuirk {
   Quirk quirk;
-  std::string_view core = "";  ///< The first name in the stack.
-  std::string_view top = "";   ///< The last name, which is the core's if there is no utility provider.
-  std::string_view fabric_name = "";
+  std::string_view core;  ///< The first name in the stack.
+  std::string_view top;   ///< The last name, which is the core's if there is no utility provider.
+  std::string_view fabric_name;
   std::uint32_t fixed_in = 0;  ///< The first provider version without it.
   std::uint32_t value = 1;
 };

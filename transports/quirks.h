@@ -69,13 +69,13 @@ enum class Quirk : std::uint8_t {
 
 struct DeviceId {
   Fabric fabric = Fabric::infiniband;
-  std::string_view driver = "";  ///< The kernel's.
-  std::uint32_t vendor_id = 0;   ///< From ibv_query_device; 0 until the device is open.
+  std::string_view driver;      ///< The kernel's.
+  std::uint32_t vendor_id = 0;  ///< From ibv_query_device; 0 until the device is open.
 };
 
 struct ProviderId {
   std::string_view stack;  ///< "tcp", or "verbs;ofi_rxm".
-  std::string_view fabric_name = "";
+  std::string_view fabric_name;
   std::uint32_t version = 0;  ///< fi_fabric_attr::prov_version.
 };
 
