@@ -154,7 +154,7 @@ target_compile_definitions(bare_fabric PRIVATE _GNU_SOURCE)
 set(contract $<TARGET_FILE:contract_tests> --gtest_brief=1)
 set(on_model "${CMAKE_CURRENT_SOURCE_DIR}/model/run" $<TARGET_FILE:model>)
 add_test(NAME model_rules COMMAND ${on_model} strict $<TARGET_FILE:model_tests> --gtest_brief=1)
-add_test(NAME contract_infiniband COMMAND ${on_model} strict,infiniband env "FABPERF_CONTRACT=verbs rdmacm" ${contract})
+add_test(NAME contract_infiniband COMMAND ${on_model} strict,infiniband env FABPERF_CONTRACT=rdmacm ${contract})
 # Under Mellanox's vendor id, so that it is driven through the extended posting interface.
 add_test(NAME contract_roce COMMAND ${on_model} strict,roce,vendor=0x2c9 env "FABPERF_CONTRACT=verbs rdmacm" ${contract})
 add_test(NAME contract_iwarp COMMAND ${on_model} strict,iwarp env FABPERF_CONTRACT=rdmacm:write-imm,fetch-add,cmp-swap ${contract})

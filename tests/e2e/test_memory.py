@@ -49,7 +49,6 @@ def test_what_is_missing_is_named(fabperf, model, with_gpu):
     assert "sees 2 GPUs" in fabperf.run("bw --remote-memory cuda:2", env=with_gpu("dmabuf"), expect=3).err
     assert "no FI_HMEM" in fabperf.run("bw --memory cuda:0 --provider tcp", env=with_gpu("dmabuf"), expect=3).err
     assert "no on-demand paging" in model("strict", "bw --memory odp", expect=3).err
-    assert "for a fetch-add" in model("strict,odp", "bw --memory odp --op fetch-add", expect=3).err
     assert "no null memory" in model("strict", "bw --memory null", expect=3).err
 
 
@@ -58,13 +57,6 @@ def test_libfabric_registers_gpu_memory_with_hmem(fabperf):
     env = {"LD_LIBRARY_PATH": f"{build}/mock_gpu:{build}/mock_fabric", "MOCK_GPU": "visible"}
     run = fabperf.run(f"bw {FEW} --provider mock --verify --memory cuda:0 --remote-memory cuda:1", env=env)
     assert [run.result[side]["gpu"]["name"] for side in ("client", "server")] == ["cuda:0", "cuda:1"]
-
-
-def test_on_demand_and_null_regions(model):
-    run = model("strict,odp", f"bw {FEW} --verify --memory odp --remote-memory odp")
-    assert run.case["settings"]["registration"] == "on_demand"
-    for line in ("bw --op read", "lat --op send --remote-memory null"):
-        assert model("strict,null", f"{line} {FEW} --memory null").case["settings"]["registration"] == "null"
 
 
 def test_a_drop_in_takes_the_memory_kind_from_each_end(fabperf, with_gpu):

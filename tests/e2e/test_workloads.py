@@ -133,9 +133,9 @@ def test_an_endless_run_gives_a_line_for_each_interval(fabperf, model, flags):
 
 
 def test_the_drop_ins_take_the_workload_flags_of_perftest(fabperf, model):
-    env = model.env("strict,null")
+    env = model.env("strict")
     pair = Pair(
-        fabperf, (OURS, OURS), "ib_write_bw -n 20 --reversed --use-null-mr --rate_limit 500 --rate_units p", env=env
+        fabperf, (OURS, OURS), "ib_write_bw -n 20 --reversed --rate_limit 500 --rate_units p", env=env
     )
     assert 0.0001 < float(rows(pair.finish().server)[0][4]) <= 0.000501
     pair = Pair(fabperf, (OURS, OURS), "ib_read_bw --run_infinitely -D 1", env=env)

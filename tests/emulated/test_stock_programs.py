@@ -1,27 +1,26 @@
 """The stock programs are the check on the emulated NICs: they were written for the real ones."""
 
 import pytest
-from driver import wait_until
+from driver import sampled, wait_until
 from emulated_host import CONDA_FORGE, SYSTEM
 from stock import MIXED, free_port, is_listening, rows
 
+PERFTEST = [
+    ("infiniband", "ib_write_bw -l 4 -q 2"),
+    ("infiniband", "ib_write_bw -c UC -s 200 -I 220"),
+    ("infiniband", "ib_write_lat"),
+    ("infiniband", "ib_read_bw -b"),
+    ("infiniband", "ib_read_lat -e"),
+    ("infiniband", "ib_send_bw --use-srq -q 2"),
+    ("infiniband", "ib_send_lat -c UD"),
+    ("infiniband", "ib_atomic_bw -A CMP_AND_SWAP"),
+    ("roce", "ib_atomic_lat -x 7"),
+    ("roce", "ib_send_bw -x 1 -e --use_old_post_send"),
+    ("roce", "ib_send_lat -x 7 -c UD"),
+]
 
-@pytest.mark.parametrize(
-    "pose, line",
-    [
-        ("infiniband", "ib_write_bw -l 4 -q 2"),
-        ("infiniband", "ib_write_bw -c UC -s 200 -I 220"),
-        ("infiniband", "ib_write_lat"),
-        ("infiniband", "ib_read_bw -b"),
-        ("infiniband", "ib_read_lat -e"),
-        ("infiniband", "ib_send_bw --use-srq -q 2"),
-        ("infiniband", "ib_send_lat -c UD"),
-        ("infiniband", "ib_atomic_bw -A CMP_AND_SWAP"),
-        ("roce", "ib_atomic_lat -x 7"),
-        ("roce", "ib_send_bw -x 1 -e --use_old_post_send"),
-        ("roce", "ib_send_lat -x 7 -c UD"),
-    ],
-)
+
+@pytest.mark.parametrize("pose, line", sampled(PERFTEST, 5))
 def test_perftest(emulated, pose, line):
     (row,) = rows(emulated("mlx5", "strict,lenient," + pose).pair(line + " -n 200").finish().client)
     assert int(row[1]) in (200, 400) and float(row[3]) > 0

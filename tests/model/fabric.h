@@ -16,7 +16,7 @@ struct Region {
   std::uint64_t length = 0;
   unsigned access = 0;
   std::uint32_t key = 0;      ///< The local key. The remote key is one more.
-  std::uint64_t backing = 0;  ///< Where its bytes really are, in the owner. 0 for a null region.
+  std::uint64_t backing = 0;  ///< Where its bytes really are, in the owner.
 };
 
 struct Receive {

@@ -4,7 +4,6 @@
 #include <sys/mman.h>
 
 #include <cerrno>
-#include <limits>
 
 #include "tests/model/fabric.h"
 
@@ -44,19 +43,9 @@ ibv_mr* import_range(ibv_pd* pd, std::uint64_t offset, std::size_t length, std::
 }  // namespace
 
 void install_memory_kinds(verbs_context& verbs) {
-  if (has("null")) {
-    verbs.alloc_null_mr = [](ibv_pd* pd) {
-      return add_region(pd, 0, std::numeric_limits<std::int64_t>::max(), IBV_ACCESS_LOCAL_WRITE, nullptr);
-    };
-  }
   verbs.query_device_ex = [](ibv_context* context, const ibv_query_device_ex_input* /*input*/,
                              ibv_device_attr_ex* attributes, std::size_t /*size*/) {
     *attributes = {};
-    if (has("odp")) {
-      attributes->odp_caps = {
-          IBV_ODP_SUPPORT,
-          {IBV_ODP_SUPPORT_SEND | IBV_ODP_SUPPORT_RECV | IBV_ODP_SUPPORT_WRITE | IBV_ODP_SUPPORT_READ, 0, 0}};
-    }
     return ibv_query_device(context, &attributes->orig_attr);
   };
 }
@@ -68,7 +57,7 @@ using namespace model;
 extern "C" {
 
 ibv_mr* ibv_reg_mr_iova2(ibv_pd* pd, void* addr, size_t length, std::uint64_t iova, unsigned access) {
-  if ((access & IBV_ACCESS_ON_DEMAND) != 0 && !has("odp")) {
+  if ((access & IBV_ACCESS_ON_DEMAND) != 0) {
     return fail_with(violation(EOPNOTSUPP, "on-demand paging was asked of a device that has none"));
   }
   void* on_gpu = behind_gpu_address(addr);

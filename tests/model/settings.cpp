@@ -31,8 +31,8 @@ Settings read_settings() {
                                                {"delay_ns", &read.delay_ns},
                                                {"jitter_ns", &read.jitter_ns},
                                                {"stall_ns", &read.stall_ns}};
-  const std::set<std::string> extras{"odp",       "null",        "dmabuf",         "peermem",  "direct",
-                                     "write_imm", "no_query_qp", "irdma_query_qp", "no_errno", "reset"};
+  const std::set<std::string> extras{"dmabuf",      "peermem",        "direct",   "write_imm",
+                                     "no_query_qp", "irdma_query_qp", "no_errno", "reset"};
   std::istringstream words(text);
   for (std::string word; std::getline(words, word, ',');) {
     const std::string key = word.substr(0, word.find('='));

@@ -1,6 +1,5 @@
 // The strict mode's data path. It moves real data between processes, and rejects what hardware rejects.
 
-#include <sys/mman.h>
 #include <sys/uio.h>
 #include <unistd.h>
 
@@ -33,24 +32,19 @@ bool permits(const SharedQp& shared_qp, std::uint32_t local_key, std::uint64_t a
          (region.access & access) == access;
 }
 
-/// Where an address in a region really is, in that region's process. 0 for a null region.
+/// Where an address in a region really is, in that region's process.
 std::uint64_t reach(std::uint32_t local_key, std::uint64_t address) {
   const Region& region = table().region(local_key);
-  return region.backing == 0 ? 0 : region.backing + (address - region.address);
+  return region.backing + (address - region.address);
 }
 
-void* own_data(const ibv_sge& sge) {
-  static void* const nowhere =
-      mmap(nullptr, 1U << 30U, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
-  const std::uint64_t place = reach(sge.lkey, sge.addr);
-  return place == 0 ? nowhere : reinterpret_cast<void*>(place);
-}
+void* own_data(const ibv_sge& piece) { return reinterpret_cast<void*>(reach(piece.lkey, piece.addr)); }
 
 bool copy(decltype(&process_vm_readv) direction, const SharedQp& peer, void* own, std::uint64_t theirs,
           std::size_t length) {
   const iovec local{own, length};
   const iovec remote{reinterpret_cast<void*>(theirs), length};
-  return theirs == 0 || direction(peer.owner, &local, 1, &remote, 1, 0) == static_cast<ssize_t>(length);
+  return direction(peer.owner, &local, 1, &remote, 1, 0) == static_cast<ssize_t>(length);
 }
 
 /// Whether packets from `own` would be taken by `peer`.
@@ -81,8 +75,6 @@ ibv_wc_status apply_atomic(const Request& request, const SharedQp& peer) {
   const bool found = copy(process_vm_readv, peer, &before, target, sizeof before);
   const std::uint64_t swapped = before == atomic.compare_add ? atomic.swap : before;
   std::uint64_t after = request.work.opcode == IBV_WR_ATOMIC_FETCH_AND_ADD ? before + atomic.compare_add : swapped;
-  // As some InfiniBand NICs do.
-  before = settings().fabric_type == FabricType::infiniband ? __builtin_bswap64(before) : before;
   std::memcpy(own_data(request.sge), &before, sizeof before);
   return found && copy(process_vm_writev, peer, &after, target, sizeof after) ? IBV_WC_SUCCESS : IBV_WC_RETRY_EXC_ERR;
 }
