@@ -34,7 +34,7 @@ class InventoryCheck {
     }
     if (const std::vector<std::string> devices = management_devices(); !devices.empty()) {
       add(Level::note, "management_device",
-          join(devices) + ": only for managing the fabric. Programs cannot open such a device, and do not need to");
+          join(devices) + ": only for managing the fabric. Such a device carries no data, and is not tested");
     }
     std::string last_device;
     for (const PortEntry& port : ports_) {

@@ -94,3 +94,22 @@ def test_a_target_survives_the_death_of_its_peer(efa, fabperf):
     client.finish(None)
     server.popen.terminate()
     assert "abort()" not in server.finish(None).err
+
+
+def test_a_driver_that_reports_no_link_rate_meets_no_share_of_it(efa):
+    host = efa("strict,p5")
+    (host.sysfs / "class/infiniband/rdmap16s27/ports/1/rate").unlink()
+    run = host.run(f"bw --min-bandwidth 1% {FEW}", expect=1)
+    assert run.case["status"] == "ok" and run.result["client"]["link_rate_gbps"] is None
+
+
+def test_the_nvlink_controllers_of_an_efa_host_are_not_nics(emulated):
+    """They are ConnectX devices that libibverbs lists, so here the EFA exists only in sysfs."""
+    host = emulated("mlx5", "strict")
+    devices = host.sysfs / "class/infiniband"
+    (devices / "mlx5_0").rename(devices / "ibp115s0f0")
+    (host.sysfs / "class/infiniband_verbs/uverbs0/ibdev").write_text("ibp115s0f0\n")
+    assert "ibp115s0f0:1" in host.run("devices").out
+    (devices / "rdmap16s27/device/efa").mkdir(parents=True)
+    (devices / "rdmap16s27/device/driver").symlink_to("efa")
+    assert "ibp115s0f0:1" not in host.run("devices").out

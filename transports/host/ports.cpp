@@ -104,9 +104,16 @@ std::vector<std::string> management_devices() {
   for (const std::string& name : list_folder(root)) {
     with_uverbs.insert(read_line(root / name / "ibdev"));
   }
-  // Another device of the same PCI function has the interface, so ib_uverbs is loaded and has chosen to skip this one.
   std::vector<std::string> devices = list_folder(verbs_class);
+  const bool has_efa = std::ranges::any_of(devices, [](const std::string& device) {
+    return link_target_name(Path(verbs_class) / device / "device/driver") == info_of(Fabric::efa).driver;
+  });
   std::erase_if(devices, [&](const std::string& device) {
+    // A host with EFA has no InfiniBand fabric. Its InfiniBand devices control its NVLink switches.
+    if (has_efa && device.starts_with("ibp")) {
+      return false;
+    }
+    // Another device of the same PCI function has the interface, so ib_uverbs has chosen to skip this one.
     return with_uverbs.contains(device) ||
            std::ranges::none_of(list_folder(Path(verbs_class) / device / "device/infiniband"),
                                 [&](const std::string& sibling) { return with_uverbs.contains(sibling); });

@@ -37,7 +37,7 @@ struct Port {
 
 /// Every verbs port that the kernel has for programs, whether or not this user can use it.
 [[nodiscard]] std::vector<Port> kernel_ports();
-/// The devices that it leaves out, such as the SMI devices of a multi-plane NIC. They have no uverbs interface.
+/// The devices that it leaves out, which carry no data: the SMI devices of a multi-plane NIC, and NVLink controllers.
 [[nodiscard]] std::vector<std::string> management_devices();
 /// Slingshot NICs are not verbs devices, and have a sysfs class of their own.
 [[nodiscard]] std::vector<Port> slingshot_ports();

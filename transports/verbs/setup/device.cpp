@@ -81,6 +81,9 @@ std::vector<Port> usable_ports() {
     const std::vector<Port> listed = read_ports(device->ibdev_path);
     std::ranges::copy(listed.empty() ? query_ports(device) : listed, std::back_inserter(ports));
   }
+  std::erase_if(ports, [left_out = management_devices()](const Port& port) {
+    return std::ranges::count(left_out, port.device) != 0;
+  });
   std::ranges::stable_sort(ports, {}, &Port::device);
   return ports;
 }
