@@ -10,6 +10,7 @@
 #include <vector>
 
 #include "common/json_fwd.h"
+#include "common/range.h"
 #include "common/units.h"
 
 namespace fabperf {
@@ -23,8 +24,7 @@ class Histogram {
     ++count_;
     sum_ += value;
     sum_of_squares_ += Wide{value} * value;
-    min_ = std::min(min_, value);
-    max_ = std::max(max_, value);
+    widen_range(min_, max_, value);
   }
 
   void merge(const Histogram& other);

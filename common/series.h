@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "common/json_fwd.h"
+#include "common/range.h"
 
 namespace fabperf {
 
@@ -20,8 +21,7 @@ struct Interval {
   void record(std::uint64_t sample_ns) {
     ++count;
     sum_ns += sample_ns;
-    min_ns = std::min(min_ns, sample_ns);
-    max_ns = std::max(max_ns, sample_ns);
+    widen_range(min_ns, max_ns, sample_ns);
   }
 
   void merge(const Interval& other) {

@@ -44,7 +44,7 @@ struct Request {
   std::optional<unsigned> flow_label;
   std::optional<unsigned> read_depth;
   std::optional<unsigned> depth;
-  std::string post_api;  ///< "list", "extended", or empty for the device's best.
+  std::string post_api;  ///< "list", "extended", "direct", or empty for the device's best.
   Op op = Op::write;
   bool streams = true;         ///< A bandwidth test.
   bool verified = false;       ///< --verify.
@@ -99,6 +99,7 @@ struct Shape {
   bool probes = false;             ///< Lane::probe will be used.
   bool announces = false;          ///< Lane::announce will be used.
   bool relaxed_ordering = false;
+  bool prefers_batching = false;  ///< Requests go in batches, and `inline_bytes` is a default, not the user's choice.
 
   [[nodiscard]] std::uint32_t first_link(std::size_t lane) const;
   [[nodiscard]] std::uint32_t links() const { return first_link(lane_links.size()); }

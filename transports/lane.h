@@ -27,6 +27,10 @@ concept Sink = requires(S sink, std::uint32_t link, std::uint32_t count, std::ui
   sink.on_control_done(link);    // The probe or announcement is complete.
 };
 
+/// A caller that waits for one completion at a time. A lane may return after the first, and not look for a second.
+template <class S>
+concept WantsOneCompletion = S::wants_one_completion;
+
 struct DiscardingSink {
   void on_retired(std::uint32_t /*link*/, std::uint32_t /*count*/) {}
   void on_arrived(std::uint32_t /*link*/, std::uint64_t /*bytes*/) {}

@@ -26,6 +26,7 @@ struct ProviderQuirk {
   std::uint32_t value = 1;
 };
 
+constexpr std::uint32_t broadcom = 0x14e4;
 constexpr std::uint32_t mellanox = 0x02c9;
 constexpr std::uint32_t intel = 0x8086;
 
@@ -58,6 +59,8 @@ constexpr auto device_quirks = std::to_array<DeviceQuirk>({
     // the interface, or may do the same work in more calls.
     {.quirk = Quirk::prefers_extended_posting, .vendor_id = mellanox},
     {.quirk = Quirk::may_have_data_direct, .vendor_id = mellanox},
+    // bnxt_re, in its push mode.
+    {.quirk = Quirk::inline_defeats_batching, .vendor_id = broadcom},
 });
 
 constexpr auto provider_quirks = std::to_array<ProviderQuirk>({

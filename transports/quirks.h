@@ -48,6 +48,7 @@ enum class Quirk : std::uint8_t {
   client_sends_first,        ///< The server may not send until the client has.
   read_needs_remote_write,   ///< The destination of a read needs IBV_ACCESS_REMOTE_WRITE.
   prefers_extended_posting,  ///< ibv_wr_* is the default, not ibv_post_send.
+  inline_defeats_batching,   ///< Each inline request rings its own doorbells, even in a list.
   may_have_data_direct,      ///< mlx5dv may offer a direct PCIe path to the GPU.
   // Of a libfabric provider:
   uses_sockets,             ///< It is not RDMA, and it follows the kernel's route.

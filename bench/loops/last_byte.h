@@ -17,6 +17,7 @@ class ByLastByte {
         exposed_(state.memory.exposed + config.work.size - 1),
         link_bytes_(config.layout.link_offset(1)),
         links_(config.links),
+        has_many_links_(config.links > 1),
         needs_progress_(config.needs_progress) {
     for (std::uint32_t link = 0; link < config.links; ++link) {
       links_[link].first_message = state.sends[link].posted;
@@ -47,7 +48,9 @@ class ByLastByte {
   /// The buffer is free to change, because the last message from it has been answered.
   void mark(auto& lane, std::uint32_t link, std::uint64_t message) {
     local_[link * link_bytes_] = static_cast<std::byte>(message - links_[link].first_message + 1);
-    lane.aim(1, 0, {link * link_bytes_, link * link_bytes_});
+    if (has_many_links_) {
+      lane.aim(1, 0, {link * link_bytes_, link * link_bytes_});
+    }
   }
 
  private:
@@ -60,6 +63,7 @@ class ByLastByte {
   std::byte* exposed_;
   std::uint64_t link_bytes_;
   std::vector<Link> links_;
+  bool has_many_links_;  ///< With one, the prebuilt request has the right address.
   bool needs_progress_;
   std::uint8_t skipped_polls_ = 0;
 };

@@ -14,25 +14,28 @@ class RoundTrip : public Receiver<Lane, Features> {
   using Base = Receiver<Lane, Features>;
   RoundTrip(Base base, Arrival arrival) : Base(std::move(base)), arrival_(std::move(arrival)) {}
 
+  static constexpr bool wants_one_completion = true;
+
   void run(Meter& meter) {
     std::uint64_t left = meter.length.messages ? *meter.length.messages * params_.leads.count : unlimited;
     std::uint32_t link = next_link(counts_.next_lead, params_.leads);
     std::uint64_t sent = ping(link, meter.clock.ticks(), meter);
+    bool done = false;
     for (bool more = true; more;) {
       wait_until([&] { return is_answered(link); });
       const std::uint64_t answered = meter.clock.ticks();
       const std::uint64_t began = sent;
-      const bool done = --left == 0 || answered >= meter.end;
+      done = --left == 0 || answered >= meter.end;
       more = !done && !stopping_;
       if (more) [[likely]] {
         link = next_link(counts_.next_lead, params_.leads);
         sent = ping(link, answered, meter);
       }
       record_sample(meter, began, answered);
-      meter.flow.complete = done;
       this->refill();
       stopping_ = this->stop_requested();
     }
+    meter.flow.complete = done;
     features_.confirm_all(*this);
   }
 

@@ -231,8 +231,10 @@ void declare_queues(const Group& add) {
       {count(&Request::pieces, 1, 64).set,
        [](const Plan& plan) { return plan.request.pieces == 1 ? Json() : Json(plan.request.pieces); }},
       names_case | only_verbs | read_back);
-  add("post-api", "list|extended", "ibv_post_send or ibv_wr_*. Default: extended on mlx5, else list",
-      word(&Request::post_api, {"list", "extended"}), only_verbs | read_back)
+  add("post-api", "list|extended|direct",
+      "ibv_post_send, ibv_wr_*, or straight to mlx5's rings (not yet run on hardware). Default: extended on mlx5, else "
+      "list",
+      word(&Request::post_api, {"list", "extended", "direct"}), only_verbs | read_back)
       .replayed_if(on_queue_pairs);
   add("cpus", "LIST", "CPUs for the threads, such as 2,4-7. Default: free cores near the NIC", cpus(&Plan::client));
   add("no-pin", "", "Leave threads and buffers where the kernel puts them, at both ends", toggle(&Plan::no_pin))

@@ -72,7 +72,7 @@ void check_type(const Plan& plan) {
   const QpTypeInfo& type = info_of(plan.request.qp_type);
   const bool needs_general_lane =
       !type.plain_lane || plan.request.shares_receives || plan.request.pieces > 1 || plan.mix;
-  forbid(needs_general_lane && plan.request.post_api == "extended",
+  forbid(needs_general_lane && !plan.request.post_api.empty() && plan.request.post_api != "list",
          "UC, UD, --srq, --sge and --mix post only through ibv_post_send", "leave --post-api out");
   forbid(plan.request.shares_receives && !notifies(plan.op),
          fmt::format("a {} uses no receives, so --srq has nothing to share", name_of(plan.op)),

@@ -65,6 +65,7 @@ struct Machine {
   std::string driver = text("driver");
   std::optional<std::string> driver_version = text_if_present("driver_version");
   std::string firmware = text("firmware");
+  bool can_post_direct = member(json, "can_post_direct") == true;
   double link_rate_gbps = number_at(json, "link_rate_gbps");
   std::string link_rate = text("link_rate_gbps");
   double qps_to_fill_link = number_at(json, "qps_to_fill_link");

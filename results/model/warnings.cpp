@@ -45,6 +45,10 @@ class RepetitionChecker {
       check_counters();
     }
     end_ = 0;
+    if (settings_.post_api == "direct") {
+      add("untested_on_hardware", "--post-api direct has so far run only on an emulated NIC, never on hardware",
+          "run it once with --verify, and compare its figures with the default's");
+    }
     check_loss();
     check_load();
     if (repetition_.complete && settings_.rate_messages_per_s != 0) {
@@ -207,6 +211,8 @@ class RepetitionChecker {
     const double qps_to_fill = std::max(machines[0]->qps_to_fill_link, machines[1]->qps_to_fill_link);
     const bool has_too_few_qps = static_cast<double>(settings_.queue_pairs) < qps_to_fill;
     const std::size_t only_initiator = settings_.reverse ? 1 : 0;
+    const bool could_post_direct =
+        settings_.post_api != "direct" && machines[0]->can_post_direct && machines[1]->can_post_direct;
     for (const FlowFigures& flow : flows()) {
       end_ = repetition_.directions.empty() ? only_initiator : flow.initiator;
       const double share = flow.gbps / link_gbps;
@@ -216,7 +222,8 @@ class RepetitionChecker {
       if (static_cast<double>(flow.empty_polls) < busy_empty_share * static_cast<double>(flow.polls)) {
         add("cpu_bound",
             fmt::format("in {} the polling core is the limit: it hardly ever had to wait for the NIC", identity_.name),
-            "raise --threads, or --batch and --signal-every if you have lowered them");
+            fmt::format("raise --threads, or --batch and --signal-every if you have lowered them{}",
+                        could_post_direct ? "; or try --post-api direct" : ""));
       } else if (identity_.size_bytes >= link_filling_size && has_too_few_qps) {
         add("low_link_share",
             fmt::format("{} reached only {:.0f}% of the {:g} Gb/s link: {} cannot be expected to fill it",

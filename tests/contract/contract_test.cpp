@@ -1,5 +1,6 @@
-// The suite that every backend passes. FABPERF_CONTRACT names the paths to run it on, as transport[/provider/endpoint],
-// each followed by the operations that it must refuse: "verbs libfabric/tcp/msg:fetch-add,cmp-swap".
+// The suite that every backend passes. FABPERF_CONTRACT names the paths to run it on, as transport, transport/post-api
+// or transport/provider/endpoint, each followed by the operations that it must refuse:
+// "verbs verbs/direct libfabric/tcp/msg:fetch-add,cmp-swap".
 
 #include <fmt/format.h>
 
@@ -53,6 +54,9 @@ class Contract : public ::testing::TestWithParam<Subject> {
     Json options = {{"transport", path[0]}, {"op", name_of(GetParam().op)}, {"warmup", "0"}};
     if (path.size() == 3) {
       options.update({{"provider", path[1]}, {"endpoint", path[2]}});
+    }
+    if (path.size() == 2) {
+      options["post-api"] = path[1];
     }
     options.update(given);
     if (is_atomic(GetParam().op)) {

@@ -90,7 +90,7 @@ std::array<Pair::End, 2> Pair::run() const {
       peer_status.stop() = Stop::abandon;
     }
   };
-  const RunSpec spec{plan, shared.side, is_client ? own_id : peer_id, std::nullopt};
+  RunSpec spec{plan, shared.side, is_client ? own_id : peer_id, std::nullopt};
   const auto peer = native_dialect.make_peer({spec, status, *shared.worker_channel, report}, Fd());
   std::string stuck_at;
   std::jthread watchdog([&](const std::stop_token& ended) {

@@ -31,6 +31,17 @@ def test_the_posting_interface(model, settings, flags, api):
     assert model(settings, f"bw --verify {FAST} {flags}").case["settings"]["post_api"] == api
 
 
+def test_a_driver_with_no_thread_domains_runs_without_them(model):
+    assert model("strict,vendor=0x2c9", f"bw --threads 2 {FAST}").case["settings"]["thread_domain"] is False
+
+
+@pytest.mark.parametrize(
+    "line, inlined", [("bw", False), ("bw --inline 8", True), ("bw --batch 1", True), ("lat", True)]
+)
+def test_on_bnxt_re_batches_are_not_inlined_by_default(model, line, inlined):
+    assert model("strict,roce,vendor=0x14e4", f"{line} --size 8 {FAST}").case["settings"]["inlined"] is inlined
+
+
 def test_extended_posting_is_refused_where_there_is_none(model):
     assert "--post-api" in model("strict,iwarp", "bw --post-api extended", expect=3).err
 

@@ -13,6 +13,12 @@ add_executable(emulated_mlx5_tests mlx5/nic_test.cpp)
 target_link_libraries(emulated_mlx5_tests PRIVATE PkgConfig::VERBS ${MLX5_LIBRARY} ${GMOCK_LIBRARY} GTest::gtest_main)
 target_compile_options(emulated_mlx5_tests PRIVATE -O0)
 
+add_executable(direct_lane_tests mlx5/direct_lane_test.cpp)
+target_link_libraries(direct_lane_tests PRIVATE fabperf_transports ${MLX5_LIBRARY} ${GMOCK_LIBRARY} GTest::gtest_main)
+target_compile_options(direct_lane_tests PRIVATE -O0)
+add_executable(bare_mlx5 ../perf/bare_mlx5.c)
+fabperf_fixture(bare_mlx5 PkgConfig::VERBS ${MLX5_LIBRARY})
+
 add_test(NAME emulated_rules COMMAND emulated/run $<TARGET_FILE:emulated_mlx5> strict,reads_in=4
                                      $<TARGET_FILE:emulated_mlx5_tests> --gtest_brief=1)
 add_test(NAME emulated COMMAND ${pytest} emulated)

@@ -90,7 +90,7 @@ std::optional<Completion> try_request(LocalQp& queue_pair, SendRequest& request)
     completion.status = IBV_WC_LOC_QP_OP_ERR;
   } else if (settings().mode == Mode::link && now_ns() < request.due_ns) {
     return std::nullopt;
-  } else if (settings().moves_one_sided_data() || request.needs_receive()) {
+  } else if (!request.is_no_op() && (settings().moves_one_sided_data() || request.needs_receive())) {
     const std::lock_guard locked(fabric());
     return execute(queue_pair.shared, request);
   }

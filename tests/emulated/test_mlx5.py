@@ -5,7 +5,7 @@ from emulated_host import CONDA_FORGE, SYSTEM, prefix_of
 from stock import OURS
 
 FEW = "--iters 300 --warmup 0"
-POST_APIS = ["list", "extended"]
+POST_APIS = ["list", "extended", "direct"]
 # Together they take every operation, every type of queue pair and every kind of WQE through the driver.
 WORK = [
     "bw --op write --size 8,200,64K",

@@ -18,6 +18,8 @@ struct SendRequest {
   }
   [[nodiscard]] bool is_read_or_atomic() const { return opcode == IBV_WR_RDMA_READ || is_atomic(); }
   [[nodiscard]] bool is_send() const { return opcode == IBV_WR_SEND || opcode == IBV_WR_SEND_WITH_IMM; }
+  /// It only completes. UCX posts these to flush a queue.
+  [[nodiscard]] bool is_no_op() const { return opcode == IBV_WR_DRIVER1; }
   [[nodiscard]] bool needs_receive() const { return is_send() || opcode == IBV_WR_RDMA_WRITE_WITH_IMM; }
 
   std::uint32_t id = 0;         ///< What the driver wants back in the completion.

@@ -8,11 +8,13 @@ import statistics
 import sys
 from typing import Any
 
-from . import footprint, gate, mesh, overhead, real_data, truth, workloads
+from . import footprint, gate, mesh, overhead, real_data, real_driver, truth, workloads
 from .figure import Figure
 from .programs import BUILD, CPUS, ROOT, output
 
 GROUPS = {
+    "mlx5-rates": real_driver.measure_rates,
+    "mlx5-instructions": real_driver.measure_instructions,
     "rates": overhead.measure_rates,
     "instructions": overhead.measure_instructions,
     "latency": real_data.measure_latency,

@@ -99,15 +99,7 @@ void DataPath::build_lanes(Region peer_exposed, Region peer_mailboxes) {
   const std::size_t count = queues_.shape().lane_links.size();
   lanes_.reserve(count);
   for (std::size_t lane = 0; lane < count; ++lane) {
-    Lane::Parts parts = queues_.lane_parts(lane, peer_exposed, peer_mailboxes);
-    if (needs_general_lane(request_)) {
-      general_lanes_.emplace_back(std::move(parts));
-      continue;
-    }
-    lanes_.emplace_back(std::move(parts));
-    if (queues_.posts_extended()) {
-      lanes_.back().use_extended_posting();
-    }
+    lanes_.push_back(make_lane(queues_.post_api(), request_, queues_.lane_parts(lane, peer_exposed, peer_mailboxes)));
   }
 }
 
@@ -162,7 +154,8 @@ Json DataPath::settings() const {
                    {"srq", request_.shares_receives},
                    {"sge", request_.pieces},
                    {"registration", queues_.registration_method()},
-                   {"post_api", queues_.posts_extended() ? "extended" : "list"},
+                   {"post_api", post_api_name(queues_.post_api())},
+                   {"thread_domain", queues_.has_thread_domains()},
                    {"read_depth", reports_depth ? actual.attr.max_rd_atomic : read_depths_.outgoing},
                    {"relaxed_ordering", queues_.shape().relaxed_ordering}};
   add_path_settings(settings, device_, request_, actual);
@@ -203,6 +196,9 @@ std::optional<ConnectedQps> DataPath::connected_qps(std::size_t links) const {
 Json DataPath::describe() const {
   Json description = fabperf::describe(choice_);
   description["firmware"] = or_null(std::string(device_.attr.fw_ver));
+  if (can_post_direct(device_, request_)) {
+    description["can_post_direct"] = true;
+  }
   description["mtu"] = bytes_of(device_.port_attr.active_mtu);
   description["libraries"] = {{"libibverbs", library_version(reinterpret_cast<void*>(&ibv_open_device))}};
   if (port().fabric == Fabric::infiniband) {
@@ -212,8 +208,7 @@ Json DataPath::describe() const {
     description["data_direct"] = true;
     description["pcie"] = describe_pci(data_direct_folder(device_)).at("pcie");
   }
-  if (lanes_.size() + general_lanes_.size() != 0 && !device_.has(Quirk::no_path_attributes) &&
-      query().knows(IBV_QP_AV)) {
+  if (!lanes_.empty() && !device_.has(Quirk::no_path_attributes) && query().knows(IBV_QP_AV)) {
     const Candidate gid = own_gid(read_back().ah_attr);
     description["gid"] = gid.address.v6_text();
     description["gid_index"] = gid.index;

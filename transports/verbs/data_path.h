@@ -4,8 +4,6 @@
 #include <vector>
 
 #include "transports/endpoint.h"
-#include "transports/verbs/datapath/extended_lane.h"
-#include "transports/verbs/datapath/general_lane.h"
 #include "transports/verbs/setup/limits.h"
 #include "transports/verbs/setup/path.h"
 #include "transports/verbs/setup/queues.h"
@@ -33,13 +31,7 @@ class DataPath : public fabperf::Endpoint {
 
   template <class Visit>
   void with_lane(std::size_t index, Visit visit) {
-    if (needs_general_lane(request_)) {
-      visit(general_lanes_.at(index));
-    } else if (queues_.posts_extended()) {
-      visit(lanes_.at(index));
-    } else {
-      visit(static_cast<Lane&>(lanes_.at(index)));
-    }
+    std::visit(visit, lanes_.at(index));
   }
 
  protected:
@@ -102,8 +94,7 @@ class DataPath : public fabperf::Endpoint {
   Region peer_exposed_;
   std::optional<ibv_qp_attr> applied_;
   std::vector<QpInfo> peers_;  ///< The QPN and PSN that were applied to each link.
-  std::vector<ExtendedLane> lanes_;
-  std::vector<GeneralLane> general_lanes_;
+  std::vector<AnyLane> lanes_;
 };
 
 }  // namespace fabperf::verbs

@@ -32,6 +32,8 @@ class WindowedRoundTrip : public RoundTrip<L, Features, Arrival> {
     }
   }
 
+  static constexpr bool wants_one_completion = false;
+
   void run(Meter& meter) {
     std::uint64_t left = meter.length.messages ? *meter.length.messages * params_.leads.count : unlimited;
     schedule_.start(meter.start);

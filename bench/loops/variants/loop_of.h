@@ -10,7 +10,7 @@
 namespace fabperf {
 
 /// A Stream or a RoundTrip behind the Loop interface, with the target's timed loops around its `serve`.
-template <Lane L, class Inner>
+template <Lane L, class Inner, bool IsPlain>
 class alignas(cache_line_bytes) LoopOf final : public Loop {
  public:
   LoopOf(const Context<L>& context, StopToken stop, Inner inner)
@@ -26,7 +26,13 @@ class alignas(cache_line_bytes) LoopOf final : public Loop {
     }
   }
 
-  void run(Meter& meter) override { inner_.run(meter); }
+  void run(Meter& meter) override {
+    if constexpr (IsPlain) {
+      run_inlined(meter);
+    } else {
+      inner_.run(meter);
+    }
+  }
 
   void serve_until(const std::atomic<Phase>& phase, Phase awaited) override {
     for (Phase now = phase.load(std::memory_order_acquire); now < awaited;
@@ -81,6 +87,9 @@ class alignas(cache_line_bytes) LoopOf final : public Loop {
 
  private:
   static constexpr bool is_round_trip = requires(Inner inner) { inner.try_post(0); };
+
+  /// The compiler's budget for inlining runs out long before it has covered every variant, so the plain one insists.
+  [[gnu::flatten]] void run_inlined(Meter& meter) { inner_.run(meter); }
 
   L& lane_;
   const LoopConfig& config_;

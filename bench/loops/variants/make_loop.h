@@ -55,20 +55,20 @@ class LoopFactory {
   template <class Arrival>
   [[nodiscard]] std::unique_ptr<Loop> closed_loop(Arrival arrival) const {
     return with_features<AllFeatures<L>>([&]<class Features>(Features features) {
-      return wrap(RoundTrip<L, Features, Arrival>({context_.lane, config_, context_.state, stop_, std::move(features)},
-                                                  std::move(arrival)));
+      return wrap<Features>(RoundTrip<L, Features, Arrival>(
+          {context_.lane, config_, context_.state, stop_, std::move(features)}, std::move(arrival)));
     });
   }
 
   template <class Arrival>
   [[nodiscard]] std::unique_ptr<Loop> windowed() const {
-    return wrap(WindowedRoundTrip<L, AllFeatures<L>, Arrival>(
+    return wrap<AllFeatures<L>>(WindowedRoundTrip<L, AllFeatures<L>, Arrival>(
         {context_.lane, config_, context_.state, stop_, AllFeatures<L>(context_)}, config_));
   }
 
-  template <class Inner>
+  template <class Features, class Inner>
   [[nodiscard]] std::unique_ptr<Loop> wrap(Inner inner) const {
-    return std::make_unique<LoopOf<L, Inner>>(context_, stop_, std::move(inner));
+    return std::make_unique<LoopOf<L, Inner, std::is_same_v<Features, NoFeatures>>>(context_, stop_, std::move(inner));
   }
 
   Context<L> context_;
@@ -81,7 +81,7 @@ template <Lane L>
 std::unique_ptr<Loop> LoopFactory<L>::make() const {
   if (config_.streams) {
     return with_features<AllFeatures<L, Pacing<L>>>([&]<class Features>(Features features) {
-      return wrap(Stream<L, Features>(context_.lane, config_, context_.state, stop_, std::move(features)));
+      return wrap<Features>(Stream<L, Features>(context_.lane, config_, context_.state, stop_, std::move(features)));
     });
   }
   if (fetches(config_.work.op)) {

@@ -13,7 +13,7 @@ struct Opcode {
   std::uint8_t in_responder_cqe = MLX5_CQE_INVALID;
 };
 
-inline constexpr std::array<Opcode, 7> opcodes{{
+inline constexpr std::array<Opcode, 8> opcodes{{
     {IBV_WR_RDMA_WRITE, MLX5_OPCODE_RDMA_WRITE},
     {IBV_WR_RDMA_WRITE_WITH_IMM, MLX5_OPCODE_RDMA_WRITE_IMM, MLX5_CQE_RESP_WR_IMM},
     {IBV_WR_SEND, MLX5_OPCODE_SEND, MLX5_CQE_RESP_SEND},
@@ -21,6 +21,7 @@ inline constexpr std::array<Opcode, 7> opcodes{{
     {IBV_WR_RDMA_READ, MLX5_OPCODE_RDMA_READ},
     {IBV_WR_ATOMIC_CMP_AND_SWP, MLX5_OPCODE_ATOMIC_CS},
     {IBV_WR_ATOMIC_FETCH_AND_ADD, MLX5_OPCODE_ATOMIC_FA},
+    {IBV_WR_DRIVER1, MLX5_OPCODE_NOP},
 }};
 
 }  // namespace emulated::mlx5

@@ -119,7 +119,7 @@ std::uint32_t decode_send(const QueuePair& queue_pair, SendRequest& request) {
     request.opcode = opcode->verbs;
     if (queue_pair.type == IBV_QPT_UD) {
       decode_address_vector(reader.take<mlx5_wqe_av>(), queue_pair, request);
-    } else if (!request.is_send()) {
+    } else if (!request.is_send() && !request.is_no_op()) {
       const auto remote = reader.take<mlx5_wqe_raddr_seg>();
       request.remote_address = be64toh(remote.raddr);
       request.rkey = be32toh(remote.rkey);

@@ -20,7 +20,16 @@ inline constexpr std::uint32_t control_tag = 1U << 31U;
 /// Enough to amortise a poll, and few enough that the send queue is filled again before it is empty.
 using Completions = std::array<ibv_wc, 32>;
 
-/// Polls once. Each receive goes to `on_receive(completion, low half of its wr_id)`, and the rest to `sink`.
+/// Gives a receive's completion to `on_receive(low half of its wr_id)`, and any other to `sink`.
+void dispatch(std::uint64_t id, auto& sink, auto on_receive) {
+  const auto link = static_cast<std::uint32_t>(id);
+  if (const auto tag = static_cast<std::uint32_t>(id >> 32U); tag < receive_tag) {
+    sink.on_retired(link, tag);
+  } else {
+    tag == receive_tag ? on_receive(link) : sink.on_control_done(link);
+  }
+}
+
 std::uint32_t poll_cq(ibv_cq* queue, Completions& polled, auto& sink, auto on_receive) {
   const int count = ibv_poll_cq(queue, static_cast<int>(polled.size()), polled.data());
   if (count < 0) [[unlikely]] {
@@ -30,15 +39,7 @@ std::uint32_t poll_cq(ibv_cq* queue, Completions& polled, auto& sink, auto on_re
     if (done->status != IBV_WC_SUCCESS) [[unlikely]] {
       fail_completion(*done);
     }
-    const auto link = static_cast<std::uint32_t>(done->wr_id);
-    const auto tag = static_cast<std::uint32_t>(done->wr_id >> 32U);
-    if (tag < receive_tag) {
-      sink.on_retired(link, tag);
-    } else if (tag == receive_tag) {
-      on_receive(*done, link);
-    } else {
-      sink.on_control_done(link);
-    }
+    dispatch(done->wr_id, sink, [&](std::uint32_t link) { on_receive(*done, link); });
   }
   return static_cast<std::uint32_t>(count);
 }

@@ -53,4 +53,12 @@ void fail_completion(const ibv_wc& failed) {
                    likely_cause(failed.status));
 }
 
+void fail_completion(ibv_cq_ex* queue) {
+  ibv_wc failed{};
+  failed.status = queue->status;
+  failed.qp_num = ibv_wc_read_qp_num(queue);
+  failed.vendor_err = ibv_wc_read_vendor_err(queue);
+  fail_completion(failed);
+}
+
 }  // namespace fabperf::verbs

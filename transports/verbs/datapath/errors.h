@@ -9,5 +9,7 @@ namespace fabperf::verbs {
 [[noreturn]] void fail_to_post(const char* what, int status);
 [[noreturn]] void fail_to_poll(int status);
 [[noreturn]] void fail_completion(const ibv_wc& failed);
+/// For the completion that ibv_start_poll or ibv_next_poll has just found.
+[[noreturn]] void fail_completion(ibv_cq_ex* queue);
 
 }  // namespace fabperf::verbs

@@ -9,16 +9,8 @@ namespace fabperf::verbs {
 GeneralLane::GeneralLane(Parts given)
     : Lane(std::move(given)),
       header_bytes_(parts_.route != nullptr ? sizeof(ibv_grh) : 0),
-      links_(std::bit_ceil(2 * parts_.queue_pairs.size())),
-      freed_(parts_.shared_receives != nullptr ? std::bit_ceil(parts_.shared_slots) : 0) {
-  for (std::uint32_t link = 0; link < parts_.queue_pairs.size(); ++link) {
-    std::size_t position = hash_of(parts_.queue_pairs[link]->qp_num);
-    while (links_[position].first != 0) {
-      position = (position + 1) & (links_.size() - 1);
-    }
-    links_[position] = {parts_.queue_pairs[link]->qp_num, link};
-  }
-}
+      links_(parts_.queue_pairs),
+      freed_(parts_.shared_receives != nullptr ? std::bit_ceil(parts_.shared_slots) : 0) {}
 
 void GeneralLane::prepare(const Work& work) {
   Lane::prepare(work);

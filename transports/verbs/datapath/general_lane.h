@@ -3,6 +3,7 @@
 #include <arpa/inet.h>
 
 #include "transports/verbs/datapath/lane.h"
+#include "transports/verbs/datapath/link_index.h"
 
 namespace fabperf::verbs {
 
@@ -41,7 +42,7 @@ class GeneralLane : public Lane {
       if (!freed_.empty() && work_.verified) {
         freed_[freed_tail_++ & (freed_.size() - 1)] = last_receive_.offset;
       }
-      sink.on_arrived(link_of(done.qp_num), done.byte_len - header_bytes_);
+      sink.on_arrived(links_.link_of(done.qp_num), done.byte_len - header_bytes_);
     });
   }
 
@@ -73,18 +74,6 @@ class GeneralLane : public Lane {
   std::uint64_t next_offset(std::uint32_t& position) const {
     position = position + 1 >= work_.steps ? 0 : position + 1;
     return position * work_.stride;
-  }
-
-  [[nodiscard]] std::size_t hash_of(std::uint32_t number) const {
-    return (number * std::uint64_t{0x9e3779b97f4a7c15} >> 40U) & (links_.size() - 1);
-  }
-
-  [[nodiscard]] std::uint32_t link_of(std::uint32_t number) const {
-    std::size_t position = hash_of(number);
-    while (links_[position].first != number && links_[position].first != 0) {
-      position = (position + 1) & (links_.size() - 1);
-    }
-    return links_[position].second;
   }
 
   /// Splits a range into `num_sge` entries. They are adjacent, but the NIC fetches each by itself.
@@ -127,7 +116,7 @@ class GeneralLane : public Lane {
   std::vector<ibv_sge> send_sges_;
   std::vector<ibv_recv_wr> receives_;
   std::vector<ibv_sge> receive_sges_;
-  std::vector<std::pair<std::uint32_t, std::uint32_t>> links_;  ///< A hash table, by queue pair number.
+  LinkIndex links_;
   std::vector<std::uint64_t> freed_;
   std::size_t freed_head_ = 0;
   std::size_t freed_tail_ = 0;

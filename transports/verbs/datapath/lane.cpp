@@ -1,6 +1,5 @@
 #include "transports/verbs/datapath/lane.h"
 
-#include "common/fd.h"
 #include "transports/mailbox.h"
 
 namespace fabperf::verbs {
@@ -45,20 +44,9 @@ bool Lane::announce(std::uint32_t link) {
 }
 
 void Lane::sleep() {
-  // A completion that came before the arming raises no event, so the caller has to poll once more first.
-  if (!std::exchange(armed_, true)) {
-    if (const int status = ibv_req_notify_cq(parts_.completions, 0); status != 0) {
-      fail_to_poll(status);
-    }
-    return;
-  }
-  std::array channel{readable(parts_.completions->channel->fd)};
-  wait_for(channel, Steady::now() + std::chrono::milliseconds(10));
-  ibv_cq* queue = nullptr;
-  void* context = nullptr;
-  if (channel[0].revents != 0 && ibv_get_cq_event(parts_.completions->channel, &queue, &context) == 0) {
-    ibv_ack_cq_events(queue, 1);
-    armed_ = false;
+  if (const int status = channel_.wait_if_armed(parts_.completions) ? 0 : ibv_req_notify_cq(parts_.completions, 0);
+      status != 0) {
+    fail_to_poll(status);
   }
 }
 

@@ -2,6 +2,7 @@
 
 #include "common/buffer.h"
 #include "transports/verbs/datapath/chains.h"
+#include "transports/verbs/datapath/completion_channel.h"
 #include "transports/verbs/datapath/completions.h"
 #include "transports/verbs/datapath/lane_parts.h"
 
@@ -74,7 +75,7 @@ class alignas(cache_line_bytes) Lane {
   Chains<ibv_recv_wr> receives_;
   ibv_send_wr* bad_send_ = nullptr;
   ibv_recv_wr* bad_receive_ = nullptr;
-  bool armed_ = false;
+  CompletionChannel channel_;
 };
 
 }  // namespace fabperf::verbs

@@ -32,6 +32,7 @@ struct LaneParts {
   std::uint32_t shared_slots = 0;
   ibv_ah* route = nullptr;  ///< Only for datagrams, like the peer's QP numbers.
   std::vector<std::uint32_t> peer_numbers;
+  ibv_cq_ex* single_threaded = nullptr;  ///< `completions`, if ibv_start_poll can read it with no lock.
 
   /// Sets a request's local and remote address. Its opcode must be set already.
   void set_address(ibv_send_wr& request, const WrAddress& address) const {

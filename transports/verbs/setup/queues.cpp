@@ -14,18 +14,15 @@ namespace fabperf::verbs {
 static_assert(info_of(QpType::rc).ibv_qp_type == IBV_QPT_RC && info_of(QpType::uc).ibv_qp_type == IBV_QPT_UC &&
               info_of(QpType::ud).ibv_qp_type == IBV_QPT_UD);
 
-bool needs_general_lane(const Request& request) {
-  return !info_of(request.qp_type).plain_lane || request.shares_receives || request.pieces > 1 ||
-         !request.mixed_ops.empty();
-}
-
 void Queues::create(const Shape& shape, const Memory& memory) {
   shape_ = shape;
   // Some drivers refuse a queue pair with no receive queue.
   shape_.receive_slots = std::max(shape.receive_slots, 1U);
   lane_bytes_ = memory.lane_bytes;
-  extended_ = request_.post_api.empty() ? device_.has(Quirk::prefers_extended_posting) && !needs_general_lane(request_)
-                                        : request_.post_api == "extended";
+  post_api_ = choose_post_api(device_, request_);
+  if (shape.prefers_batching && device_.has(Quirk::inline_defeats_batching)) {
+    shape_.inline_bytes = 0;
+  }
   monitor_.step("allocating a protection domain on " + device_.port.device);
   pd_ = own(created(ibv_alloc_pd(device_.context.get()), "allocating a protection domain"), "protection domain",
             ibv_dealloc_pd, {device_.context});
@@ -36,10 +33,11 @@ void Queues::create(const Shape& shape, const Memory& memory) {
   mailboxes_ = register_buffer(memory.mailboxes, MemoryKind::host, access.mailboxes);
 
   for (const std::uint32_t links : shape.lane_links) {
+    LaneQueues& lane = lanes_.emplace_back(LaneQueues{create_domain()});
     // A flush completes every request, signalled or not, and an overrun is fatal.
-    cqs_.push_back(create_cq(links * (shape_.send_slots + shape_.receive_slots)));
-    srqs_.push_back(request_.shares_receives && shape.responds ? create_srq(links * shape_.receive_slots) : nullptr);
-    lane_of_link_.insert(lane_of_link_.end(), links, cqs_.size() - 1);
+    create_cq(lane, links * (shape_.send_slots + shape_.receive_slots));
+    lane.srq = request_.shares_receives && shape.responds ? create_srq(lane.pd, links * shape_.receive_slots) : nullptr;
+    lane_of_link_.insert(lane_of_link_.end(), links, lanes_.size() - 1);
   }
   qps_.resize(shape.links());
 }
@@ -55,7 +53,24 @@ Registration Queues::register_buffer(const std::shared_ptr<Buffer>& buffer, Memo
   return register_memory(device_, pd_, buffer, type, access, action);
 }
 
-Handle<ibv_cq> Queues::create_cq(std::uint32_t entries) const {
+Handle<ibv_pd> Queues::create_domain() const {
+  ibv_td_init_attr no_attributes{};
+  if (ibv_td* made = ibv_alloc_td(device_.context.get(), &no_attributes)) {
+    const Handle<ibv_td> thread_domain = own(made, "thread domain", ibv_dealloc_td, {device_.context});
+    ibv_parent_domain_init_attr attributes{pd_.get(), made};
+    if (ibv_pd* parent = ibv_alloc_parent_domain(device_.context.get(), &attributes)) {
+      return own(parent, "parent domain", ibv_dealloc_pd, {pd_, thread_domain});
+    }
+  }
+  if (post_api_ == PostApi::direct) {
+    refuse_option(fmt::format("--post-api direct needs a thread domain for each thread, and {} gave none: {}",
+                              device_.port.device, errno_text(errno)),
+                  "lower --threads, or leave --post-api out");
+  }
+  return pd_;
+}
+
+void Queues::create_cq(LaneQueues& lane, std::uint32_t entries) const {
   const std::string action =
       fmt::format("creating a completion queue of {} entries on {}", entries, device_.port.device);
   monitor_.step(action);
@@ -65,12 +80,22 @@ Handle<ibv_cq> Queues::create_cq(std::uint32_t entries) const {
                   ibv_destroy_comp_channel, {device_.context});
     make_nonblocking(channel->fd);
   }
-  ibv_cq* queue =
-      created(ibv_create_cq(device_.context.get(), static_cast<int>(entries), nullptr, channel.get(), 0), action);
-  return own(queue, "completion queue", ibv_destroy_cq, {device_.context, channel});
+  // Drivers with no thread domains have no single-threaded CQs either, although some accept the flag.
+  if (post_api_ == PostApi::extended && lane.pd != pd_) {
+    ibv_cq_init_attr_ex attributes{.cqe = entries,
+                                   .channel = channel.get(),
+                                   .wc_flags = IBV_WC_EX_WITH_BYTE_LEN | IBV_WC_EX_WITH_QP_NUM,
+                                   .comp_mask = IBV_CQ_INIT_ATTR_MASK_FLAGS,
+                                   .flags = IBV_CREATE_CQ_ATTR_SINGLE_THREADED};
+    lane.single_threaded = ibv_create_cq_ex(device_.context.get(), &attributes);
+  }
+  ibv_cq* queue = lane.single_threaded != nullptr
+                      ? ibv_cq_ex_to_cq(lane.single_threaded)
+                      : ibv_create_cq(device_.context.get(), static_cast<int>(entries), nullptr, channel.get(), 0);
+  lane.cq = own(created(queue, action), "completion queue", ibv_destroy_cq, {device_.context, channel});
 }
 
-Handle<ibv_srq> Queues::create_srq(std::uint32_t entries) const {
+Handle<ibv_srq> Queues::create_srq(const Handle<ibv_pd>& pd, std::uint32_t entries) const {
   if (entries > static_cast<std::uint32_t>(device_.attr.max_srq_wr)) {
     throw machine_error("device_limit",
                         fmt::format("this run needs {} slots in a shared receive queue, and {} allows {}", entries,
@@ -80,26 +105,26 @@ Handle<ibv_srq> Queues::create_srq(std::uint32_t entries) const {
   const std::string action = "creating a shared receive queue on " + device_.port.device;
   monitor_.step(action);
   ibv_srq_init_attr attributes{nullptr, {entries, max_recv_sge(), 0}};
-  return own(created(ibv_create_srq(pd_.get(), &attributes), action), "shared receive queue", ibv_destroy_srq,
-             {pd_, exposed_.region, mailboxes_.region});
+  return own(created(ibv_create_srq(pd.get(), &attributes), action), "shared receive queue", ibv_destroy_srq,
+             {pd, exposed_.region, mailboxes_.region});
 }
 
 Handle<ibv_qp> Queues::try_create_qp(std::uint32_t link, const MakeQueuePair& make) {
   constexpr std::array<std::uint64_t, all_ops.size()> send_ops_flags{
       IBV_QP_EX_WITH_SEND,      IBV_QP_EX_WITH_RDMA_WRITE,           IBV_QP_EX_WITH_RDMA_WRITE_WITH_IMM,
       IBV_QP_EX_WITH_RDMA_READ, IBV_QP_EX_WITH_ATOMIC_FETCH_AND_ADD, IBV_QP_EX_WITH_ATOMIC_CMP_AND_SWP};
-  const Handle<ibv_cq>& cq = cqs_.at(lane_of_link_.at(link));
+  const auto& [pd, cq, single_threaded, srq] = lanes_.at(lane_of_link_.at(link));
   ibv_qp_init_attr_ex attributes{};
   attributes.send_cq = cq.get();
   attributes.recv_cq = cq.get();
-  const Handle<ibv_srq>& srq = srqs_.at(lane_of_link_.at(link));
   attributes.srq = srq.get();
   attributes.qp_type = static_cast<ibv_qp_type>(info_of(request_.qp_type).ibv_qp_type);
   attributes.cap = {shape_.send_slots, srq ? 0 : shape_.receive_slots, request_.pieces, srq ? 0 : max_recv_sge(),
                     shape_.inline_bytes};
   attributes.comp_mask = IBV_QP_INIT_ATTR_PD;
-  attributes.pd = pd_.get();
-  if (extended_) {
+  attributes.pd = pd.get();
+  // Direct posting declares its operations too, because mlx5 then makes the send ring no larger than they need.
+  if (post_api_ != PostApi::list) {
     // Only declared operations can be posted, so the read and write of a mailbox must be declared too.
     attributes.comp_mask |= IBV_QP_INIT_ATTR_SEND_OPS_FLAGS;
     attributes.send_ops_flags = send_ops_flags.at(static_cast<std::size_t>(request_.op)) |
@@ -108,8 +133,8 @@ Handle<ibv_qp> Queues::try_create_qp(std::uint32_t link, const MakeQueuePair& ma
   }
   // bnxt_re refuses a type that it lacks without setting errno.
   errno = EOPNOTSUPP;
-  Handle<ibv_qp> qp = make(attributes, {pd_, local_.region, exposed_.region, mailboxes_.region, cq, srq});
-  if (!qp || (extended_ && ibv_qp_to_qp_ex(qp.get()) == nullptr)) {
+  Handle<ibv_qp> qp = make(attributes, {pd, local_.region, exposed_.region, mailboxes_.region, cq, srq});
+  if (!qp || (post_api_ == PostApi::extended && ibv_qp_to_qp_ex(qp.get()) == nullptr)) {
     return nullptr;
   }
   shape_.inline_bytes = std::min(shape_.inline_bytes, attributes.cap.max_inline_data);
@@ -140,7 +165,8 @@ void Queues::create_qp(std::uint32_t link, const MakeQueuePair& make) {
   // Only the first queue pair tries smaller inline sizes and ibv_post_send. A later failure has another cause.
   const bool is_first = !std::exchange(has_qp_, true);
   Handle<ibv_qp> qp = is_first ? try_inline_sizes(link, make) : try_create_qp(link, make);
-  if (!qp && is_first && std::exchange(extended_, false)) {
+  if (!qp && is_first && post_api_ == PostApi::extended) {
+    post_api_ = PostApi::list;
     qp = try_inline_sizes(link, make);
     if (qp && request_.post_api == "extended") {
       refuse_option(device_.port.device + " has no extended posting interface", "leave --post-api out");
@@ -173,7 +199,7 @@ Lane::Parts Queues::lane_parts(std::size_t lane, Region peer_exposed, Region pee
     qps.push_back(qps_[link].get());
     peer_qpns.push_back(address_handle_ ? peer_qpns_.at(link) : 0);
   }
-  return {cqs_[lane].get(),
+  return {lanes_[lane].cq.get(),
           std::move(qps),
           local_.with_lkey(data_offset),
           exposed_.with_lkey(data_offset),
@@ -181,10 +207,11 @@ Lane::Parts Queues::lane_parts(std::size_t lane, Region peer_exposed, Region pee
           {peer_exposed.address + data_offset, peer_exposed.key},
           {peer_mailboxes.address + mailbox_offset, peer_mailboxes.key},
           request_.pieces,
-          srqs_[lane].get(),
+          lanes_[lane].srq.get(),
           shape_.lane_links[lane] * shape_.receive_slots,
           address_handle_.get(),
-          std::move(peer_qpns)};
+          std::move(peer_qpns),
+          lanes_[lane].single_threaded};
 }
 
 void Queues::flush() noexcept {
@@ -196,10 +223,15 @@ void Queues::flush() noexcept {
       ibv_modify_qp(queue_pair.get(), &attributes, IBV_QP_STATE);
     }
   }
+  if (post_api_ == PostApi::direct) {
+    // libmlx5 does not know how far the lanes have read. The CQs have room for what is flushed.
+    return;
+  }
   const Deadline deadline = Steady::now() + std::chrono::milliseconds(200);
   std::array<ibv_wc, 64> flushed{};
-  for (const Handle<ibv_cq>& queue : cqs_) {
-    while (ibv_poll_cq(queue.get(), static_cast<int>(flushed.size()), flushed.data()) > 0 && Steady::now() < deadline) {
+  for (const LaneQueues& lane : lanes_) {
+    while (ibv_poll_cq(lane.cq.get(), static_cast<int>(flushed.size()), flushed.data()) > 0 &&
+           Steady::now() < deadline) {
     }
   }
 }

@@ -4,15 +4,13 @@
 #include <memory>
 #include <vector>
 
+#include "transports/verbs/setup/post_api.h"
 #include "transports/verbs/setup/registration.h"
 
 namespace fabperf::verbs {
 
 /// Creates a queue pair that keeps `Parents` alive. Returns null with errno set when it cannot.
 using MakeQueuePair = std::function<Handle<ibv_qp>(ibv_qp_init_attr_ex&, Parents)>;
-
-/// Whether the request needs more than Lane and ExtendedLane can do.
-[[nodiscard]] bool needs_general_lane(const Request& request);
 
 /// Creates and owns one end's protection domain, memory regions and queues.
 class Queues {
@@ -33,18 +31,29 @@ class Queues {
 
   /// Its inline_bytes is what the device granted.
   [[nodiscard]] const Shape& shape() const { return shape_; }
-  [[nodiscard]] bool posts_extended() const { return extended_; }
+  [[nodiscard]] PostApi post_api() const { return post_api_; }
+  [[nodiscard]] bool has_thread_domains() const { return !lanes_.empty() && lanes_.back().pd != pd_; }
   [[nodiscard]] const char* registration_method() const { return (local_.region ? local_ : exposed_).method; }
   [[nodiscard]] const Registration& exposed() const { return exposed_; }
   [[nodiscard]] const Registration& mailboxes() const { return mailboxes_; }
   [[nodiscard]] const std::vector<Handle<ibv_qp>>& qps() const { return qps_; }
 
  private:
+  struct LaneQueues {
+    Handle<ibv_pd> pd;
+    Handle<ibv_cq> cq;
+    ibv_cq_ex* single_threaded = nullptr;  ///< `cq`, if it is such a queue.
+    Handle<ibv_srq> srq;
+  };
+
   [[nodiscard]] std::uint32_t max_recv_sge() const {
     return request_.pieces + (info_of(request_.qp_type).receives_grh ? 1 : 0);
   }
-  [[nodiscard]] Handle<ibv_cq> create_cq(std::uint32_t entries) const;
-  [[nodiscard]] Handle<ibv_srq> create_srq(std::uint32_t entries) const;
+  /// Queues in a thread domain take no locks, and have a doorbell register of their own. Where the driver has no thread
+  /// domains, this is the protection domain itself.
+  [[nodiscard]] Handle<ibv_pd> create_domain() const;
+  void create_cq(LaneQueues& lane, std::uint32_t entries) const;
+  [[nodiscard]] Handle<ibv_srq> create_srq(const Handle<ibv_pd>& pd, std::uint32_t entries) const;
   [[nodiscard]] Handle<ibv_qp> try_create_qp(std::uint32_t link, const MakeQueuePair& make);
   [[nodiscard]] Handle<ibv_qp> try_inline_sizes(std::uint32_t link, const MakeQueuePair& make);
 
@@ -53,7 +62,7 @@ class Queues {
   SetupMonitor& monitor_;
   Shape shape_;
   std::uint64_t lane_bytes_ = 0;
-  bool extended_ = false;
+  PostApi post_api_ = PostApi::list;
   bool has_qp_ = false;
   std::vector<std::size_t> lane_of_link_;
   std::vector<std::uint32_t> peer_qpns_;
@@ -63,8 +72,7 @@ class Queues {
   Registration exposed_;
   Registration mailboxes_;
   Handle<ibv_ah> address_handle_;
-  std::vector<Handle<ibv_srq>> srqs_;
-  std::vector<Handle<ibv_cq>> cqs_;
+  std::vector<LaneQueues> lanes_;
   std::vector<Handle<ibv_qp>> qps_;
 };
 

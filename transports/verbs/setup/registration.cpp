@@ -1,6 +1,5 @@
 #include "transports/verbs/setup/registration.h"
 
-#include <dlfcn.h>
 #include <fmt/format.h>
 
 #include <array>
@@ -9,6 +8,7 @@
 
 #include "common/error.h"
 #include "common/gpu.h"
+#include "transports/verbs/datapath/mlx5_library.h"
 
 namespace fabperf::verbs {
 namespace {
@@ -18,17 +18,6 @@ std::uint64_t virtual_address(const Buffer& buffer) { return reinterpret_cast<st
 ibv_mr* register_pages(ibv_pd* domain, const Buffer& buffer, unsigned access) {
   // Only this entry point takes the optional access flags, such as relaxed ordering.
   return ibv_reg_mr_iova2(domain, buffer.data(), buffer.size(), virtual_address(buffer), access);
-}
-
-/// mlx5's own functions are looked up, not linked: older releases lack them, and other NICs do not need the library.
-template <class Function>
-Function* mlx5_function(const char* name) {
-  void* found = dlsym(RTLD_DEFAULT, name);
-  if (void* library = found == nullptr ? dlopen("libmlx5.so.1", RTLD_NOW | RTLD_NOLOAD) : nullptr) {
-    found = dlsym(library, name);
-    dlclose(library);
-  }
-  return reinterpret_cast<Function*>(found);
 }
 
 ibv_mr* register_data_direct(ibv_pd* domain, const Buffer& buffer, unsigned access) {
