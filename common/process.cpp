@@ -41,6 +41,14 @@ std::vector<char*> environment_with(std::vector<std::string>& variables) {
   return entries;
 }
 
+std::vector<char*> pointers_to(std::vector<std::string>& words) {
+  std::vector<char*> pointers(words.size() + 1, nullptr);
+  for (std::size_t index = 0; index < words.size(); ++index) {
+    pointers[index] = words[index].data();
+  }
+  return pointers;
+}
+
 }  // namespace
 
 Child::Child(const std::vector<std::string>& arguments, const std::vector<int>& descriptors, Output output,
@@ -55,8 +63,7 @@ Child::Child(const std::vector<std::string>& arguments, const std::vector<int>& 
   std::vector<std::string> words{program.empty() ? "fabperf" : program};
   program = program.empty() ? own_program() : program;
   words.insert(words.end(), arguments.begin(), arguments.end());
-  std::vector<char*> argv(words.size() + 1, nullptr);
-  std::ranges::transform(words, argv.begin(), [](std::string& word) { return word.data(); });
+  const std::vector<char*> argv = pointers_to(words);
 
   posix_spawn_file_actions_t actions;
   posix_spawn_file_actions_init(&actions);
@@ -82,6 +89,22 @@ Child::Child(const std::vector<std::string>& arguments, const std::vector<int>& 
   posix_spawn_file_actions_destroy(&actions);
   if (error != 0) {
     throw call_error("starting " + program, error);
+  }
+}
+
+Child::Child(std::vector<std::string> command, const Fd& output) {
+  const std::vector<char*> argv = pointers_to(command);
+  // posix_spawn cannot set the signal for the parent's death.
+  pid_ = fork();
+  if (pid_ < 0) {
+    throw call_error("starting " + command.front(), errno);
+  }
+  if (pid_ == 0) {
+    die_with_parent();
+    if (dup2(output.get(), STDOUT_FILENO) >= 0 && dup2(output.get(), STDERR_FILENO) >= 0) {
+      execv(argv.front(), argv.data());
+    }
+    _exit(127);
   }
 }
 

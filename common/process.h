@@ -22,6 +22,9 @@ class Child {
   /// our own environment.
   Child(const std::vector<std::string>& arguments, const std::vector<int>& descriptors, Output output,
         std::vector<std::string> variables = {}, std::string program = "");
+  /// A program that knows nothing of fabperf, by its path. Its standard output and error go to `output`. No signal is
+  /// blocked, and the kernel kills it if this process dies.
+  Child(std::vector<std::string> command, const Fd& output);
   Child(const Child&) = delete;
   Child& operator=(const Child&) = delete;
   ~Child();

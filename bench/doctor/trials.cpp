@@ -82,13 +82,13 @@ Finding try_one(const Plan& plan, const Destination& destination) {
 
 }  // namespace
 
-Findings try_backends(const Inventory& inventory, const Plan& base, const Destination& destination) {
-  Findings found;
-  const auto attempt = [&](Plan plan, const Route& route) {
-    plan.transport = route.transport;
-    plan.request.provider = route.provider;
+std::vector<TrialPath> trial_paths(const Inventory& inventory, const Plan& base, const Destination& destination) {
+  std::vector<TrialPath> paths;
+  const auto add = [&](TrialPath path, const Route& route) {
+    path.plan.transport = route.transport;
+    path.plan.request.provider = route.provider;
     if (std::ranges::find(backends(), route.transport, &Backend::name)->built()) {
-      found.push_back(try_one(plan, destination));
+      paths.push_back(std::move(path));
     }
   };
   const auto has_provider = [&](const std::string& name) {
@@ -107,29 +107,39 @@ Findings try_backends(const Inventory& inventory, const Plan& base, const Destin
     if (!destination.server) {
       plan.client = {port.device, port.number};
     }
-    // Without an IP address at each end there is no rdma_cm, and that is a fault only where nothing else can connect.
-    bool has_addresses =
+    const bool has_addresses =
         destination.server ? std::ranges::any_of(inventory.ports, has_ip_address) : has_ip_address(port);
     for (const std::string_view transport : info_of(port.fabric).transports) {
-      const Route route = route_for(port.fabric, transport, has_provider);
-      const bool is_optional = needs_rdma_cm(route.transport, route.provider) && !port.has(Quirk::needs_rdma_cm);
-      if (transport.empty() || (is_optional && !has_addresses)) {
-        continue;
-      }
-      attempt(plan, route);
-      if (is_optional && !found.empty() && found.back().code == "no_address") {
-        found.back().level = Finding::Level::note;
-        has_addresses = false;
+      if (!transport.empty()) {
+        const Route route = route_for(port.fabric, transport, has_provider);
+        const bool is_optional = needs_rdma_cm(route.transport, route.provider) && !port.has(Quirk::needs_rdma_cm);
+        add({plan, is_optional, is_optional && !has_addresses}, route);
       }
     }
   }
   if (!base.client.device.empty() && !tried_hardware) {
-    attempt(base, {"verbs", ""});
+    add({base}, {"verbs", ""});
   } else if (inventory.ports.empty()) {
     if (!destination.server) {
-      attempt(base, {"libfabric", "shm"});
+      add({base}, {"libfabric", "shm"});
     }
-    attempt(base, {"libfabric", "tcp"});
+    add({base}, {"libfabric", "tcp"});
+  }
+  return paths;
+}
+
+Findings try_backends(const Inventory& inventory, const Plan& base, const Destination& destination) {
+  Findings found;
+  bool server_lacks_address = false;
+  for (const TrialPath& path : trial_paths(inventory, base, destination)) {
+    if (path.lacks_address || (path.has_optional_rdma_cm && server_lacks_address)) {
+      continue;
+    }
+    Finding& finding = found.emplace_back(try_one(path.plan, destination));
+    if (path.has_optional_rdma_cm && finding.code == "no_address") {
+      finding.level = Finding::Level::note;
+      server_lacks_address = destination.server.has_value();
+    }
   }
   return found;
 }

@@ -50,3 +50,17 @@ def test_a_provider_that_crashes_is_reported_and_the_doctor_survives(fabperf, mo
         ASAN_OPTIONS="verify_asan_link_order=0:handle_segv=0",
     )
     assert "in libfaulty_verbs.so while listing the devices of verbs" in fabperf.run("doctor", env=env, expect=3).out
+
+
+def test_a_bundle_keeps_corrupt_data_apart_from_refusals_and_has_no_token(fabperf):
+    token = {"FABPERF_TOKEN": "a-token-that-must-stay-on-this-host"}
+    fault = {"LD_PRELOAD": f"{fabperf.program.parent}/libfaults.so", "FABPERF_FAULT": "corrupt"}
+    server = fabperf.serve(env={**token, **fault, "ASAN_OPTIONS": "verify_asan_link_order=0"})
+    run = fabperf.run("doctor --bundle bundle.json", server.address, env=token, expect=5)
+    text = (fabperf.folder / "bundle.json").read_text()
+    assert token["FABPERF_TOKEN"] not in text and "perftest was not compared" in run.out
+    bundle = json.loads(text)
+    runs = {(entry["test"], entry["op"]): (entry["outcome"], entry["error"]) for entry in bundle["runs"]}
+    assert bundle["status"] == "failed" and len(runs) == 12 and runs["bw", "read"] == ("passed", None)
+    assert (runs["bw", "send"][0], runs["bw", "send"][1]["code"]) == ("failed", "corrupt_data")
+    assert runs["lat", "cmp-swap"][0] == "refused" and "cmp-swap" in runs["lat", "cmp-swap"][1]["message"]

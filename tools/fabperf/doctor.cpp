@@ -3,6 +3,7 @@
 #include <optional>
 #include <utility>
 
+#include "bench/doctor/bundle.h"
 #include "bench/doctor/host_check.h"
 #include "bench/doctor/probe.h"
 #include "bench/doctor/trials.h"
@@ -21,6 +22,7 @@ struct DoctorFlags {
   HostFlags host;
   PlanFlags plan;
   std::string json_path;
+  bool bundle = false;  ///< The report is a bundle, and `json_path` is its file.
   bool limits = false;
   CapacityBounds bounds;
 };
@@ -28,19 +30,56 @@ struct DoctorFlags {
 class Doctor {
  public:
   explicit Doctor(const DoctorFlags& flags)
-      : flags_(flags), destination_(flags.host.destination()), store_(flags.json_path, false) {
+      : flags_(flags),
+        destination_(flags.host.destination()),
+        store_(flags.json_path, false, flags.bundle ? "--bundle" : "--json") {
     flags.plan.apply_to(base_);
     destination_.needs_several = true;
     if (flags.limits && destination_.server) {
       throw usage_error("--limits examines only this machine", "leave HOST out, and run it on each host");
     }
+    if (flags.bundle) {
+      bundle_.emplace(report_, [this] { store_.checkpoint(writer()); });
+    }
   }
 
   Exit run() {
     signals::catch_stop_requests();
+    Exit exit = Exit::ok;
+    try {
+      exit = examine();
+    } catch (const Error&) {
+      if (bundle_) {
+        save();
+      }
+      throw;
+    }
+    save();
+    return exit;
+  }
+
+ private:
+  [[nodiscard]] std::function<void(const Emit&)> writer() const {
+    return [this](const Emit& emit) { emit(lay_out(report_) + "\n"); };
+  }
+
+  void save() {
+    store_.save(writer());
+    if (bundle_) {
+      console::note(
+          fmt::format("{} has host names, IP and GID addresses, file paths, versions and the results, and no token. "
+                      "Read it before you send it.",
+                      store_.takes_standard_output() ? "The bundle" : flags_.json_path));
+    }
+  }
+
+  Exit examine() {
     std::optional<Inventory> inventory;
     run_part("client", "this machine", [&] {
       inventory = take_inventory();
+      if (bundle_) {
+        bundle_->describe_devices(*inventory);
+      }
       return check_inventory(*inventory);
     });
     const bool reached = !destination_.server ||
@@ -52,18 +91,30 @@ class Doctor {
     if (flags_.limits && inventory) {
       run_part("limits", "limits", [&] { return find_limits(*inventory); });
     }
+    if (bundle_ && inventory) {
+      fill_bundle(*inventory, reached);
+    }
     report_["status"] = faults_ == 0 ? "ok" : "failed";
     print("");
     print(faults_ == 0 ? "Nothing that was checked would stop a run."
                        : fmt::format("{} fault{} would stop a run.", faults_, faults_ == 1 ? "" : "s"));
-    store_.save([&](const Emit& emit) { emit(lay_out(report_) + "\n"); });
+    if (bundle_ && bundle_->found_corruption()) {
+      return Exit::corrupt;
+    }
     if (!reached) {
       return Exit::peer;
     }
     return faults_ == 0 ? Exit::ok : Exit::machine;
   }
 
- private:
+  void fill_bundle(const Inventory& inventory, bool reached) {
+    for (const TrialPath& path : reached ? trial_paths(inventory, base_, destination_) : std::vector<TrialPath>()) {
+      run_part("runs", "every operation, verified", [&] { return bundle_->verify(path, destination_); });
+    }
+    run_part("perftest", "perftest and fabperf, in loopback",
+             [&] { return bundle_->compare_with_perftest(trial_paths(inventory, base_, {})); });
+  }
+
   void print(const std::string& line) const {
     if (!store_.takes_standard_output()) {
       console::print(line);
@@ -85,7 +136,7 @@ class Doctor {
     if (signals::stop_requested()) {
       throw signals::interruption();
     }
-    if (!findings.empty()) {
+    if (!findings.empty() && std::exchange(last_title_, title) != title) {
       print(title + ":");
     }
     for (const Finding& finding : findings) {
@@ -138,6 +189,8 @@ class Doctor {
                   {"host", describe_host()},
                   {"findings", Json::array()},
                   {"limits", Json::array()}};
+  std::optional<Bundle> bundle_;
+  std::string last_title_;
   unsigned faults_ = 0;
 };
 
@@ -148,6 +201,13 @@ Runner declare_doctor(CLI::App& command) {
   flags->plan.declare(command, {"device", "remote-device", "timeout"});
   flags->host.declare(command);
   add_optional_json(command, flags->json_path);
+  add_value(command, "--bundle", "FILE",
+            "Also verify every operation and compare with perftest, and write all of it to one file to send",
+            [&bundled = *flags](const std::string& file) {
+              bundled.bundle = true;
+              bundled.json_path = file;
+            })
+      ->excludes("--json");
   CLI::Option* limits = command.add_flag(
       "--limits", flags->limits, "Also find how many contexts, queue pairs and how much registered memory can be had");
   CapacityBounds& bounds = flags->bounds;

@@ -41,7 +41,7 @@ Endpoint::Endpoint(const Request& request, SetupMonitor& monitor) : DataPath(req
   }
 }
 
-Json Endpoint::inventory() { return Json::object(); }
+Json Endpoint::inventory() { return {{"version", library_version(reinterpret_cast<void*>(&rdma_create_id))}}; }
 
 void Endpoint::turn_away_caller(const Address& address, std::uint16_t port, SetupMonitor& monitor) {
   const EventChannel channel(monitor);

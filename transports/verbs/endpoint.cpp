@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <bit>
 
+#include "common/host.h"
 #include "common/json.h"
 #include "common/secrets.h"
 
@@ -35,7 +36,9 @@ Endpoint::Endpoint(const Request& request, SetupMonitor& monitor) : DataPath(req
   }
 }
 
-Json Endpoint::inventory() { return {{"ports", list_ports()}}; }
+Json Endpoint::inventory() {
+  return {{"version", library_version(reinterpret_cast<void*>(&ibv_open_device))}, {"ports", list_ports()}};
+}
 
 unsigned Endpoint::highest_mtu() const {
   return std::min(bytes_of(device().port_attr.active_mtu), request().mtu.value_or(bytes_of(IBV_MTU_4096)));
