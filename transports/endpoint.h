@@ -25,7 +25,8 @@
 
 namespace fabperf {
 
-/// What the user asked of this end. A backend applies each field that is set, or refuses it.
+/// What the user asked of this end. A backend applies each field that is set, or refuses it. The fields are part of the
+/// released contract: keep their names, and add new ones last.
 struct Request {
   Side side = Side::client;  ///< The client connects and initiates. With --reverse it runs on the server's host.
   std::string run_id;        ///< Hexadecimal, and the same at both ends.

@@ -29,7 +29,7 @@ struct Burst {
 
   /// Calls `visit(index, requests that its completion stands for)` for each signalled request.
   void for_each_signal(auto visit) const {
-    std::uint32_t covered = 0U - unsignalled;
+    std::uint32_t covered = 0U - unsignalled;  // It wraps, so the first completion also covers earlier requests.
     for (std::uint32_t index = first_signal; index < count; index += signal_every) {
       visit(index, index + 1 - covered);
       covered = index + 1;

@@ -24,7 +24,7 @@ class Load final : Listener {
 
  private:
   void on_report(Side from, const Report& report) override;
-  void on_tick(const SharedStatus& board) override;
+  void on_tick(const SharedStatus& status) override;
 
   Observer& observer_;
   Control control_;

@@ -42,7 +42,7 @@ class ByLastByte {
 
   /// Polling an empty completion queue would only delay seeing the byte. One poll in 256 still finds errors.
   bool should_poll(const QueueCounts& counts) {
-    return needs_progress_ || counts.awaited != 0 || ++skipped_polls_ == 0;
+    return needs_progress_ || counts.awaiting_completion != 0 || ++skipped_polls_ == 0;
   }
 
   /// The buffer is free to change, because the last message from it has been answered.

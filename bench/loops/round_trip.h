@@ -1,6 +1,6 @@
 #pragma once
 
-#include "bench/loops/receiver.h"
+#include "bench/loops/loop_base.h"
 #include "bench/loops/sample.h"
 
 namespace fabperf {
@@ -9,9 +9,9 @@ namespace fabperf {
 /// so no time goes uncounted, and a sample is recorded while the next message is on its way. `Arrival` is from
 /// arrival.h. In a plain run `Features` is NoFeatures, and every `features_` call compiles to nothing.
 template <class Lane, class Features, class Arrival>
-class RoundTrip : public Receiver<Lane, Features> {
+class RoundTrip : public LoopBase<Lane, Features> {
  public:
-  using Base = Receiver<Lane, Features>;
+  using Base = LoopBase<Lane, Features>;
   RoundTrip(Base base, Arrival arrival) : Base(std::move(base)), arrival_(std::move(arrival)) {}
 
   static constexpr bool wants_one_completion = true;
@@ -33,7 +33,7 @@ class RoundTrip : public Receiver<Lane, Features> {
       }
       record_sample(meter, began, answered);
       this->refill();
-      stopping_ = this->stop_requested();
+      stopping_ = this->report_and_check_stop();
     }
     meter.flow.complete = done;
     features_.confirm_all(*this);
@@ -45,7 +45,7 @@ class RoundTrip : public Receiver<Lane, Features> {
     echo();
     this->refill();
     features_.after_serve(completions);
-    static_cast<void>(this->stop_requested());
+    static_cast<void>(this->report_and_check_stop());
   }
 
   /// The lane calls this from `poll`: the oldest `count` requests of the link are complete.
@@ -53,7 +53,7 @@ class RoundTrip : public Receiver<Lane, Features> {
     features_.on_completed(link, count);
     counts_.sends[link].completed += count;
     counts_.completed += count;
-    counts_.awaited -= count;
+    counts_.awaiting_completion -= count;
   }
 
   /// Spins until `ready()`, and answers the peer's messages meanwhile.
@@ -61,7 +61,7 @@ class RoundTrip : public Receiver<Lane, Features> {
     for (bool found = poll() != 0; !ready(); found = poll() != 0) {
       echo();
       this->refill();
-      stopping_ = this->stop_requested();
+      stopping_ = this->report_and_check_stop();
       features_.after_poll(found);
     }
   }
@@ -76,17 +76,22 @@ class RoundTrip : public Receiver<Lane, Features> {
     if (sends.posted - sends.completed == params_.send_slots) [[unlikely]] {
       return false;
     }
-    Features::per_request ? features_.before_post(link, message, 1) : arrival_.mark(lane_, link, message);
-    const std::uint32_t every = params_.work.signal_every;
-    const bool signalled = sends.unsignalled + 1 == every;
-    if (lane_.post(link, signalled ? Burst{1, 0, every, sends.unsignalled} : Burst::quiet(1)) == 0) [[unlikely]] {
+    if constexpr (Features::per_request) {
+      features_.before_post(link, message, 1);
+    } else {
+      arrival_.mark(lane_, link, message);
+    }
+    const std::uint32_t signal_every = params_.work.signal_every;
+    const bool signalled = sends.unsignalled + 1 == signal_every;
+    if (lane_.post(link, signalled ? Burst{1, 0, signal_every, sends.unsignalled} : Burst::quiet(1)) == 0)
+        [[unlikely]] {
       return false;
     }
     ++sends.posted;
-    if (every == 0) {
+    if (signal_every == 0) {  // libfabric's inject: no completion will come.
       ++sends.completed;
     } else if (signalled) {
-      counts_.awaited += every;
+      counts_.awaiting_completion += signal_every;
       sends.unsignalled = 0;
     } else {
       ++sends.unsignalled;
@@ -114,7 +119,9 @@ class RoundTrip : public Receiver<Lane, Features> {
 
   void echo() {
     const std::uint32_t link = params_.echoes.first + counts_.next_echo;
-    if (params_.echoes.count != 0 && !is_answered(link) && try_post(link)) {
+    // At this end the counts differ when a message has arrived that has no reply yet.
+    const bool owes_reply = params_.echoes.count != 0 && !is_answered(link);
+    if (owes_reply && try_post(link)) {
       next_link(counts_.next_echo, params_.echoes);
     }
   }

@@ -6,17 +6,17 @@
 
 namespace fabperf {
 
-/// Posts whole batches of one shape while they fit in `most`, and returns whether the lane took them all. It is the
+/// Posts whole batches of one shape while they fit in `max_wrs`, and returns whether the lane took them all. It is the
 /// hottest loop, and posts the same as `post_burst` would, in fewer instructions.
 template <bool LastIsSignalled, class Lane>
-bool post_batches(Lane& lane, std::uint32_t link, SendCounts& sends, std::uint32_t most, std::uint32_t batch) {
-  std::uint32_t left = most;
+bool post_batches(Lane& lane, std::uint32_t link, SendCounts& sends, std::uint32_t max_wrs, std::uint32_t batch) {
+  std::uint32_t left = max_wrs;
   std::uint32_t taken = batch;
   for (; left >= batch && taken == batch; left -= taken) {
     taken = lane.post(link, LastIsSignalled ? Burst::self_contained(batch) : Burst::quiet(batch));
   }
-  sends.posted += most - left;
-  sends.unsignalled = LastIsSignalled ? (taken == batch ? 0 : taken) : sends.unsignalled + most - left;
+  sends.posted += max_wrs - left;
+  sends.unsignalled = LastIsSignalled ? (taken == batch ? 0 : taken) : sends.unsignalled + max_wrs - left;
   return taken == batch;
 }
 
@@ -25,14 +25,15 @@ bool post_batches(Lane& lane, std::uint32_t link, SendCounts& sends, std::uint32
 template <class Lane, class Features>
 bool fill_window(Lane& lane, Features& features, const LoopParams& params, std::uint32_t link, SendCounts& sends) {
   const std::uint32_t batch = params.work.batch;
-  const std::uint32_t every = params.work.signal_every;
-  const auto post_burst = [&](std::uint32_t count, bool is_last) {
+  const std::uint32_t signal_every = params.work.signal_every;
+  const auto post_burst = [&](std::uint32_t count, bool signal_last) {
     features.before_post(link, sends.posted, count);
-    const std::uint32_t taken =
-        lane.post(link, {count, every - 1 - sends.unsignalled, every, sends.unsignalled, is_last});
+    const std::uint32_t first_signal = signal_every - 1 - sends.unsignalled;
+    const std::uint32_t taken = lane.post(link, {count, first_signal, signal_every, sends.unsignalled, signal_last});
     sends.posted += taken;
-    for (sends.unsignalled = is_last && taken == count ? 0 : sends.unsignalled + taken; sends.unsignalled >= every;) {
-      sends.unsignalled -= every;
+    sends.unsignalled = signal_last && taken == count ? 0 : sends.unsignalled + taken;
+    while (sends.unsignalled >= signal_every) {  // A modulo, without a division.
+      sends.unsignalled -= signal_every;
     }
     return taken == count;
   };
@@ -42,9 +43,9 @@ bool fill_window(Lane& lane, Features& features, const LoopParams& params, std::
   const bool reaches_end = left <= room && left != 0;
   auto to_post = static_cast<std::uint32_t>(reaches_end ? left - 1 : std::min(room, left));
   for (std::uint64_t before = sends.posted; to_post >= batch; before = sends.posted) {
-    const std::uint32_t before_signal = std::min(to_post, every - 1 - sends.unsignalled);
+    const std::uint32_t before_signal = std::min(to_post, signal_every - 1 - sends.unsignalled);
     bool taken = true;
-    if (!Features::per_request && batch == every && sends.unsignalled == 0) {
+    if (!Features::per_request && batch == signal_every && sends.unsignalled == 0) {
       taken = post_batches<true>(lane, link, sends, to_post, batch);
     } else if (!Features::per_request && before_signal >= batch) {
       taken = post_batches<false>(lane, link, sends, before_signal, batch);
@@ -56,9 +57,11 @@ bool fill_window(Lane& lane, Features& features, const LoopParams& params, std::
     }
     to_post -= static_cast<std::uint32_t>(sends.posted - before);
   }
-  // Less than a batch fits. Wait for a completion to make more room, unless none is coming.
-  const bool waits = to_post == 0 || sends.posted - sends.completed != sends.unsignalled;
-  return reaches_end ? post_burst(to_post + 1, true) : waits || post_burst(to_post, false);
+  if (reaches_end) {
+    return post_burst(to_post + 1, true);
+  }
+  // Less than a batch fits. Post it only if no completion is coming that would make more room.
+  return to_post == 0 || sends.posted - sends.completed != sends.unsignalled || post_burst(to_post, false);
 }
 
 }  // namespace fabperf

@@ -21,7 +21,7 @@ struct StopToken {
   std::atomic<std::uint64_t>* progress;
 
   /// Publishes the progress so far, and returns whether to stop posting.
-  [[nodiscard]] bool stop_requested(std::uint64_t messages) const {
+  [[nodiscard]] bool report_and_check_stop(std::uint64_t messages) const {
     progress->store(messages, std::memory_order_relaxed);
     const Stop request = stop->load(std::memory_order_relaxed);
     return request == Stop::abandon ? throw Abandoned() : request != Stop::no;

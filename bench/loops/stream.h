@@ -1,7 +1,7 @@
 #pragma once
 
+#include "bench/loops/loop_base.h"
 #include "bench/loops/meter.h"
-#include "bench/loops/receiver.h"
 #include "bench/loops/send_window.h"
 
 namespace fabperf {
@@ -9,8 +9,8 @@ namespace fabperf {
 /// The bandwidth loop: a sliding window on each link, filled again as completions come. In a plain run `Features` is
 /// NoFeatures, and every `features_` call compiles to nothing.
 template <class Lane, class Features>
-class Stream : public Receiver<Lane, Features> {
-  using Base = Receiver<Lane, Features>;
+class Stream : public LoopBase<Lane, Features> {
+  using Base = LoopBase<Lane, Features>;
   using Base::lane_, Base::params_, Base::counts_, Base::features_;
 
  public:
@@ -32,13 +32,13 @@ class Stream : public Receiver<Lane, Features> {
       if (counts_.completed - completed_before != meter.flow.messages) {
         meter.count(now, counts_.completed - completed_before);
       }
-      if ((this->stop_requested() || now >= meter.end) && std::exchange(posting, false)) {
+      if ((this->report_and_check_stop() || now >= meter.end) && std::exchange(posting, false)) {
         interrupted = now < meter.end;
         stop_posting();
       }
       features_.on_clock(now, meter);
     }
-    while (!interrupted && features_.has_time_left(meter) && !this->stop_requested()) {
+    while (!interrupted && features_.has_time_left(meter) && !this->report_and_check_stop()) {
       poll();
     }
     meter.count(meter.clock.ticks(), counts_.completed - completed_before);
@@ -50,7 +50,7 @@ class Stream : public Receiver<Lane, Features> {
   /// One iteration at an end that is only the target.
   void serve() {
     features_.after_serve(poll());
-    static_cast<void>(this->stop_requested());
+    static_cast<void>(this->report_and_check_stop());
   }
 
   /// The lane calls this from `poll`: the oldest `count` requests of the link are complete.

@@ -64,8 +64,8 @@ void unpack(Json& json, T& value) {
     std::size_t index = 0;
     std::apply([&](auto&... field) { (unpack(json.at(index++), field), ...); }, fields(value));
   } else if constexpr (is_instance<T, std::vector>) {
-    for (std::size_t index = 0; index < json.size(); ++index) {
-      unpack(json.at(index), value.emplace_back());
+    for (Json& item : json.get_ref<Json::array_t&>()) {
+      unpack(item, value.emplace_back());
     }
   } else if constexpr (is_instance<T, std::optional>) {
     if (!json.is_null()) {

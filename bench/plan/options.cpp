@@ -22,8 +22,9 @@ constexpr unsigned most_slots = 32768;
 constexpr unsigned names_case = 1;
 constexpr unsigned only_verbs = 2;
 constexpr unsigned client_only = 4;
-/// The value in effect is in the result's settings, under the option's name with `_` for `-`.
-constexpr unsigned read_back = 8;
+/// The backend or the tuning writes the value in effect to the result's settings. Its key is the option's name, with
+/// `_` for `-`.
+constexpr unsigned in_settings = 8;
 /// Runs that differ in its settings can still be compared.
 constexpr unsigned comparable = 16;
 
@@ -70,7 +71,7 @@ struct Group {
                      (flags & names_case) != 0, (flags & only_verbs) != 0, (flags & client_only) != 0});
     Row row(table.back(), flags);
     std::ranges::replace(name, '-', '_');
-    return (flags & read_back) != 0 ? row.setting(name) : row;
+    return (flags & in_settings) != 0 ? row.setting(name) : row;
   }
 };
 
@@ -88,31 +89,31 @@ void declare_path(const Group& add) {
   std::vector<std::string> transports = backend_names();
   transports.insert(transports.begin(), "auto");
   add("transport", join(transports, "|"), "Default: the RDMA hardware that is there, else shm or tcp",
-      word(&Plan::transport, transports), read_back)
+      word(&Plan::transport, transports), in_settings)
       .replayed_if(on_queue_pairs);
   add("provider", "NAME", "libfabric provider, such as shm, tcp, verbs, efa or cxi", word(&Request::provider, {}),
-      read_back);
+      in_settings);
   add("endpoint", "msg|rdm", "libfabric endpoint type. Default: msg where the provider has it",
-      word(&Request::endpoint_type, {"msg", "rdm"}), read_back);
+      word(&Request::endpoint_type, {"msg", "rdm"}), in_settings);
   add("device", "NAME[:PORT]", "Default: the one with the control connection's address, else the fastest",
-      device(&Plan::client), read_back | comparable)
+      device(&Plan::client), in_settings | comparable)
       .setting("port");
   add("gid-index", "N", "Default: the best match with the other end's GIDs", gid_index(&Plan::client),
-      only_verbs | read_back | comparable);
-  add("mtu", "BYTES", "Path MTU, 256 to 4096. Default: the lower of the two ports'", mtu(), only_verbs | read_back);
-  add("sl", "N", "Service level, 0 to 15", count(&Request::service_level, 0, 15), only_verbs | read_back);
+      only_verbs | in_settings | comparable);
+  add("mtu", "BYTES", "Path MTU, 256 to 4096. Default: the lower of the two ports'", mtu(), only_verbs | in_settings);
+  add("sl", "N", "Service level, 0 to 15", count(&Request::service_level, 0, 15), only_verbs | in_settings);
   add("tclass", "N", "Traffic class, 0 to 255: DSCP times 4, plus ECN", count(&Request::traffic_class, 0, 255),
-      only_verbs | read_back);
+      only_verbs | in_settings);
   add("flow-label", "N", "Flow label, which RoCE v2 hashes into its UDP source port",
-      count(&Request::flow_label, 0, 0xfffff), only_verbs | read_back);
+      count(&Request::flow_label, 0, 0xfffff), only_verbs | in_settings);
   add("pkey-index", "N", "Partition key, by its place in the port's table. Default: 0",
-      count(&Request::pkey_index, 0, 65535), only_verbs | read_back);
+      count(&Request::pkey_index, 0, 65535), only_verbs | in_settings);
   add("qp-timeout", "N", "Resend after 4.096 us times 2^N; 0 for never. Default: 14",
-      count(&Request::qp_timeout, 0, 31), only_verbs | read_back);
+      count(&Request::qp_timeout, 0, 31), only_verbs | in_settings);
   add("retries", "N", "Resends before a queue pair fails, 0 to 7. Default: 7", count(&Request::retries, 0, 7),
-      only_verbs | read_back);
+      only_verbs | in_settings);
   add("qp-type", "rc|uc|ud", "Queue pair type. On UC and UD, loss is counted", qp_type(),
-      names_case | only_verbs | read_back);
+      names_case | only_verbs | in_settings);
 }
 
 void declare_work(const Group& add) {
@@ -210,31 +211,31 @@ void declare_queues(const Group& add) {
   add("threads", "N", "Polling threads, each with its own completion queue", count(&Plan::threads, 1, 256), names_case)
       .from_plan("threads", &Plan::threads);
   add("depth", "N", "Messages in flight on each queue pair. Default: by size", count(&Plan::depth, 1, most_slots),
-      names_case | read_back)
+      names_case | in_settings)
       .replayed_if(in_stream);
-  add("batch", "N", "Requests in each post. Default: by size", count(&Plan::batch, 1, 1024), names_case | read_back)
+  add("batch", "N", "Requests in each post. Default: by size", count(&Plan::batch, 1, 1024), names_case | in_settings)
       .replayed_if(in_stream);
   add("signal-every", "N", "Requests for each completion. Default: by size", count(&Plan::signal_every, 1, most_slots),
-      names_case | read_back)
+      names_case | in_settings)
       .replayed_if([](const Plan& /*plan*/, const Json& baseline) { return number_at(baseline, "signal_every") != 0; });
   add("inline", "BYTES", "Send messages up to this size inline; 0 for never", inline_bytes(), names_case)
       .setting("inline_bytes", "inline")
       .replayed_if([](const Plan& plan, const Json& /*baseline*/) { return !fetches(plan.op); });
   add("receive-depth", "N", "Receives kept posted on each queue pair. Default: four times the depth",
-      count(&Plan::receive_depth, 1, most_slots), names_case | read_back)
+      count(&Plan::receive_depth, 1, most_slots), names_case | in_settings)
       .replayed_if([](const Plan& plan, const Json& /*baseline*/) { return notifies(plan.op) && !plan.verify; });
   add("read-depth", "N", "Reads and atomics that the NIC keeps in flight. Default: its most",
-      count(&Request::read_depth, 1, 254), names_case | only_verbs | read_back);
+      count(&Request::read_depth, 1, 254), names_case | only_verbs | in_settings);
   add("srq", "", "Each thread's queue pairs share one receive queue, of --receive-depth",
-      toggle(&Request::shares_receives), names_case | only_verbs | read_back);
+      toggle(&Request::shares_receives), names_case | only_verbs | in_settings);
   add("sge", "N", "Gather and scatter each message in this many pieces",
       {count(&Request::pieces, 1, 64).set,
        [](const Plan& plan) { return plan.request.pieces == 1 ? Json() : Json(plan.request.pieces); }},
-      names_case | only_verbs | read_back);
+      names_case | only_verbs | in_settings);
   add("post-api", "list|extended|direct",
       "ibv_post_send, ibv_wr_*, or straight to mlx5's rings (not yet run on hardware). Default: extended on mlx5, else "
       "list",
-      word(&Request::post_api, {"list", "extended", "direct"}), only_verbs | read_back)
+      word(&Request::post_api, {"list", "extended", "direct"}), only_verbs | in_settings)
       .replayed_if(on_queue_pairs);
   add("cpus", "LIST", "CPUs for the threads, such as 2,4-7. Default: free cores near the NIC", cpus(&Plan::client));
   add("no-pin", "", "Leave threads and buffers where the kernel puts them, at both ends", toggle(&Plan::no_pin))

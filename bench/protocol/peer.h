@@ -61,8 +61,8 @@ class Peer {
   /// Also exchanges the candidate paths of the two endpoints, from which `select_path` then chooses.
   [[nodiscard]] virtual Offer exchange_offers(const Offer& own, Endpoint& endpoint, const Wait& wait) = 0;
   virtual void select_path(Endpoint& endpoint) = 0;
-  /// Returns the client's.
-  [[nodiscard]] virtual Tuning exchange_tuning(const Tuning& own, const Wait& wait) = 0;
+  /// Returns the client's, checked against this connection's plan. In `fabperf setup` that is not the run's plan.
+  [[nodiscard]] virtual Tuning exchange_tuning(const Plan& plan, const Tuning& own, const Wait& wait) = 0;
 
   // These four connect the endpoint. They belong to the dialect because it decides the form of addresses and keys.
   virtual void create_queues(Endpoint& endpoint, const Shape& shape, const Memory& memory) = 0;

@@ -75,7 +75,7 @@ void negotiate_queues(const WorkerContext& worker, Monitor& monitor, Endpoint& e
   const LoopConfig first_lane(spec.plan, tuning, info.traits, spec.role(), links_by_lane(spec.plan).front(),
                               work_for(spec.plan, tuning, info.traits, 0, 0), 1);
   placement.bind_near(info.location.numa_node, first_lane.polls() ? spec.plan.threads : 0);
-  info.tuning = worker.peer.exchange_tuning(tuning, monitor.waiting_for("tuning"));
+  info.tuning = worker.peer.exchange_tuning(spec.plan, tuning, monitor.waiting_for("tuning"));
   placement.choose_cpus();
   info.shape = shape_of(spec, info.tuning, info.traits);
 }

@@ -18,7 +18,7 @@ from stock import OURS, Pair, rows
         ("bw --qp-type uc --transport rdmacm", "rdma_cm"),
         ("bw --qp-type ud --provider tcp", "through libfabric"),
         ("bw --srq", "uses no receives"),
-        ("bw --sge 4 --size 3", "cannot be cut"),
+        ("bw --sge 4 --size 3", "cannot be split"),
         ("bw --reverse --bidir", "both directions"),
         ("bw --endless --iters 5", "both set the length"),
         ("bw --rate 65", "is not a rate"),

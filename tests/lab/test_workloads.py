@@ -47,7 +47,7 @@ def test_shared_queues_and_gather_lists_carry_the_right_bytes(fabperf, line):
 
 
 def test_limits_are_named(fabperf):
-    assert "allows 32 pieces" in fabperf.run("bw --sge 33", expect=3).err
+    assert "allows 32 scatter-gather entries" in fabperf.run("bw --sge 33", expect=3).err
     assert "vm.nr_hugepages" in fabperf.run("bw --memory huge", expect=3).err
 
 

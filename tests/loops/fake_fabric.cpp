@@ -20,14 +20,14 @@ void demand(bool holds, const char* rule) {
 void FakeFabric::run(const std::function<void(Side)>& end) {
   const auto play = [&](Side side) {
     {
-      std::unique_lock lock(baton_guard_);
-      baton_passed_.wait(lock, [&] { return running_ == side; });
+      std::unique_lock lock(turn_mutex_);
+      turn_changed_.wait(lock, [&] { return running_ == side; });
     }
     end(side);
-    const std::lock_guard lock(baton_guard_);
+    const std::lock_guard lock(turn_mutex_);
     one_has_left_ = true;
     running_ = other(side);
-    baton_passed_.notify_all();
+    turn_changed_.notify_all();
   };
   std::thread server(play, Side::server);
   play(Side::client);
@@ -35,11 +35,11 @@ void FakeFabric::run(const std::function<void(Side)>& end) {
 }
 
 void FakeFabric::hand_over(Side from) {
-  std::unique_lock lock(baton_guard_);
+  std::unique_lock lock(turn_mutex_);
   if (!one_has_left_) {
     running_ = other(from);
-    baton_passed_.notify_all();
-    baton_passed_.wait(lock, [&] { return running_ == from; });
+    turn_changed_.notify_all();
+    turn_changed_.wait(lock, [&] { return running_ == from; });
   }
 }
 

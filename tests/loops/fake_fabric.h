@@ -28,8 +28,8 @@ struct Misbehaviour {
 
 class FakeFabric;
 
-/// A transport that takes every liberty that the contract allows, and fails the test if a loop takes one that it does
-/// not.
+/// A transport that delays, reorders and refuses as far as the contract allows. It fails the test if a loop breaks the
+/// contract.
 class FakeLane {
  public:
   FakeLane(FakeFabric& fabric, Side side, std::uint32_t links, const LaneMemory& memory);
@@ -162,8 +162,8 @@ class FakeFabric {
   void hand_over(Side from);
 
   std::mt19937_64 random_;
-  std::mutex baton_guard_;
-  std::condition_variable baton_passed_;
+  std::mutex turn_mutex_;
+  std::condition_variable turn_changed_;
   Side running_ = Side::client;
   bool one_has_left_ = false;
   std::uint64_t deliveries_seen_ = 0;

@@ -9,15 +9,15 @@
 namespace fabperf::testing {
 namespace {
 
-constexpr Traits like_infiniband{.proves_arrival = true, .favours_batching = true};
-constexpr Traits like_iwarp{.needs_credits = true, .favours_batching = true};
-constexpr Traits like_libfabric{.needs_progress = true, .silent_inline = true};
+constexpr Traits infiniband_traits{.proves_arrival = true, .favours_batching = true};
+constexpr Traits iwarp_traits{.needs_credits = true, .favours_batching = true};
+constexpr Traits libfabric_traits{.needs_progress = true, .silent_inline = true};
 
 // A sanitized build is twenty times slower, and is there for memory errors, which show in the first few seeds.
 #ifdef _GLIBCXX_ASSERTIONS
-constexpr std::uint64_t thinning = 10;
+constexpr std::uint64_t seed_divisor = 10;
 #else
-constexpr std::uint64_t thinning = 1;
+constexpr std::uint64_t seed_divisor = 1;
 #endif
 
 /// Draws a trial from its seed. `forced` overrides what is drawn.
@@ -59,14 +59,14 @@ Trial draw(std::uint64_t seed, const char* test, const Json& forced = Json::obje
   if (options.contains("duration")) {
     options.erase("iters");
   }
-  constexpr std::array kinds{like_infiniband, like_iwarp, like_libfabric};
+  constexpr std::array kinds{infiniband_traits, iwarp_traits, libfabric_traits};
   return {plan_of(test, options),
           kinds.at(between(0, 2)),
           {between(0, 1) * 30, between(0, 2) * 35, between(0, 1) == 0},
           seed};
 }
 
-std::string story(const Trial& trial) {
+std::string describe(const Trial& trial) {
   return fmt::format("seed {}: {}", trial.seed, to_text(plan_to_json(trial.plan)));
 }
 
@@ -85,9 +85,9 @@ void expect_true_counts(const Trial& trial, const Trial::Outcome& outcome) {
 class Loops : public ::testing::TestWithParam<const char*> {};
 
 TEST_P(Loops, MoveExactlyTheMessagesAskedForAndAllocateNothing) {
-  for (std::uint64_t seed = 0; seed < 600 / thinning && !HasFailure(); ++seed) {
+  for (std::uint64_t seed = 0; seed < 600 / seed_divisor && !HasFailure(); ++seed) {
     const Trial trial = draw(seed, GetParam());
-    SCOPED_TRACE(story(trial));
+    SCOPED_TRACE(describe(trial));
     const auto ends = trial.run();
     ASSERT_EQ(failure_of(ends), "");
     for (const Side side : {Side::client, Side::server}) {
@@ -105,9 +105,9 @@ TEST_P(Loops, MoveExactlyTheMessagesAskedForAndAllocateNothing) {
 }
 
 TEST_P(Loops, DrainAndConfirmWhenTheTimeIsUp) {
-  for (std::uint64_t seed = 1000; seed < 1000 + 120 / thinning && !HasFailure(); ++seed) {
+  for (std::uint64_t seed = 1000; seed < 1000 + 120 / seed_divisor && !HasFailure(); ++seed) {
     const Trial trial = draw(seed, GetParam(), {{"duration", "300us"}});
-    SCOPED_TRACE(story(trial));
+    SCOPED_TRACE(describe(trial));
     const auto ends = trial.run();
     ASSERT_EQ(failure_of(ends), "");
     for (const Trial::Outcome& outcome : ends[0].cases) {
@@ -118,10 +118,10 @@ TEST_P(Loops, DrainAndConfirmWhenTheTimeIsUp) {
 }
 
 TEST_P(Loops, DrainAndConfirmWhenAskedToStop) {
-  for (std::uint64_t seed = 2000; seed < 2000 + 120 / thinning && !HasFailure(); ++seed) {
+  for (std::uint64_t seed = 2000; seed < 2000 + 120 / seed_divisor && !HasFailure(); ++seed) {
     Trial trial = draw(seed, GetParam(), {{"iters", 1'000'000'000}, {"size", 8}});
     trial.stop_at = 1 + seed % 97;
-    SCOPED_TRACE(story(trial));
+    SCOPED_TRACE(describe(trial));
     const auto ends = trial.run();
     ASSERT_EQ(failure_of(ends), "");
     EXPECT_FALSE(ends[0].cases.at(0).complete);
@@ -133,7 +133,7 @@ TEST_P(Loops, BothEndsLeaveWhenARequestFails) {
   for (std::uint64_t seed = 3000; seed < 3120; ++seed) {
     Trial trial = draw(seed, GetParam(), {{"iters", 50}});
     trial.misbehaviour.fail_at = 1 + seed % 50;
-    ASSERT_EQ(failure_of(trial.run()), "the planned failure") << story(trial);
+    ASSERT_EQ(failure_of(trial.run()), "the planned failure") << describe(trial);
   }
 }
 
@@ -146,7 +146,7 @@ TEST_P(Loops, NameTheOffsetOfOneWrongBit) {
     trial.misbehaviour.corrupt_offset = seed % 5 == 0 ? size - 1 : seed * 101 % size;
     EXPECT_THAT(failure_of(trial.run()),
                 HasSubstr(fmt::format("first bad byte is at offset {}:", trial.misbehaviour.corrupt_offset)))
-        << story(trial);
+        << describe(trial);
   }
 }
 
@@ -157,14 +157,14 @@ TEST(Stream, NoticesAMessageThatCompletesWithoutMovingItsOneByte) {
     const bool atomic = is_atomic(all_ops.at(seed % all_ops.size()));
     Trial trial = draw(seed, "bw", {{"iters", 60}, {"verify", true}, {"size", atomic ? 8 : 1}});
     trial.misbehaviour.drop_at = 1 + seed % 59;
-    EXPECT_THAT(failure_of(trial.run()), HasSubstr("is corrupt")) << story(trial);
+    EXPECT_THAT(failure_of(trial.run()), HasSubstr("is corrupt")) << describe(trial);
   }
 }
 
 TEST(Stream, PostsOnlyTheMeasuredOperationInWholeBatchesOnInfiniBand) {
   for (const Op op : all_ops) {
     const Trial trial{
-        plan_of("bw", {{"op", name_of(op)}, {"size", 8}, {"iters", 3200}}), like_infiniband, {0, 50, false}};
+        plan_of("bw", {{"op", name_of(op)}, {"size", 8}, {"iters", 3200}}), infiniband_traits, {0, 50, false}};
     const auto ends = trial.run();
     EXPECT_EQ(ends[0].controls + ends[1].controls, 0U);
     EXPECT_EQ(ends[0].bursts, 100U);
@@ -176,7 +176,7 @@ TEST_P(Loops, NeverRunAheadOfASetRate) {
   for (std::uint64_t seed = 6000; seed < 6030; ++seed) {
     const Trial trial = draw(seed, GetParam(), {{"rate", "50k/s"}, {"arrivals", "even"}, {"size", 8}});
     const Trial::Outcome outcome = trial.run()[0].cases.at(0);
-    EXPECT_GE(outcome.elapsed_ns + 1000, outcome.messages * 20'000) << story(trial);
+    EXPECT_GE(outcome.elapsed_ns + 1000, outcome.messages * 20'000) << describe(trial);
   }
 }
 
@@ -185,7 +185,7 @@ TEST_P(Loops, WalkTheWholeWorkingSetAndNoFurther) {
     const Trial trial =
         draw(seed, GetParam(), {{"working-set", "4K"}, {"size", 8}, {"iters", 1200}, {"qps", 1}, {"bidir", false}});
     EXPECT_EQ(trial.run()[0].places, std::max<std::uint64_t>(64, tune(trial.plan, {}, trial.traits).message_slots))
-        << story(trial);
+        << describe(trial);
   }
 }
 
@@ -199,9 +199,9 @@ TEST_P(Loops, OutliveAndCountLostMessages) {
                    {"qps", 1},        {"bidir", false}};
     forced.update(is_closed ? Json::object() : Json{{"rate", "1M/s"}});
     Trial trial = draw(seed, GetParam(), forced);
-    trial.traits = like_infiniband;
+    trial.traits = infiniband_traits;
     trial.misbehaviour.loss_percent = 5;
-    SCOPED_TRACE(story(trial));
+    SCOPED_TRACE(describe(trial));
     const auto ends = trial.run();
     ASSERT_EQ(failure_of(ends), "");
     const Trial::Outcome& outcome = ends[0].cases.at(0);

@@ -14,36 +14,36 @@ class TrialRun {
         fabric_(trial.seed, trial.traits, trial.misbehaviour) {}
 
   std::array<Trial::End, 2> run() {
-    Bench client(*this, Side::client);
-    Bench server(*this, Side::server);
+    EndState client(*this, Side::client);
+    EndState server(*this, Side::server);
     fabric_.on_delivery = [&] {
       if (fabric_.deliveries + 1 == trial_.stop_at) {
         stop_ = Stop::finish;
       }
     };
     fabric_.run([&](Side side) {
-      Bench& bench = side == Side::client ? client : server;
+      EndState& own = side == Side::client ? client : server;
       try {
         for (std::size_t index = 0; index < trial_.plan.sizes.size(); ++index) {
-          run_case(bench, side, index);
+          run_case(own, side, index);
         }
       } catch (const Abandoned&) {
         // The other end has the reason.
       } catch (...) {
-        bench.end.problem = current_problem();
+        own.end.problem = current_problem();
         stop_ = Stop::abandon;
       }
-      bench.end.controls = bench.lane.controls();
-      bench.end.places = bench.lane.places_used();
-      bench.end.arrived = bench.state.arrived;
-      bench.end.bursts = bench.lane.bursts();
+      own.end.controls = own.lane.controls();
+      own.end.places = own.lane.places_used();
+      own.end.arrived = own.state.arrived;
+      own.end.bursts = own.lane.bursts();
     });
     return {client.end, server.end};
   }
 
  private:
-  struct Bench {
-    Bench(TrialRun& run, Side side)
+  struct EndState {
+    EndState(TrialRun& run, Side side)
         : local(BufferLayout(run.trial_.plan, run.tuning_).lane_bytes),
           exposed(local.size()),
           mailboxes(run.links_),
@@ -60,51 +60,51 @@ class TrialRun {
     Trial::End end;
   };
 
-  void barrier(Loop& loop, Bench& bench) {
+  void barrier(Loop& loop, EndState& own) {
     ++at_barriers_;
-    for (++bench.barriers; at_barriers_ < 2 * bench.barriers;) {
+    for (++own.barriers; at_barriers_ < 2 * own.barriers;) {
       loop.serve();
     }
   }
 
-  static void note(Trial::Outcome& outcome, const Bench& bench, LinkRange leads, bool subtract) {
+  static void record_counts(Trial::Outcome& outcome, const EndState& own, LinkRange leads, bool subtract) {
     outcome.posted.resize(leads.count);
     outcome.delivered.resize(leads.count);
     for (std::uint32_t link = 0; link < leads.count; ++link) {
-      outcome.posted[link] = bench.lane.posted(leads.first + link) - (subtract ? outcome.posted[link] : 0);
-      outcome.delivered[link] = bench.lane.delivered(leads.first + link) - (subtract ? outcome.delivered[link] : 0);
+      outcome.posted[link] = own.lane.posted(leads.first + link) - (subtract ? outcome.posted[link] : 0);
+      outcome.delivered[link] = own.lane.delivered(leads.first + link) - (subtract ? outcome.delivered[link] : 0);
     }
   }
 
-  void run_case(Bench& bench, Side side, std::size_t index) {
+  void run_case(EndState& own, Side side, std::size_t index) {
     const LoopConfig config(trial_.plan, tuning_, trial_.traits, side, links_,
                             work_for(trial_.plan, tuning_, trial_.traits, index, tuning_.inline_bytes),
                             tuning_.queue_params[index].depth);
-    bench.lane.expect(config);
+    own.lane.expect(config);
     Flow flow;
     flow.series = Series(1'000'000);
     Trial::Outcome outcome;
-    note(outcome, bench, config.leads, false);
+    record_counts(outcome, own, config.leads, false);
     const RunLength length{trial_.plan.iterations, trial_.plan.duration.value_or(Duration(0))};
     const Clock& clock = Clock::get();
     {
-      const std::unique_ptr<Loop> chosen = make_loop(bench.lane, config, bench.state, {&stop_, &bench.progress});
+      const std::unique_ptr<Loop> chosen = make_loop(own.lane, config, own.state, {&stop_, &own.progress});
       Loop& loop = *chosen;
       loop.open();
       const std::uint64_t before = allocations();
-      barrier(loop, bench);
+      barrier(loop, own);
       if (config.leads.count != 0) {
         Meter meter{flow, clock, clock.ticks(), length};
         loop.run(meter);
-        note(outcome, bench, config.leads, true);
+        record_counts(outcome, own, config.leads, true);
       }
-      barrier(loop, bench);
+      barrier(loop, own);
       // As a worker does, once it has the peer's count.
       while (!fabric_.lanes[0]->is_idle() || !fabric_.lanes[1]->is_idle()) {
         loop.serve();
       }
-      barrier(loop, bench);
-      bench.end.allocations += allocations() - before;
+      barrier(loop, own);
+      own.end.allocations += allocations() - before;
     }
     outcome.messages = flow.messages;
     outcome.samples = flow.round_trips.count();
@@ -114,7 +114,7 @@ class TrialRun {
     for (const Interval& interval : flow.series.intervals()) {
       outcome.in_series += interval.count;
     }
-    bench.end.cases.push_back(outcome);
+    own.end.cases.push_back(outcome);
   }
 
   const Trial& trial_;

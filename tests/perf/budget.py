@@ -15,7 +15,6 @@ import subprocess
 import sys
 import tempfile
 import time
-from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from subprocess import DEVNULL, PIPE
 
@@ -72,7 +71,8 @@ def count(program: Path, model: Path, flags: str, server: str, env: Environment)
     return min(own_instructions(window, model) for window in windows) / WINDOW
 
 
-def count_all(program: Path, model: Path, names: list[str]) -> list[float]:
+def count_with_server(program: Path, model: Path, flags: str) -> float:
+    """Each run has the machine to itself: when polling threads share a CPU, fabperf picks a loop that yields."""
     with tempfile.TemporaryDirectory() as folder:
         env = {"LD_PRELOAD": str(model), "FABPERF_MODEL": "echo", "FABPERF_MODEL_DIR": folder}
         serve = [str(program), *"serve --bind 127.0.0.1 --port 0 --no-auth --concurrent".split()]
@@ -80,8 +80,7 @@ def count_all(program: Path, model: Path, names: list[str]) -> list[float]:
             try:
                 assert server.stdout
                 address = next(found[1] for line in server.stdout if (found := re.search(r"listening on (\S+)", line)))
-                with ThreadPoolExecutor(2) as pool:
-                    return list(pool.map(lambda name: count(program, model, RELEASED[name][0], address, env), names))
+                return count(program, model, flags, address, env)
             finally:
                 server.terminate()
                 server.communicate(timeout=WAIT_LIMIT_S)
@@ -96,8 +95,9 @@ def main() -> int:
     names = arguments.names or list(RELEASED)
     print(f"{'run':24}{'counted':>9}{'released':>10}{'budget':>9}")
     failed = False
-    for name, counted in zip(names, count_all(arguments.program.resolve(), arguments.model.resolve(), names)):
-        released = RELEASED[name][1]
+    for name in names:
+        flags, released = RELEASED[name]
+        counted = count_with_server(arguments.program.resolve(), arguments.model.resolve(), flags)
         # Half an instruction more, because a batched stream takes so few that one per batch is several per cent.
         budget = released * ALLOWANCE + 0.5
         is_over = not 0 < counted <= budget

@@ -73,7 +73,6 @@ void Endpoint::set_peer_port(const PortInfo& peer) {
     attr_.ah_attr.is_global = 1;
     attr_.ah_attr.grh.sgid_index = static_cast<std::uint8_t>(selected_gids_->own.index);
     std::ranges::copy(selected_gids_->peer.address.bytes, std::begin(attr_.ah_attr.grh.dgid.raw));
-    attr_.ah_attr.grh.hop_limit = 255;
   }
 }
 

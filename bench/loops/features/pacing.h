@@ -34,15 +34,19 @@ class Pacing : public NoFeatures {
       return;
     }
     waits_ += state_.completed == total_due_ ? 1U : 0U;
-    for (std::uint32_t most = 4 * config_.depth; most != 0 && schedule_.due() <= now && schedule_.due() < meter.end &&
-                                                 due_[next_link_] < state_.sends[next_link_].limit;
-         --most) {
-      due_[next_link_] += config_.work.batch;
-      total_due_ += config_.work.batch;
-      state_.to_post.add(next_link_);
-      next_link_ = next_link_ + 1 == config_.links ? 0 : next_link_ + 1;
+    const std::uint32_t batch = config_.work.batch;
+    const std::uint32_t links = config_.links;
+    const std::uint64_t until = std::min(now, meter.end - 1);
+    std::uint32_t link = next_link_;
+    for (std::uint32_t left = 4 * config_.depth;
+         left != 0 && schedule_.due() <= until && due_[link] < state_.sends[link].limit; --left) {
+      due_[link] += batch;
+      total_due_ += batch;
+      state_.to_post.add(link);
+      link = link + 1 == links ? 0 : link + 1;
       schedule_.advance();
     }
+    next_link_ = link;
   }
 
   void on_stop_posting() { is_pacing_ = false; }

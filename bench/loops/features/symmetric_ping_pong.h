@@ -26,7 +26,7 @@ class SymmetricPingPong : public NoFeatures {
     if (!config.moves_first) {
       loop.wait_until([&] { return loop.try_post(0); });
     }
-    loop.wait_until([&] { return state.awaited == 0; });
+    loop.wait_until([&] { return state.awaiting_completion == 0; });
   }
 
  private:

@@ -44,7 +44,7 @@ class WindowedRoundTrip : public RoundTrip<L, Features, Arrival> {
         --left;
       }
       const bool found = poll(&meter) != 0;
-      stopped = stopped || (stop_requested() && posting);
+      stopped = stopped || (report_and_check_stop() && posting);
       // As in a stream, the elapsed time includes the last pacing gap.
       const bool is_over = (left == 0 || now_ >= meter.end) && (!schedule_.active() || schedule_.due() <= now_);
       posting = posting && !stopped && !is_over;
@@ -59,7 +59,7 @@ class WindowedRoundTrip : public RoundTrip<L, Features, Arrival> {
 
   void serve() {
     features_.after_serve(poll(nullptr));
-    static_cast<void>(stop_requested());
+    static_cast<void>(report_and_check_stop());
   }
 
   void on_retired(std::uint32_t link, std::uint32_t count) {
@@ -107,8 +107,8 @@ class WindowedRoundTrip : public RoundTrip<L, Features, Arrival> {
   }
 
   /// An unreliable request completes whether or not it arrives, so only answers show progress.
-  [[nodiscard]] bool stop_requested() const {
-    return this->stop_.stop_requested(counts_.arrived + waits_ + (lossy_ ? 0 : counts_.completed));
+  [[nodiscard]] bool report_and_check_stop() const {
+    return this->stop_.report_and_check_stop(counts_.arrived + waits_ + (lossy_ ? 0 : counts_.completed));
   }
 
   /// An answer to a message that has already been counted as lost is ignored.

@@ -66,9 +66,9 @@ class NativePeer final : public Peer {
 
   void select_path(Endpoint& endpoint) override { endpoint.agree(peer_path_); }
 
-  Tuning exchange_tuning(const Tuning& own, const Wait& wait) override {
+  Tuning exchange_tuning(const Plan& plan, const Tuning& own, const Wait& wait) override {
     const Json peer = exchange("tuning", own, wait);
-    return is_client() ? own : read_tuning(peer, context_.spec.plan);
+    return is_client() ? own : read_tuning(peer, plan);
   }
 
   void create_queues(Endpoint& endpoint, const Shape& shape, const Memory& memory) override {

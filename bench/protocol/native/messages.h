@@ -43,7 +43,8 @@ struct Examined {
 struct Bye {};
 
 // During a repetition.
-struct Talk {
+struct Talk {  // NOLINT(bugprone-exception-escape): Json's default constructor is noexcept, but calls one that may
+               // throw.
   std::string topic;
   Json body;  ///< Supervisors relay it unread.
 };

@@ -72,7 +72,7 @@ PortInfo Handshake::port_of(const QpInfo& peer) const {
   return port;
 }
 
-Tuning Handshake::exchange_tuning(const Tuning& own, const Wait& wait) {
+Tuning Handshake::exchange_tuning(const Plan& /*plan*/, const Tuning& own, const Wait& wait) {
   run_step(wait);
   return own;
 }

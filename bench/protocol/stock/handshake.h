@@ -32,7 +32,7 @@ class Handshake : public Peer {
   Route exchange_route(const Route& own, const Wait& wait) final;
   Offer exchange_offers(const Offer& own, Endpoint& endpoint, const Wait& wait) final;
   void select_path(Endpoint& endpoint) final;
-  Tuning exchange_tuning(const Tuning& own, const Wait& wait) final;
+  Tuning exchange_tuning(const Plan& /*plan*/, const Tuning& own, const Wait& wait) final;
   void create_queues(Endpoint& endpoint, const Shape& shape, const Memory& memory) final;
   bool exchange_addresses(Endpoint& endpoint, const Wait& wait) final;
   void connect_queues(Endpoint& endpoint) final;

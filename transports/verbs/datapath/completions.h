@@ -18,7 +18,7 @@ inline constexpr std::uint32_t control_tag = 1U << 31U;
 }
 
 /// Enough to amortise a poll, and few enough that the send queue is filled again before it is empty.
-using Completions = std::array<ibv_wc, 32>;
+using WcArray = std::array<ibv_wc, 32>;
 
 /// Gives a receive's completion to `on_receive(low half of its wr_id)`, and any other to `sink`.
 void dispatch(std::uint64_t id, auto& sink, auto on_receive) {
@@ -30,7 +30,7 @@ void dispatch(std::uint64_t id, auto& sink, auto on_receive) {
   }
 }
 
-std::uint32_t poll_cq(ibv_cq* queue, Completions& polled, auto& sink, auto on_receive) {
+std::uint32_t poll_cq(ibv_cq* queue, WcArray& polled, auto& sink, auto on_receive) {
   const int count = ibv_poll_cq(queue, static_cast<int>(polled.size()), polled.data());
   if (count < 0) [[unlikely]] {
     fail_to_poll(count);

@@ -36,7 +36,7 @@ class GeneralLane : public Lane {
 
   template <Sink S>
   std::uint32_t poll(S& sink) {
-    return poll_cq(parts_.completions, polled_, sink, [&](const ibv_wc& done, std::uint32_t cache_line) {
+    return poll_cq(parts_.cq, polled_, sink, [&](const ibv_wc& done, std::uint32_t cache_line) {
       // Here the wr_id holds where the receive points, and the QP number gives the link.
       last_receive_ = {std::uint64_t{cache_line} * cache_line_bytes, ntohl(done.imm_data)};
       if (!freed_.empty() && work_.verified) {

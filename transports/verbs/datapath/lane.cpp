@@ -44,8 +44,7 @@ bool Lane::announce(std::uint32_t link) {
 }
 
 void Lane::sleep() {
-  if (const int status = channel_.wait_if_armed(parts_.completions) ? 0 : ibv_req_notify_cq(parts_.completions, 0);
-      status != 0) {
+  if (const int status = channel_.wait_if_armed(parts_.cq) ? 0 : ibv_req_notify_cq(parts_.cq, 0); status != 0) {
     fail_to_poll(status);
   }
 }

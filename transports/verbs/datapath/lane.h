@@ -19,7 +19,7 @@ class alignas(cache_line_bytes) Lane {
   }
 
   std::uint32_t poll(Sink auto& sink) {
-    return poll_cq(parts_.completions, polled_, sink,
+    return poll_cq(parts_.cq, polled_, sink,
                    [&](const ibv_wc& done, std::uint32_t link) { sink.on_arrived(link, done.byte_len); });
   }
 
@@ -66,7 +66,7 @@ class alignas(cache_line_bytes) Lane {
   [[nodiscard]] static ibv_wr_opcode opcode_of(Op op);
 
   Parts parts_;
-  Completions polled_{};
+  WcArray polled_{};
 
  private:
   void post_control(std::uint32_t link, ibv_wr_opcode opcode, std::size_t local_offset, std::size_t remote_offset);

@@ -20,7 +20,7 @@ struct Region {
 
 /// What a lane borrows from its endpoint. Each region starts at this lane's own part.
 struct LaneParts {
-  ibv_cq* completions = nullptr;
+  ibv_cq* cq = nullptr;
   std::vector<ibv_qp*> queue_pairs;
   Region local;
   Region exposed;

@@ -56,7 +56,7 @@ DirectLane::WqeFormat::WqeFormat(Op wqe_op, std::uint32_t bytes, bool is_inline)
 }
 
 DirectLane::DirectLane(LaneParts parts)
-    : completions_(rings_of(parts.completions)),
+    : completions_(rings_of(parts.cq)),
       parts_(std::move(parts)),
       blueflame_needs_inline_(!libmlx5_switch("MLX5_POST_SEND_PREFER_BF", true)),
       link_index_(parts_.queue_pairs) {
@@ -176,7 +176,7 @@ void DirectLane::post_control(std::uint32_t link, Op op, std::size_t local_offse
 }
 
 void DirectLane::sleep() {
-  if (!channel_.wait_if_armed(parts_.completions)) {
+  if (!channel_.wait_if_armed(parts_.cq)) {
     completions_.arm(channel_.events());
   }
 }

@@ -15,8 +15,10 @@ namespace {
 using Attr = ibv_qp_attr;
 using Needs = PathOption::Needs;
 constexpr bool rdma_cm_applies = true;
+/// RDMA_OPTION_ID_TOS. This file also builds without librdmacm's header.
+constexpr int rdma_option_id_tos = 0;
 
-constexpr std::array<PathOption, 8> path_option_table{{
+constexpr auto path_option_table = std::to_array<PathOption>({
     {"--mtu", "mtu", &Request::mtu, Needs::nothing, IBV_QP_PATH_MTU,
      [](const Attr& attr) -> unsigned { return bytes_of(attr.path_mtu); }},
     {"--sl", "sl", &Request::service_level, Needs::nothing, IBV_QP_AV,
@@ -27,7 +29,7 @@ constexpr std::array<PathOption, 8> path_option_table{{
     {"--tclass", "tclass", &Request::traffic_class, Needs::grh, IBV_QP_AV,
      [](const Attr& attr) -> unsigned { return attr.ah_attr.grh.traffic_class; },
      [](Attr& attr, unsigned value) { attr.ah_attr.grh.traffic_class = static_cast<std::uint8_t>(value); },
-     rdma_cm_applies, /*RDMA_OPTION_ID_TOS*/ 0},
+     rdma_cm_applies, rdma_option_id_tos},
     {"--pkey-index", "pkey_index", &Request::pkey_index, Needs::nothing, IBV_QP_PKEY_INDEX,
      [](const Attr& attr) -> unsigned { return attr.pkey_index; },
      [](Attr& attr, unsigned value) { attr.pkey_index = static_cast<std::uint16_t>(value); }},
@@ -40,7 +42,7 @@ constexpr std::array<PathOption, 8> path_option_table{{
     {"--retries", "retries", &Request::retries, Needs::reliable_qp, IBV_QP_RETRY_CNT,
      [](const Attr& attr) -> unsigned { return attr.retry_cnt; },
      [](Attr& attr, unsigned value) { attr.retry_cnt = static_cast<std::uint8_t>(value); }, rdma_cm_applies},
-}};
+});
 
 bool applies(const PathOption& option, const Device& device, QpType type) {
   return !device.has(Quirk::no_path_attributes) && (option.needs != Needs::reliable_qp || info_of(type).reliable);
@@ -71,6 +73,7 @@ ibv_qp_attr requested_attributes(const Device& device, const Request& request) {
   ibv_qp_attr attr{};
   attr.port_num = attr.ah_attr.port_num = static_cast<std::uint8_t>(device.port.number);
   attr.qkey = datagram_key;
+  attr.ah_attr.grh.hop_limit = 255;
   attr.timeout = default_ack_timeout;
   attr.retry_cnt = default_retry_count;
   attr.min_rnr_timer = default_min_rnr_timer;

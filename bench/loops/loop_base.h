@@ -5,11 +5,11 @@
 
 namespace fabperf {
 
-/// The base of both loops: what they hold, and their part as the peer's target, which is to keep receives posted.
+/// The base of both loops: it holds the lane and the counts, and keeps receives posted for the peer.
 template <class Lane, class Features>
-class Receiver {
+class LoopBase {
  public:
-  Receiver(Lane& lane, const LoopParams& params, QueueCounts& counts, StopToken stop, Features features)
+  LoopBase(Lane& lane, const LoopParams& params, QueueCounts& counts, StopToken stop, Features features)
       : lane_(lane), params_(params), counts_(counts), stop_(stop), features_(std::move(features)) {}
 
   /// The lane calls these two from `poll`.
@@ -37,8 +37,8 @@ class Receiver {
   }
 
  protected:
-  [[nodiscard]] bool stop_requested() const {
-    return stop_.stop_requested(counts_.completed + counts_.arrived + features_.waits());
+  [[nodiscard]] bool report_and_check_stop() const {
+    return stop_.report_and_check_stop(counts_.completed + counts_.arrived + features_.waits());
   }
 
   Lane& lane_;
