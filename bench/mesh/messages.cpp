@@ -64,7 +64,7 @@ void unpack(Json& json, T& value) {
     std::size_t index = 0;
     std::apply([&](auto&... field) { (unpack(json.at(index++), field), ...); }, fields(value));
   } else if constexpr (is_instance<T, std::vector>) {
-    for (Json& item : json.get_ref<Json::array_t&>()) {
+    for (Json& item : json) {
       unpack(item, value.emplace_back());
     }
   } else if constexpr (is_instance<T, std::optional>) {
