@@ -231,7 +231,7 @@ def test_ab_by_flags_and_by_server_says_which_end(fabperf, model):
         env=env,
         expect=None,
     )
-    assert run.result["status"] == "ok" and [entry["settings"]["depth"] for entry in run.result["cases"]] == [8, 2]
+    assert run.result["status"] == "ok" and [entry["settings"]["depth"] for entry in run.result["cases"]] == [128, 2]
     assert {entry["name"]: entry["applies_to"] for entry in run.result["variants"]} == {
         "X": "client",
         "--depth": "both",

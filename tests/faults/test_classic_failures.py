@@ -186,6 +186,8 @@ def test_every_set_up_call_can_fail(fabperf, rig, backend, side):
         assert backend in QUEUE_PAIRS or name == "fabric" or crashes or made[-1] == ["closed", "0"], name
     # Creating a queue pair is tried again with less inline room, and a failure to stop one is ignored.
     tolerated = ["ibv_create_qp", "rdma_create_qp_ex", "ibv_modify_qp", "ibv_modify_qp"]
+    # A driver may have no read-back.
+    tolerated += [name for name in calls if name == "ibv_query_qp"]
     # librdmacm makes these three itself, to see whether the kernel has AF_IB.
     tolerated += ["rdma_create_event_channel", "rdma_create_id", "rdma_bind_addr"] if IN_LAB else []
     # Its way of creating a queue pair includes a first change of state.
