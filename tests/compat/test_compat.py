@@ -33,8 +33,10 @@ def test_stored_results_give_the_same_bytes(fabperf, name):
     assert stored.transcript(fabperf, name) == (stored.FOLDER / f"{name}.txt").read_text()
 
 
-@pytest.mark.skipif(not RELEASED, reason="FABPERF_RELEASED does not name a released fabperf")
-@pytest.mark.parametrize("released_end", ["client", "server"])
-@pytest.mark.parametrize("group, name", names_in("native-wire", "stock-wire"))
-def test_live_against_the_released_program(fabperf, model, group, name, released_end):
-    check(Rig(fabperf, model.env, **{released_end: RELEASED}), group, name)
+# A checkout has no released program, so this is a separate mode. The transcripts above cover the same runs.
+if RELEASED:
+
+    @pytest.mark.parametrize("released_end", ["client", "server"])
+    @pytest.mark.parametrize("group, name", names_in("native-wire", "stock-wire"))
+    def test_live_against_the_released_program(fabperf, model, group, name, released_end):
+        check(Rig(fabperf, model.env, **{released_end: RELEASED}), group, name)
