@@ -34,7 +34,12 @@ if(FABPERF_SANITIZE)
 endif()
 
 # Makes a group of each folder of a target, or several of a large one, so that one edit recompiles little.
+# Without it each target is one unit, which takes less CPU time for a build that is made only once.
+option(FABPERF_GROUP_BY_FOLDER "Compile each folder on its own" ON)
 function(fabperf_group_by_folder target)
+  if(NOT FABPERF_GROUP_BY_FOLDER)
+    return()
+  endif()
   set(most_files 12)
   set_target_properties(${target} PROPERTIES UNITY_BUILD_MODE GROUP)
   get_target_property(sources ${target} SOURCES)
