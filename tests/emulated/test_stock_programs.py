@@ -40,7 +40,8 @@ def test_perftest_reads_the_rate_of_the_link(emulated):
         ("bond", "ibv_rc_pingpong -g 7 -s 20000", CONDA_FORGE),
         ("nics=8", "ibv_uc_pingpong -d mlx5_5", SYSTEM),
         ("pod", "ibv_ud_pingpong", SYSTEM),
-        ("infiniband", "ibv_srq_pingpong", SYSTEM),
+        # With several queue pairs, one end can exit while the other still has sends in flight.
+        ("infiniband", "ibv_srq_pingpong -q 1", SYSTEM),
     ],
 )
 def test_pingpong_finds_its_data(emulated, pose, line, libraries):
