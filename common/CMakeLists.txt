@@ -7,3 +7,6 @@ target_link_libraries(fabperf_common
   PRIVATE PkgConfig::HWLOC PkgConfig::SODIUM)
 fabperf_untimed(fabperf_common)
 fabperf_group_by_folder(fabperf_common)
+if(FABPERF_SANITIZE AND CMAKE_CXX_COMPILER_ID STREQUAL "Clang")
+  target_compile_options(fabperf_common PRIVATE "-fsanitize-ignorelist=${PROJECT_SOURCE_DIR}/cmake/sanitizer-ignorelist.txt")
+endif()
